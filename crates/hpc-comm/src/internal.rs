@@ -17,12 +17,14 @@ pub use crate::p2p::request;
 pub use crate::runtime::report::name_ranks;
 pub use crate::runtime::task::{Task, until};
 pub use crate::runtime::worker::{Pending, Worker};
+pub use crate::settings::RmaRoute;
 pub use crate::shm::board::{Board, Parts};
-pub use crate::shm::copy::Copier;
+pub use crate::shm::copy::{Copier, LINE, stream_pieces};
 pub use crate::shm::segment::{Offer, SegmentAddress};
 pub use crate::shm::slot::{SlotReader, SlotWriter};
 pub use crate::window::epoch::{Epoch, Question};
-pub use crate::window::memory::Lease;
+pub use crate::window::memory::{Lease, stripe_len_for};
+pub use crate::window::view::{View, ViewMut};
 pub use crate::window::{ByteWindow, Handler, Route};
 
 use crate::Comm;

@@ -29,5 +29,4 @@ pub use error::{BoxError, Error};
 pub use mpi;
 pub use p2p::Request;
 pub use run::run;
-pub use settings::RmaRoute;
 pub use traffic::Traffic;

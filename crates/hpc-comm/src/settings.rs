@@ -6,7 +6,6 @@ use crate::error::{Error, Result};
 
 /// How one-sided operations reach ranks that share no memory with this one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum RmaRoute {
     /// MPI's own one-sided calls.
     Mpi,

@@ -11,7 +11,7 @@ use crate::layout::Shortcut;
 use crate::placement::Strategy;
 
 const MIB: u64 = 1 << 20;
-const PIECE_WORTH_A_READ: u64 = 32 << 10;
+const LONG_READ: u64 = 32 << 10;
 const LARGEST_BUFFER: u64 = 1 << 40;
 const BUFFER_SIZES: &str = "a size from 1 B to 1 TiB, such as 16M, 16 MiB or 16777216";
 const COUNTS: &str = "a whole number from 1";
@@ -131,8 +131,8 @@ impl Config {
     /// Contiguous pieces of this size or more skip aggregation: their own rank reads and writes
     /// them. `u64::MAX` aggregates everything.
     ///
-    /// The default is the size of a domain. By default, too, a job on one node aggregates no reads
-    /// if its other pieces average 32 KiB or more, and a job on several nodes aggregates the pages
+    /// The default is the size of a domain. By default, too, reads are not aggregated if the ranks'
+    /// own would fetch 32 KiB or more on average, and a job on several nodes aggregates the pages
     /// or stripes that a piece fills only in part.
     pub fn direct_size(self, bytes: u64) -> Self {
         Self { direct_size: Some(bytes), ..self }
@@ -219,10 +219,10 @@ impl Config {
         }
     }
 
-    /// On one node the page cache joins the ranks' reads, so aggregation saves only system calls.
-    /// For long pieces, those cost less than its second copy.
-    pub(crate) fn reads_directly(&self, nodes: usize, mean_piece: u64) -> bool {
-        self.direct_size.is_none() && nodes == 1 && mean_piece >= PIECE_WORTH_A_READ
+    /// Readers do not contend for a file's locks, so aggregation saves them only system calls. For
+    /// long reads, those cost less than moving the bytes again.
+    pub(crate) fn reads_directly(&self, mean_read: u64) -> bool {
+        self.direct_size.is_none() && mean_read >= LONG_READ
     }
 }
 

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
@@ -59,10 +60,12 @@ pub(crate) trait NativeGroup: Any {
     /// accumulates of `element` wrong.
     ///
     /// # Safety
-    /// `memory` must be whole pages, and stay valid until the window is freed.
+    /// `memory` must be whole pages, and stay valid until the window is freed. Each rank must
+    /// expose at least its bytes of `lens`.
     unsafe fn window(
         &self,
         memory: *mut [u8],
+        lens: Rc<[usize]>,
         element: Option<NativeType>,
     ) -> Option<Box<dyn NativeWindow>>;
 }
@@ -97,7 +100,7 @@ pub enum NativeAction {
     CompareSwap,
 }
 
-/// One one-sided call. It must lie inside the target's bytes, and move 1 B to 1 GiB.
+/// One one-sided call. It must move 1 B to 1 GiB.
 #[derive(Debug, Clone, Copy)]
 #[allow(missing_docs)]
 pub struct NativeCall<'a> {
@@ -110,7 +113,8 @@ pub struct NativeCall<'a> {
     pub action: NativeAction,
 }
 
-/// An MPI window, locked for all ranks as long as it lives. Offsets are in bytes.
+/// An MPI window, locked for all ranks as long as it lives. Offsets are in bytes, and a call that
+/// leaves its target's bytes panics.
 pub trait NativeWindow {
     /// Returns once `data` may be reused; it is in place after a flush.
     fn put(&self, target: usize, offset: usize, data: &[u8]);
@@ -136,6 +140,9 @@ pub trait NativeWindow {
     /// Whether a fetching accumulate with an operand may have several runs at `target`.
     fn can_fetch_with_gaps(&self, target: usize) -> bool;
 
+    /// Whether MPI itself sends many short runs as one message.
+    fn packs_short_runs(&self) -> bool;
+
     /// Frees the results that nobody has taken.
     fn discard_results(&self);
 
@@ -148,6 +155,9 @@ pub trait NativeWindow {
     /// Orders this rank's own loads and stores with MPI's access to the memory.
     fn sync(&self);
 
-    /// Collective and blocking. The core calls it, once the window is out of use.
-    fn free(&self);
+    /// Collective and blocking.
+    ///
+    /// # Safety
+    /// No rank may use the window again.
+    unsafe fn free(&self);
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::memory::{Guard, Lease};
+use super::view::{View, ViewMut};
 use super::{Route, Shared, relay, remote};
 use crate::Comm;
 use crate::buffer::Buffer;
@@ -72,7 +73,7 @@ impl Epoch<'_> {
         &self,
         target: usize,
         range: Range<usize>,
-        read: impl FnOnce(&[u8]) -> R,
+        read: impl FnOnce(View<'_>) -> R,
     ) -> Option<R> {
         Some(read(self.try_lock(target, range, Access::Shared)?.bytes()))
     }
@@ -83,7 +84,7 @@ impl Epoch<'_> {
         &self,
         target: usize,
         range: Range<usize>,
-        write: impl FnOnce(&mut [u8]) -> R,
+        write: impl FnOnce(ViewMut<'_>) -> R,
     ) -> Option<R> {
         Some(write(self.try_lock(target, range, Access::Exclusive)?.bytes_mut()))
     }
@@ -124,7 +125,7 @@ impl Epoch<'_> {
         &self,
         target: usize,
         range: Range<usize>,
-        read: impl FnOnce(&[u8]) -> R,
+        read: impl FnOnce(View<'_>) -> R,
     ) -> Result<R> {
         Ok(read(self.lock(target, range, Access::Shared)?.bytes()))
     }
@@ -135,7 +136,7 @@ impl Epoch<'_> {
         &self,
         target: usize,
         range: Range<usize>,
-        write: impl FnOnce(&mut [u8]) -> R,
+        write: impl FnOnce(ViewMut<'_>) -> R,
     ) -> Result<R> {
         Ok(write(self.lock(target, range, Access::Exclusive)?.bytes_mut()))
     }
@@ -285,7 +286,9 @@ impl Epoch<'_> {
     pub fn put(&self, target: usize, offset: usize, data: &[u8]) -> Result<()> {
         let range = offset..offset + data.len();
         match (self.route(target), self.native()) {
-            (Route::Direct, _) => self.write(target, range, |bytes| bytes.copy_from_slice(data))?,
+            (Route::Direct, _) => {
+                self.write(target, range, |bytes| bytes.whole().copy_from_slice(data))?
+            }
             (_, Some(native)) => {
                 self.check(target, &range).map(|()| native.put(target, offset, data))?
             }
@@ -299,7 +302,9 @@ impl Epoch<'_> {
     pub fn get(&self, target: usize, offset: usize, into: &mut [u8]) -> Result<()> {
         let range = offset..offset + into.len();
         match (self.route(target), self.native()) {
-            (Route::Direct, _) => self.read(target, range, |bytes| into.copy_from_slice(bytes))?,
+            (Route::Direct, _) => {
+                self.read(target, range, |bytes| into.copy_from_slice(bytes.whole()))?
+            }
             (_, Some(native)) => {
                 self.check(target, &range).map(|()| native.get(target, offset, into))?
             }

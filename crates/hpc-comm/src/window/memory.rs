@@ -1,20 +1,23 @@
 //! A cell's window memory, and the locks under which its ranks touch it.
 //!
 //! Each member has a page of locks and then its bytes, in whole pages. A lock covers one stripe.
-//!
-//! MPI's one-sided calls take none of these locks. They may change bytes inside a locked range, so a
-//! holder must touch only the elements that its operation names, and never rewrite the gaps.
 
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::view::{View, ViewMut};
 use crate::shm::protocol::{Access, Lock};
 use crate::shm::segment::{PAGE, Segment};
 
 const STRIPES: usize = 64;
 const LOCK_SPACING: usize = PAGE / STRIPES;
 const SMALLEST_STRIPE: usize = 64 << 10;
+
+/// The bytes that one lock covers, on a rank that has `window_len`.
+pub fn stripe_len_for(window_len: usize) -> usize {
+    window_len.div_ceil(STRIPES).max(SMALLEST_STRIPE).next_power_of_two()
+}
 
 #[derive(Clone, Copy)]
 struct Part {
@@ -41,8 +44,7 @@ impl Layout {
     pub fn new(lens: impl Iterator<Item = usize>) -> Self {
         let mut start = 0;
         let place = |len: usize| {
-            let stripe = len.div_ceil(STRIPES).max(SMALLEST_STRIPE).next_power_of_two();
-            let part = Part { start, len, stripe_bits: stripe.ilog2() };
+            let part = Part { start, len, stripe_bits: stripe_len_for(len).ilog2() };
             start = part.end();
             part
         };
@@ -110,16 +112,16 @@ pub(super) struct Guard<'a>(&'a Segment, Region);
 
 impl Guard<'_> {
     #[inline]
-    pub fn bytes(&self) -> &[u8] {
+    pub fn bytes(&self) -> View<'_> {
         // SAFETY: during an epoch every access but MPI's holds the locks, and ours keep writers out.
-        unsafe { &*self.1.bytes(self.0) }
+        unsafe { View::new(self.1.bytes(self.0)) }
     }
 
     #[inline]
-    pub fn bytes_mut(&mut self) -> &mut [u8] {
+    pub fn bytes_mut(&mut self) -> ViewMut<'_> {
         assert!(self.1.access == Access::Exclusive);
         // SAFETY: during an epoch every access but MPI's holds the locks, and ours keep all others out.
-        unsafe { &mut *self.1.bytes(self.0) }
+        unsafe { ViewMut::new(self.1.bytes(self.0)) }
     }
 }
 
@@ -153,7 +155,7 @@ impl Memory {
     pub fn try_write_own<R>(
         &self,
         range: Range<usize>,
-        write: impl FnOnce(&mut [u8]) -> R,
+        write: impl FnOnce(ViewMut<'_>) -> R,
     ) -> Option<R> {
         Some(write(self.try_lock(self.own_index, range, Access::Exclusive)?.bytes_mut()))
     }
@@ -186,6 +188,8 @@ impl Memory {
 }
 
 /// Some of this rank's own bytes, locked until this is dropped. It can go to another thread.
+///
+/// It is for windows that take no calls of MPI's.
 pub struct Lease {
     segment: Segment,
     region: Region,

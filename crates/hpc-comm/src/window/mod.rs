@@ -7,6 +7,7 @@ mod opening;
 mod relay;
 mod remote;
 pub(crate) mod retired;
+pub(crate) mod view;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -14,6 +15,7 @@ use std::rc::Rc;
 use self::memory::{Layout, Memory};
 use self::remote::Requests;
 use self::retired::Exposure;
+use self::view::ViewMut;
 use crate::Comm;
 use crate::buffer::Buffer;
 use crate::collective::call::Call;
@@ -25,7 +27,7 @@ use crate::settings::RmaRoute;
 
 /// Serves a request of the message route: `(request, the bytes that it named, an empty answer)`.
 /// It runs on the target, under the lock of those bytes, and must not communicate.
-pub type Handler = fn(&[u8], &mut [u8], &mut Buffer);
+pub type Handler = fn(&[u8], ViewMut<'_>, &mut Buffer);
 
 /// How this rank reaches a target's memory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,7 +49,7 @@ pub struct ByteWindow {
 struct Shared {
     comm: Comm,
     channel: Channel,
-    lens: Box<[usize]>,
+    lens: Rc<[usize]>,
     memory: Memory,
     handler: Handler,
     exposure: Option<Exposure>,
@@ -83,9 +85,10 @@ impl ByteWindow {
     ) -> Result<Self> {
         collective(comm, "the making of a window", async |session| {
             let channel = session.open_channel();
-            let mut lens: Box<[usize]> = vec![0; comm.size()].into();
+            let mut lens = vec![0; comm.size()];
             let visit = |rank, bytes: &[u8]| lens[rank] = bytemuck::pod_read_unaligned(bytes);
             session.allgather(call, bytemuck::bytes_of(&len), visit).await?;
+            let lens = Rc::<[usize]>::from(lens);
 
             let cells = comm.cells();
             let members = cells.members(cells.part_of(comm.rank()));
@@ -97,7 +100,7 @@ impl ByteWindow {
             session.agree(&call.failing(segment.as_ref().err())).await?;
             let memory = Memory::new(segment.expect("all ranks have their segment"), layout, index);
 
-            let exposure = expose(session, &memory, element, route).await?;
+            let exposure = expose(session, &memory, &lens, element, route).await?;
             let (comm, (requests, deferred, is_open)) = (comm.clone(), Default::default());
             let shared = Shared {
                 comm,
@@ -178,6 +181,7 @@ impl Shared {
 async fn expose(
     session: &mut Session<'_>,
     memory: &Memory,
+    lens: &Rc<[usize]>,
     element: Option<NativeType>,
     route: Option<RmaRoute>,
 ) -> Result<Option<Exposure>> {
@@ -195,5 +199,5 @@ async fn expose(
     }
     let id = session.new_id();
     let group = session.native_group().await;
-    Ok(group.and_then(|group| Exposure::new(comm, id, group, memory, element)))
+    Ok(group.and_then(|group| Exposure::new(comm, id, group, memory, lens, element)))
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::view::ViewMut;
 use super::{Shared, relay};
 use crate::buffer::Buffer;
 use crate::error::Error;
@@ -176,7 +177,8 @@ struct Watcher {
 impl Watcher {
     /// Returns whether the wait is over.
     fn try_answer(&self, window: &Shared) -> bool {
-        let (memory, is_equal) = (&window.memory, |bytes: &mut [u8]| *bytes == *self.value);
+        let (memory, is_equal) =
+            (&window.memory, |bytes: ViewMut<'_>| *bytes.whole() == *self.value);
         let is_over = memory.try_write_own(self.range.clone(), is_equal) == Some(true);
         if is_over {
             window.channel.send(self.rank, ANSWER, Buffer::copy_of(&self.number.to_ne_bytes()));
@@ -221,9 +223,9 @@ pub(super) async fn serve(window: Rc<Shared>, epoch: u64) {
             let native = window.native().expect("all ranks take the same route");
             answer = relay::serve(native, window.comm.rank(), data);
         } else {
-            let mut apply = |bytes: &mut [u8]| match kind {
-                PUT => bytes.copy_from_slice(&data),
-                GET => answer.assign(bytes),
+            let mut apply = |bytes: ViewMut<'_>| match kind {
+                PUT => bytes.whole().copy_from_slice(&data),
+                GET => answer.assign(bytes.whole()),
                 _ => (window.handler)(&data, bytes, &mut answer),
             };
             until(|| memory.try_write_own(range.clone(), &mut apply)).await;

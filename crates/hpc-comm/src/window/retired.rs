@@ -39,7 +39,8 @@ pub(crate) struct NativeWindows(RefCell<Vec<Entry>>);
 impl NativeWindows {
     /// Collective. Making a window blocks, so no two ranks hold theirs in opposite orders.
     pub fn free_all(&self) {
-        self.0.take().iter().for_each(|entry| entry.window.free());
+        // SAFETY: the ranks' programs have ended, and the entries go.
+        self.0.take().iter().for_each(|entry| unsafe { entry.window.free() });
     }
 }
 
@@ -52,11 +53,14 @@ impl Exposure {
         id: u64,
         group: Box<dyn NativeGroup>,
         memory: &Memory,
+        lens: &Rc<[usize]>,
         element: Option<NativeType>,
     ) -> Option<Self> {
         let (pages, segment) = memory.own_pages();
-        // SAFETY: these are whole pages, and the entry keeps them until the window is freed.
-        let window: Rc<dyn NativeWindow> = unsafe { group.window(pages, element) }?.into();
+        // SAFETY: these are whole pages that hold the rank's bytes, and the entry keeps them until
+        // the window is freed.
+        let window: Rc<dyn NativeWindow> =
+            unsafe { group.window(pages, Rc::clone(lens), element) }?.into();
         let key = (id, comm.channel().address(0));
         let entry = Entry {
             key,
@@ -87,6 +91,7 @@ pub(super) async fn reap(session: &mut Session<'_>, call: &Call) -> Result<bool>
     let (counts, most_held) = session.fold_value(call, &ours, add).await?;
     session.channel().flush().await;
     let is_done = |entry: &mut Entry| counts.get(&entry.key) == Some(&entry.ranks);
-    entries.borrow_mut().extract_if(.., is_done).for_each(|entry| entry.window.free());
+    // SAFETY: every rank has retired these windows, and their entries go.
+    entries.borrow_mut().extract_if(.., is_done).for_each(|entry| unsafe { entry.window.free() });
     Ok(most_held < MOST_WINDOWS)
 }

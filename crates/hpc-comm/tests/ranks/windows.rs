@@ -1,6 +1,6 @@
 //! Byte windows and their epochs.
 
-use hpc_comm::internal::{self, Buffer, ByteWindow, Call, Route};
+use hpc_comm::internal::{self, Buffer, ByteWindow, Call, Route, ViewMut};
 use hpc_comm::testing::RankTest;
 use hpc_comm::{Comm, Error, rank_tests};
 
@@ -20,7 +20,8 @@ pub fn tests() -> Vec<RankTest> {
     any.into_iter().chain(several.into_iter().map(|test| test.at_least_ranks(2))).collect()
 }
 
-fn increment(_request: &[u8], bytes: &mut [u8], answer: &mut Buffer) {
+fn increment(_request: &[u8], bytes: ViewMut<'_>, answer: &mut Buffer) {
+    let bytes = bytes.whole();
     answer.assign(bytes);
     *bytemuck::from_bytes_mut::<u64>(bytes) += 1;
 }

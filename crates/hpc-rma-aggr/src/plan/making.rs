@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use hpc_comm::internal::{self, ByteWindow, Call, Session, Worker};
-use hpc_comm::{Comm, RmaRoute};
+use hpc_comm::Comm;
+use hpc_comm::internal::{self, ByteWindow, Call, RmaRoute, Session, Worker};
 use serde::{Deserialize, Serialize};
 
 use super::seating::{Seating, Verdict, concatenate};
@@ -12,7 +12,7 @@ use crate::error::{Error, Fault, Result};
 use crate::layout::{Claim, Declared, Domains, Hand, Sweep};
 use crate::placement::{Site, Topology};
 use crate::storage::Hook;
-use crate::transfer::{Buffers, Exchange};
+use crate::transfer::{Buffers, Exchange, reads_of};
 use crate::{Config, Extent};
 
 const NAME: &str = "Plan::new";
@@ -23,7 +23,8 @@ struct Totals {
     span: Option<Range<u64>>,
     bytes: u64,
     direct_bytes: u64,
-    aggregated_pieces: u64,
+    /// The system calls that would read the other bytes without aggregators.
+    reads: u64,
     /// The lowest rank's. It has a fixed size, so that traffic counts repeat from run to run.
     id: [u8; 8],
 }
@@ -33,8 +34,8 @@ impl Totals {
         let direct_bytes = declared.direct.iter().map(|placed| placed.pattern.bytes()).sum();
         // A rank's count of messages grows from one plan to the next, unless it is alone.
         let id = comm.traffic().messages_sent.to_le_bytes();
-        let aggregated_pieces = declared.aggregated.iter().map(|p| p.pattern.pieces()).sum();
-        Self { span: declared.span(), bytes: declared.bytes, direct_bytes, aggregated_pieces, id }
+        let reads = declared.aggregated.iter().map(|p| reads_of(comm, &p.pattern)).sum();
+        Self { span: declared.span(), bytes: declared.bytes, direct_bytes, reads, id }
     }
 
     fn merge(self, other: Self) -> Self {
@@ -43,7 +44,7 @@ impl Totals {
             span: spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)),
             bytes: self.bytes.saturating_add(other.bytes),
             direct_bytes: self.direct_bytes.saturating_add(other.direct_bytes),
-            aggregated_pieces: self.aggregated_pieces.saturating_add(other.aggregated_pieces),
+            reads: self.reads.saturating_add(other.reads),
             id: self.id,
         }
     }
@@ -94,10 +95,9 @@ async fn without_aggregators(
 ) -> Result<(Plan, Range<u64>), hpc_comm::Error> {
     let (comm, channel) = (session.comm(), session.open_channel());
     let totals = session.fold_value(call, &Totals::of(comm, &declared), Totals::merge).await?;
-    let Totals { span, bytes, direct_bytes, aggregated_pieces, id } = totals;
-    let mean_piece = (bytes - direct_bytes).checked_div(aggregated_pieces);
-    let aggregates_reads =
-        mean_piece.is_some_and(|mean| !config.reads_directly(comm.node_count(), mean));
+    let Totals { span, bytes, direct_bytes, reads, id } = totals;
+    let mean_read = (bytes - direct_bytes).checked_div(reads);
+    let aggregates_reads = mean_read.is_some_and(|mean| !config.reads_directly(mean));
     let (span, domain_size) = (span.unwrap_or_default(), config.domain_size(comm.size()));
     let domains = Domains::new(domain_size, config.most_aggregators(comm), &span);
     let plan = Plan {

@@ -122,7 +122,7 @@ impl<'a> Aggregator<'a> {
                     epoch.comm().rank(),
                     stage.buffers.place(buffer, &round.hull),
                     |from| {
-                        let mut rest = &mut payload[..];
+                        let (mut rest, from) = (&mut payload[..], from.whole());
                         for part in parts {
                             let packed =
                                 rest.split_off_mut(..len(part)).expect("it holds all parts");
@@ -151,7 +151,7 @@ impl<'a> Aggregator<'a> {
         if !payload.is_empty() {
             let (epoch, place) = (stage.epoch, stage.buffers.place(buffer, &round.hull));
             epoch.write(epoch.comm().rank(), place, |to| {
-                let mut rest = &payload[..];
+                let (mut rest, to) = (&payload[..], to.whole());
                 for part in parts {
                     let packed = rest.split_off(..len(part)).expect("it holds all parts");
                     let pattern = &self.claims[part.claim].pattern;

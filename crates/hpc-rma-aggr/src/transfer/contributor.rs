@@ -91,10 +91,10 @@ impl Transfer<'_, '_> {
                     let base = hull.start + (range.start - place.start) as u64;
                     match self.data.is_source() {
                         true => epoch.try_write(aggregator, range.clone(), |to| {
-                            self.put(parts, base, to, stores)
+                            self.put(parts, base, to.whole(), stores)
                         }),
                         false => epoch.try_read(aggregator, range.clone(), |from| {
-                            self.get(parts, base, from)
+                            self.get(parts, base, from.whole())
                         }),
                     }
                     .is_some()
@@ -116,7 +116,7 @@ impl Transfer<'_, '_> {
         }
     }
 
-    fn get(&mut self, parts: &Parts<'_>, base: u64, buffer: &[u8]) {
+    pub(super) fn get(&mut self, parts: &Parts<'_>, base: u64, buffer: &[u8]) {
         for (Placed { pattern, start }, positions) in parts {
             self.data.visit(*start, positions.clone(), |positions, span| {
                 if let Span::Sink(packed) = span {

@@ -1,11 +1,11 @@
 //! Copies between packed bytes and their places in a buffer.
-#![allow(unsafe_code)]
 
 use std::ops::Range;
 
+use hpc_comm::internal::{LINE, stream_pieces};
+
 use crate::layout::{Pattern, Row};
 
-const LINE: usize = 64;
 /// A piece this long is mostly whole cache lines, wherever it starts.
 const LONG_PIECE: usize = 8 * LINE;
 /// A shorter row does not pay for the fence that ends its streaming.
@@ -59,45 +59,6 @@ pub(super) fn gather(
         copy_pieces(len, to.chunks_exact_mut(len).zip(buffer[place(row, base)].chunks(stride)));
     }
 }
-
-/// Like [`copy_pieces`], with non-temporal stores for the whole cache lines.
-#[cfg(target_arch = "x86_64")]
-fn stream_pieces<'a>(len: usize, pairs: impl Iterator<Item = (&'a mut [u8], &'a [u8])>) {
-    use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
-
-    struct Fence;
-    impl Drop for Fence {
-        fn drop(&mut self) {
-            // SAFETY: every x86-64 has SSE.
-            unsafe { _mm_sfence() }
-        }
-    }
-
-    let _fence = Fence;
-    for (to, from) in pairs {
-        let head = (to.as_ptr().addr().wrapping_neg() % LINE).min(len);
-        let (to_head, to) = to[..len].split_at_mut(head);
-        let (from_head, from) = from[..len].split_at(head);
-        let ((to_lines, to_tail), (from_lines, from_tail)) =
-            (to.as_chunks_mut::<LINE>(), from.as_chunks::<LINE>());
-        for (to, from) in to_lines.iter_mut().zip(from_lines) {
-            let quarters: [__m128i; 4] = bytemuck::cast(*from);
-            for (index, quarter) in quarters.into_iter().enumerate() {
-                // SAFETY: the line is ours alone, holds four such values, and is aligned by `head`.
-                // Nothing touches it again before the fence, which unwinding runs too.
-                unsafe { _mm_stream_si128(to.as_mut_ptr().cast::<__m128i>().add(index), quarter) }
-            }
-        }
-        for (to, from) in [(to_head, from_head), (to_tail, from_tail)] {
-            if !to.is_empty() {
-                to.copy_from_slice(from);
-            }
-        }
-    }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-use copy_pieces as stream_pieces;
 
 fn place(row: Row, base: u64) -> Range<usize> {
     let start = (row.offset - base) as usize;

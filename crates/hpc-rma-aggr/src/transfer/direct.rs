@@ -2,20 +2,46 @@
 
 use std::sync::Arc;
 
-use hpc_comm::{Comm, Error, internal};
+use hpc_comm::internal::{self, Buffer};
+use hpc_comm::{Comm, Error};
 
 use super::Transfer;
 use super::data::Span;
-use crate::layout::Placed;
+use crate::layout::{Pattern, Placed};
 
 /// Between steps of this size the rank reports progress and serves its peers.
 const STEP: u64 = 16 << 20;
+/// A sieve's contents stay in the cache until its pieces have been picked out.
+const SIEVE: u64 = 256 << 10;
+/// Longer pieces are worth a system call each.
+const LONGEST_SIEVED_PIECE: u64 = 8 << 10;
+
+/// Whether to read the gaps between the pieces too. On several nodes that would fetch them twice.
+fn is_sieved(comm: &Comm, pattern: &Pattern) -> bool {
+    comm.node_count() == 1
+        && pattern.len <= LONGEST_SIEVED_PIECE
+        && pattern.pieces() > 1
+        && (pattern.end() - pattern.offset) / 2 <= pattern.bytes()
+        && pattern.own_overlap().is_none()
+}
+
+/// About how many system calls read `pattern` directly.
+pub(crate) fn reads_of(comm: &Comm, pattern: &Pattern) -> u64 {
+    match is_sieved(comm, pattern) {
+        true => (pattern.end() - pattern.offset).div_ceil(SIEVE),
+        false => pattern.pieces(),
+    }
+}
 
 impl Transfer<'_, '_> {
     pub fn move_directly(&mut self, comm: &Comm, patterns: &[Placed]) -> Result<(), Error> {
-        for Placed { pattern, start } in patterns {
+        for placed @ Placed { pattern, start } in patterns {
             let (rank, bytes) = (comm.rank(), pattern.bytes());
             let _span = tracing::debug_span!("io", rank, bytes, route = "direct").entered();
+            if !self.data.is_source() && is_sieved(comm, pattern) {
+                self.sieve(comm, placed)?;
+                continue;
+            }
             let mut position = 0;
             for run in pattern.runs(0..bytes) {
                 for offset in run.clone().step_by(STEP as usize) {
@@ -26,6 +52,21 @@ impl Transfer<'_, '_> {
                     internal::tick(comm)?;
                 }
             }
+        }
+        Ok(())
+    }
+
+    fn sieve(&mut self, comm: &Comm, placed: &Placed) -> Result<(), Error> {
+        let (pattern, mut sieve, mut position) = (&placed.pattern, Buffer::new(), 0);
+        while position < pattern.bytes() {
+            let positions = position..pattern.position_of(pattern.offset_of(position) + SIEVE);
+            let (hull, end) = (pattern.hull(&positions), positions.end);
+            sieve.resize((hull.end - hull.start) as usize);
+            self.file.read(hull.start, &mut sieve);
+            self.get(&[(placed, positions)], hull.start, &sieve);
+            self.advance(end - position);
+            position = end;
+            internal::tick(comm)?;
         }
         Ok(())
     }

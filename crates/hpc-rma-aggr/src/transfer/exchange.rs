@@ -27,7 +27,7 @@ impl Buffers {
     pub fn new(domains: Domains, span: &Range<u64>, count: usize) -> Self {
         let len = domains.size.min(span.end - span.start);
         // Two buffers that shared one of the window's locks could not be in use at once.
-        let lock = (len / 16).next_power_of_two().max(64 << 10);
+        let lock = internal::stripe_len_for(4 * len as usize) as u64;
         let pitch = if len > lock { len.next_multiple_of(lock) } else { len };
         Self { domains, first_offset: span.start, pitch, count }
     }

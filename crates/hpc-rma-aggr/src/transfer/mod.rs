@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 pub(crate) use backlog::Backlog;
 pub(crate) use data::Data;
+pub(crate) use direct::reads_of;
 pub(crate) use exchange::{Buffers, Exchange};
 
 use crate::Progress;

@@ -19,7 +19,8 @@ pub fn tests() -> Vec<RankTest> {
         aggregators_write_the_whole_stripes_that_the_report_gives_them,
         only_contributors_aggregate_and_no_more_of_them_than_domains,
         large_pieces_skip_aggregation,
-        one_node_reads_long_pieces_without_aggregation,
+        long_pieces_are_read_without_aggregation,
+        one_node_reads_dense_pieces_with_their_gaps,
         a_graph_steers_the_placement,
         stats_are_the_same_on_all_ranks,
         progress_rises_to_the_ranks_own_bytes,
@@ -105,13 +106,11 @@ fn large_pieces_skip_aggregation(comm: &Comm) -> Outcome {
     })
 }
 
-fn one_node_reads_long_pieces_without_aggregation(comm: &Comm) -> Outcome {
+fn long_pieces_are_read_without_aggregation(comm: &Comm) -> Outcome {
     let records = Interleaved::new(comm, 40_000, 2);
     Folder::with(comm, |folder| {
         let path = folder.file("file", &records.file)?;
-        for (config, is_direct) in
-            [(Config::new(), comm.node_count() == 1), (small(1 << 20), false)]
-        {
+        for (config, is_direct) in [(Config::new(), true), (small(1 << 20), false)] {
             let mut plan = Plan::new(comm, &config, &records.extents)?;
             let (steps, mut back) = (record(&mut plan), vec![0; records.own.len()]);
             plan.read(&path, &mut [&mut back])?;
@@ -123,6 +122,28 @@ fn one_node_reads_long_pieces_without_aggregation(comm: &Comm) -> Outcome {
                 _ => 0,
             };
             assert_eq!(steps.lock().unwrap().iter().map(len).sum::<usize>(), expected);
+        }
+        Ok(())
+    })
+}
+
+fn one_node_reads_dense_pieces_with_their_gaps(comm: &Comm) -> Outcome {
+    let file = Vec::from_iter((0..700_000).map(|at| (at % 251) as u8));
+    Folder::with(comm, |folder| {
+        let path = folder.file("file", &file)?;
+        for (len, stride, is_dense) in [(7, 13, true), (5000, 10_000, true), (7, 15, false)] {
+            let (start, count) = (3 * comm.rank(), 690_000 / stride);
+            let own = Vec::from_iter(file[start..].chunks(stride).take(count).map(|at| &at[..len]));
+            let extent = Extent::strided(start as u64, len as u64, stride as u64, count as u64);
+            let mut plan = Plan::new(comm, &Config::new(), &[extent])?;
+            let (steps, mut back) = (record(&mut plan), vec![0; len * count]);
+            let (first, second) = back.split_at_mut(200_001);
+            plan.read(&path, &mut [first, second])?;
+            assert!(back == own.concat(), "{len} of {stride}");
+            let is_sieved = is_dense && comm.node_count() == 1;
+            assert_eq!(plan.report().aggregates_reads, !is_sieved);
+            let is_read = |step: &&Step| matches!(step, Step::Read { .. });
+            assert!(!is_sieved || steps.lock().unwrap().iter().filter(is_read).count() == 3);
         }
         Ok(())
     })

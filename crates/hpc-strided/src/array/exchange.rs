@@ -5,12 +5,14 @@
 //! the one before. So of two slots, one is always free.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use hpc_comm::Comm;
 use hpc_comm::internal::{self, Buffer, Call, Channel, Kind, Lane, LaneAddress, LaneSender, Offer};
-use hpc_comm::internal::{SegmentAddress, SlotReader, SlotWriter};
+use hpc_comm::internal::{Copier, SegmentAddress, SlotReader, SlotWriter};
 
 use super::layout::Traffic;
+use crate::copy::Plan;
 use crate::error::{Error, Result};
 use crate::section::Section;
 
@@ -35,6 +37,7 @@ struct Link {
     traffic: Traffic,
     outlet: Outlet,
     inlet: Inlet,
+    copier: Copier,
     is_awaited: bool,
 }
 
@@ -56,21 +59,20 @@ fn bytes_of(sections: &[Section], size: usize) -> usize {
     sections.iter().map(Section::len).sum::<usize>() * size
 }
 
+fn span(plan: &Plan, size: usize) -> Range<usize> {
+    plan.remote().start * size..plan.remote().end * size
+}
+
 fn pack(sections: &[Section], size: usize, stored: &[u8], mut packed: &mut [u8]) {
     for plan in sections.iter().map(Section::plan) {
-        plan.get(size, &stored[plan.remote().start * size..plan.remote().end * size], packed);
+        plan.get(size, stored[span(plan, size)].into(), packed);
         packed = &mut packed[plan.len() * size..];
     }
 }
 
 fn unpack(sections: &[Section], size: usize, stored: &mut [u8], mut packed: &[u8]) {
     for plan in sections.iter().map(Section::plan) {
-        plan.put(
-            size,
-            None,
-            &mut stored[plan.remote().start * size..plan.remote().end * size],
-            packed,
-        );
+        plan.put(size, None, (&mut stored[span(plan, size)]).into(), packed);
         packed = &packed[plan.len() * size..];
     }
 }
@@ -98,7 +100,7 @@ impl Link {
             slots.map_or(Outlet::Channel, Outlet::Slots),
             lane.map_or(Inlet::Channel, Inlet::Lane),
         );
-        (Self { peer, traffic, outlet, inlet, is_awaited: false }, offer)
+        (Self { peer, traffic, outlet, inlet, copier: Copier::default(), is_awaited: false }, offer)
     }
 
     /// Connects to the peer's ends, and tells it whether its slots could be attached.
@@ -124,12 +126,8 @@ impl Link {
         };
         match &mut self.outlet {
             Outlet::Slots(slots) => {
-                pack(
-                    sections,
-                    size,
-                    stored,
-                    slots[slot].draft().expect("see the module's comment"),
-                );
+                let draft = slots[slot].draft().expect("see the module's comment");
+                self.copier.fill(&mut draft[..len], |to| pack(sections, size, stored, to));
                 slots[slot].publish(len, 0);
                 channel.count_sent(self.peer, len);
             }

@@ -2,7 +2,10 @@
 //!
 //! `remote` holds the bytes from the element at index `first`.
 
+use std::ops::Range;
+
 use bytemuck::Pod;
+use hpc_comm::internal::{View, ViewMut};
 
 use super::combine::{self, Visitor};
 use crate::number::Update;
@@ -18,11 +21,16 @@ fn with_size(size: usize, mut body: impl FnMut(usize)) {
     }
 }
 
+#[inline(always)]
+fn bytes_of(index: usize, size: usize) -> Range<usize> {
+    index * size..(index + 1) * size
+}
+
 pub(crate) fn get_listed(
     indices: &[usize],
     first: usize,
     size: usize,
-    remote: &[u8],
+    remote: View<'_>,
     local: &mut [u8],
 ) {
     with_size(
@@ -30,7 +38,7 @@ pub(crate) fn get_listed(
         #[inline(always)]
         |size| {
             for (index, element) in indices.iter().zip(local.chunks_exact_mut(size)) {
-                element.copy_from_slice(&remote[(index - first) * size..][..size]);
+                element.copy_from_slice(remote.part(bytes_of(index - first, size)));
             }
         },
     );
@@ -41,7 +49,7 @@ pub(crate) fn put_listed(
     first: usize,
     size: usize,
     update: Option<&Update>,
-    remote: &mut [u8],
+    mut remote: ViewMut<'_>,
     local: &[u8],
 ) {
     match update {
@@ -51,7 +59,7 @@ pub(crate) fn put_listed(
             #[inline(always)]
             |size| {
                 for (index, element) in indices.iter().zip(local.chunks_exact(size)) {
-                    remote[(index - first) * size..][..size].copy_from_slice(element);
+                    remote.part(bytes_of(index - first, size)).copy_from_slice(element);
                 }
             },
         ),
@@ -64,7 +72,7 @@ pub(crate) fn fetch_listed(
     first: usize,
     size: usize,
     update: &Update,
-    remote: &mut [u8],
+    remote: ViewMut<'_>,
     local: &[u8],
     old: &mut [u8],
 ) {
@@ -75,21 +83,21 @@ struct List<'a> {
     indices: &'a [usize],
     first: usize,
     size: usize,
-    remote: &'a mut [u8],
+    remote: ViewMut<'a>,
     local: &'a [u8],
     old: &'a mut [u8],
 }
 
 impl Visitor for List<'_> {
-    fn visit<T: Pod>(self, combine: impl Fn(T, T) -> T + Copy) {
-        let remote: &mut [T] = bytemuck::cast_slice_mut(self.remote);
+    fn visit<T: Pod>(mut self, combine: impl Fn(T, T) -> T + Copy) {
         let old: &mut [T] =
             if self.old.is_empty() { &mut [] } else { bytemuck::cast_slice_mut(self.old) };
         // A complex number may be visited as its two parts.
         let shift = u32::from(self.size > size_of::<T>());
         for (position, &new) in bytemuck::cast_slice::<u8, T>(self.local).iter().enumerate() {
             let index = self.indices[position >> shift] - self.first;
-            let value = &mut remote[(index << shift) + (position & shift as usize)];
+            let bytes = bytes_of((index << shift) + (position & shift as usize), size_of::<T>());
+            let value: &mut T = bytemuck::from_bytes_mut(self.remote.part(bytes));
             if let Some(old) = old.get_mut(position) {
                 *old = *value;
             }

@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use bytemuck::Pod;
+use hpc_comm::internal::{View, ViewMut};
 use ndarray::{ArrayBase, ArrayRef, ArrayViewMut, Data, DataMut, Dimension};
 
 use super::Plan;
@@ -143,14 +144,13 @@ impl<'a> Input<'a> {
 
     /// Stores or combines the elements in `remote`, the bytes that `section` spans.
     #[inline]
-    pub(crate) fn put(&self, section: &Section, update: Option<&Update>, remote: &mut [u8]) {
+    pub(crate) fn put(&self, section: &Section, update: Option<&Update>, mut remote: ViewMut<'_>) {
         let mut own = None;
         let plan = self.extent.plan(section, &mut own);
-        plan.assert_spans(self.size, remote);
+        plan.assert_spans(self.size, remote.view());
+        let remote = remote.as_mut_ptr().cast();
         // SAFETY: the plan visits the borrowed elements, and writes inside `remote` only.
-        unsafe {
-            kernels::run(plan, self.size, Direction::Put(update), remote.as_mut_ptr(), self.start)
-        }
+        unsafe { kernels::run(plan, self.size, Direction::Put(update), remote, self.start) }
     }
 
     /// Lends `body` a box, with elements, of the whole when that is taken to have `shape`.
@@ -200,13 +200,15 @@ impl<'a> Output<'a> {
 
     /// Fills the elements from `remote`, the bytes that `section` spans.
     #[inline]
-    pub(crate) fn get(&mut self, section: &Section, remote: &[u8]) {
+    pub(crate) fn get(&mut self, section: &Section, remote: View<'_>) {
         let Input { start, size, ref extent, .. } = self.0;
         let mut own = None;
         let plan = extent.plan(section, &mut own);
         plan.assert_spans(size, remote);
         // SAFETY: the plan reads inside `remote`, and writes the borrowed elements only.
-        unsafe { kernels::run(plan, size, Direction::Get, remote.as_ptr().cast_mut(), start) }
+        unsafe {
+            kernels::run(plan, size, Direction::Get, remote.as_ptr().cast_mut().cast(), start)
+        }
     }
 
     /// The mutable form of [`Input::with_part`].

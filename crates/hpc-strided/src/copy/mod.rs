@@ -7,6 +7,8 @@ mod list;
 mod local;
 mod plan;
 
+use hpc_comm::internal::{View, ViewMut};
+
 use self::kernels::Direction;
 pub(crate) use self::list::{fetch_listed, get_listed, put_listed};
 pub(crate) use self::local::{Extent, Input, Output};
@@ -17,31 +19,32 @@ use crate::number::Update;
 impl Plan {
     /// Stores or combines elements of `local` in `remote`, the bytes of [`Plan::remote`].
     #[inline]
-    pub fn put(&self, size: usize, update: Option<&Update>, remote: &mut [u8], local: &[u8]) {
-        self.assert_inside(size, remote, local);
-        let (remote, local) = (remote.as_mut_ptr(), local.as_ptr().cast_mut());
-        // SAFETY: the plan stays inside both slices, and writes only to the mutable one.
+    pub fn put(&self, size: usize, update: Option<&Update>, mut remote: ViewMut<'_>, local: &[u8]) {
+        self.assert_inside(size, remote.view(), local);
+        let (remote, local) = (remote.as_mut_ptr().cast(), local.as_ptr().cast_mut());
+        // SAFETY: the plan stays inside both sides, and writes only to the mutable one.
         unsafe { kernels::run(self, size, Direction::Put(update), remote, local) }
     }
 
     /// Copies elements of `remote`, the bytes of [`Plan::remote`], into `local`.
     #[inline]
-    pub fn get(&self, size: usize, remote: &[u8], local: &mut [u8]) {
+    pub fn get(&self, size: usize, remote: View<'_>, local: &mut [u8]) {
         self.assert_inside(size, remote, local);
-        let (remote, local) = (remote.as_ptr().cast_mut(), local.as_mut_ptr());
+        let (remote, local) = (remote.as_ptr().cast_mut().cast(), local.as_mut_ptr());
         // SAFETY: as in `put`.
         unsafe { kernels::run(self, size, Direction::Get, remote, local) }
     }
 
     #[inline]
-    fn assert_inside(&self, size: usize, remote: &[u8], local: &[u8]) {
+    fn assert_inside(&self, size: usize, remote: View<'_>, local: &[u8]) {
         let end = (self.local().end as usize).saturating_mul(size);
         assert!(self.local().start >= 0 && end <= local.len(), "outside the local data");
         self.assert_spans(size, remote);
     }
 
     #[inline]
-    fn assert_spans(&self, size: usize, remote: &[u8]) {
-        assert!(self.remote().len().saturating_mul(size) == remote.len(), "not the plan's bytes");
+    fn assert_spans(&self, size: usize, remote: View<'_>) {
+        let len = self.remote().len().saturating_mul(size);
+        assert!(len == remote.as_ptr().len(), "not the plan's bytes");
     }
 }

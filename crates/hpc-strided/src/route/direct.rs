@@ -1,6 +1,6 @@
 //! Loads and stores in the target's own memory, under its locks.
 
-use hpc_comm::internal::Buffer;
+use hpc_comm::internal::{Buffer, ViewMut};
 
 use super::{Action, Operation, Place, Router, flatten, unflatten};
 use crate::copy::{self, Output};
@@ -26,7 +26,7 @@ pub(super) fn run(
         }
         (Place::Strided(section), _, result) => epoch.write(target, range, |remote| {
             if let Some(result) = result {
-                result.get(section, remote);
+                result.get(section, remote.view());
             }
             if let Some(operand) = operand {
                 operand.put(section, action.update(), remote);
@@ -70,7 +70,7 @@ pub(super) fn apply_listed(
     indices: &[usize],
     first: usize,
     size: usize,
-    remote: &mut [u8],
+    remote: ViewMut<'_>,
     operand: &[u8],
     old: &mut [u8],
 ) {
@@ -79,12 +79,14 @@ pub(super) fn apply_listed(
         Action::Put | Action::Accumulate(_) => {
             copy::put_listed(indices, first, size, action.update(), remote, operand);
         }
-        Action::Get | Action::AtomicGet(_) => copy::get_listed(indices, first, size, remote, old),
+        Action::Get | Action::AtomicGet(_) => {
+            copy::get_listed(indices, first, size, remote.view(), old)
+        }
         Action::Fetch(update) => {
             copy::fetch_listed(indices, first, size, update, remote, operand, old)
         }
         Action::CompareSwap(_) => {
-            let (new, expected) = operand.split_at(size);
+            let ((new, expected), remote) = (operand.split_at(size), remote.whole());
             old.copy_from_slice(remote);
             if remote == expected {
                 remote.copy_from_slice(new);

@@ -96,7 +96,8 @@ impl Flight {
             let data = receipt.wait(router, self.target)?;
             match (&mut result, landing) {
                 (Some(result), Some((patch, packed))) => {
-                    result.with_part(&self.shape, &patch, |part| part.get(&packed, &data));
+                    result
+                        .with_part(&self.shape, &patch, |part| part.get(&packed, data[..].into()));
                 }
                 (Some(result), None) => unflatten(&data, result),
                 (None, _) => {}

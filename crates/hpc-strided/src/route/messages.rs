@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use hpc_comm::internal::Buffer;
+use hpc_comm::internal::{Buffer, ViewMut};
 
 use super::direct::apply_listed;
 use super::{Action, Mode, Receipt, Router};
@@ -118,7 +118,7 @@ fn send(
 }
 
 /// The handler of every window.
-pub(crate) fn serve(request: &[u8], remote: &mut [u8], answer: &mut Buffer) {
+pub(crate) fn serve(request: &[u8], remote: ViewMut<'_>, answer: &mut Buffer) {
     let (rest, trailer) = request.split_at(request.len() - size_of::<Trailer>());
     let trailer: Trailer = bytemuck::pod_read_unaligned(trailer);
     let (padded, words) = rest.split_at(rest.len() - trailer.words * size_of::<usize>());
@@ -142,7 +142,7 @@ pub(crate) fn serve(request: &[u8], remote: &mut [u8], answer: &mut Buffer) {
         return apply_listed(&action, words, 0, size, remote, operand, answer);
     };
     if action.has_result() {
-        plan.get(size, remote, answer);
+        plan.get(size, remote.view(), answer);
     }
     if !operand.is_empty() {
         plan.put(size, action.update(), remote, operand);

@@ -128,9 +128,7 @@ impl Router<'_> {
             return self.atomic_route(operation.target);
         }
         match self.epoch.route(operation.target) {
-            Route::Native if native::is_better_packed(operation.place, self.size) => {
-                Route::Messages
-            }
+            Route::Native if native::is_better_packed(self, operation.place) => Route::Messages,
             route => route,
         }
     }
@@ -245,7 +243,7 @@ impl Router<'_> {
 fn pack(input: Input<'_>, packed: &Section, size: usize, scaling: Option<&Update>) -> Buffer {
     let mut data = Buffer::with_len(packed.len() * size + messages::TRAILER_ROOM);
     data.resize(packed.len() * size);
-    input.put(packed, scaling, &mut data);
+    input.put(packed, scaling, (&mut *data).into());
     data
 }
 
@@ -261,5 +259,5 @@ fn flatten(input: Input<'_>, size: usize, scaling: Option<&Update>) -> Buffer {
 /// The reverse of [`flatten`].
 fn unflatten(data: &[u8], output: &mut Output<'_>) {
     let flat = flat_section(output.extent().shape());
-    output.get(&flat, data);
+    output.get(&flat, data.into());
 }

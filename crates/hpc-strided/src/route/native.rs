@@ -12,6 +12,10 @@ use crate::shape::PerAxis;
 
 const SHORTEST_RUN: usize = 4 << 10;
 const MOST_SHORT_RUNS: usize = 8;
+/// A longer request costs a handshake, which an MPI that packs by itself does without.
+const LONGEST_EAGER_REQUEST: usize = 8 << 10;
+/// From here on, our faster packing makes up for that handshake in a put or get.
+const LONGEST_COPY_PACKED_BY_MPI: usize = 64 << 10;
 
 /// Open MPI 5 makes a transfer of every run, which over TCP is a thousand times slower than a packed
 /// message for thousands of short ones. Only the target can unpack, so those go as requests.
@@ -20,14 +24,20 @@ fn are_many_and_short(runs: usize, run_bytes: usize) -> bool {
     runs > MOST_SHORT_RUNS && run_bytes < SHORTEST_RUN
 }
 
+fn is_packed_by_mpi(router: &Router<'_>, bytes: usize) -> bool {
+    bytes > LONGEST_EAGER_REQUEST && router.native().packs_short_runs()
+}
+
 /// Whether a put or get should go as a request.
-pub(super) fn is_better_packed(place: Place<'_>, size: usize) -> bool {
+pub(super) fn is_better_packed(router: &Router<'_>, place: Place<'_>) -> bool {
     let Place::Strided(section) = place else { return true };
-    let plan = section.plan();
+    let (plan, size) = (section.plan(), router.size);
+    let bytes = plan.len().saturating_mul(size);
+    let is_left_to_mpi = bytes <= LONGEST_COPY_PACKED_BY_MPI && is_packed_by_mpi(router, bytes);
     let dense = plan.axes().first().filter(|axis| plan.run() == 1 && axis.remote == 1);
     let run = dense.map_or(plan.run(), |axis| axis.len);
     size > NATIVE_PIECE
-        || are_many_and_short(plan.len() / run.max(1), run * size)
+        || (are_many_and_short(plan.len() / run.max(1), run * size) && !is_left_to_mpi)
         || section.overlaps_itself()
 }
 
@@ -68,7 +78,7 @@ fn is_better_relayed(router: &Router<'_>, call: &NativeCall<'_>) -> bool {
     // Short runs are as slow to a rank of this node, since the memory is not MPI's own.
     let is_peer = call.target != router.epoch.comm().rank();
     let is_exchange = matches!(call.action, NativeAction::Fetch(op) if op != NativeOp::NoOp);
-    (is_peer && are_many_and_short(runs, run_bytes))
+    (is_peer && are_many_and_short(runs, run_bytes) && !is_packed_by_mpi(router, runs * run_bytes))
         || (is_exchange && runs > 1 && !router.native().can_fetch_with_gaps(call.target))
 }
 
@@ -91,9 +101,12 @@ fn start<'a>(
     data: Buffer,
 ) -> Result<Receipt> {
     internal::tick(router.epoch.comm())?;
+    // MPICH unpacks a datatype of bytes one byte at a time.
+    let word =
+        [Kind::U8, Kind::U16, Kind::U32, Kind::U64][router.size.trailing_zeros().min(3) as usize];
     let (kind, native_action) = match action {
-        Action::Put => (Kind::U8, NativeAction::Put),
-        Action::Get => (Kind::U8, NativeAction::Get),
+        Action::Put => (word, NativeAction::Put),
+        Action::Get => (word, NativeAction::Get),
         Action::Accumulate(Update { kind, op, .. }) => {
             (kind, NativeAction::Accumulate(native_op(op)))
         }
@@ -153,7 +166,7 @@ pub(super) fn start_listed(
         for positions in round.chunks(most) {
             let mut operand =
                 Buffer::with_len(if data.is_empty() { 0 } else { positions.len() * size });
-            copy::get_listed(positions, 0, size, &data, &mut operand);
+            copy::get_listed(positions, 0, size, data[..].into(), &mut operand);
             let first = indices[positions[0]];
             let offsets = Vec::from_iter(positions.iter().map(|&at| (indices[at] - first) * size));
             let receipt = start(
@@ -166,7 +179,7 @@ pub(super) fn start_listed(
             )?;
             if action.has_result() {
                 let fetched = receipt.wait(router, target)?;
-                copy::put_listed(positions, 0, size, None, &mut old, &fetched);
+                copy::put_listed(positions, 0, size, None, (&mut *old).into(), &fetched);
             } else {
                 flight.add(receipt, None);
             }

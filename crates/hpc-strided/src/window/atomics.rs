@@ -81,7 +81,7 @@ impl Router<'_> {
             // Readers could starve the writer.
             return self
                 .epoch
-                .try_write(target, range, |bytes| bytemuck::pod_read_unaligned(bytes));
+                .try_write(target, range, |bytes| bytemuck::pod_read_unaligned(bytes.whole()));
         }
         let read = NativeAction::Fetch(NativeOp::NoOp);
         let old = complete_native(self, target, range.start, T::KIND, read, Buffer::new());

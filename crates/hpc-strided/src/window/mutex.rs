@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use bytemuck::Pod;
-use hpc_comm::internal::{self, Buffer, Epoch, NativeAction, NativeOp, Route};
+use hpc_comm::internal::{self, Buffer, Epoch, NativeAction, NativeOp, Route, ViewMut};
 
 use super::Rma;
 use super::atomics::complete_native;
@@ -104,8 +104,8 @@ impl<'a> Mutexes<'a> {
             let range = words(epoch).bytes(mutex..mutex + 1);
             match words(epoch).atomic_route(rank) {
                 Route::Direct => {
-                    let add = |bytes: &mut [u8]| {
-                        let word = bytemuck::from_bytes_mut::<u64>(bytes);
+                    let add = |bytes: ViewMut<'_>| {
+                        let word = bytemuck::from_bytes_mut::<u64>(bytes.whole());
                         *word = word.wrapping_add(step);
                     };
                     // A stripe is held for one copy at most, but this rank's next call may be far off.

@@ -19,6 +19,7 @@ pub fn tests() -> Vec<RankTest> {
         sibling_communicators_have_their_own_windows,
         more_layouts_than_the_cache_holds,
         many_short_runs_travel_packed,
+        short_runs_keep_their_gaps_whoever_packs_them,
         runs_of_every_length_keep_their_neighbours,
         large_elements_are_transposed_whole,
         many_requests_finish_in_any_order,
@@ -209,6 +210,32 @@ fn a_long_transfer_travels_in_pieces(comm: &Comm) -> Outcome {
     for (row, values) in (0..).zip(window.local().chunks(RUN + 1)) {
         let doubled = (0..RUN as i64).map(|at| 2 * (row * RUN as i64 + at));
         assert!(values.iter().copied().eq(doubled.chain([0])), "row {row}");
+    }
+    Ok(())
+}
+
+/// On MPICH, the size decides between a request and a datatype.
+fn short_runs_keep_their_gaps_whoever_packs_them(comm: &Comm) -> Outcome {
+    let (next, previous) = ring(comm);
+    for rows in [500, 2000, 6000] {
+        let mut window = Window::<i32>::new(comm, 4 * rows)?;
+        window.local_mut().fill(-1);
+        let section = Section::new(1, &[rows, 3], &[4, 1])?;
+        let data = |rank: usize| Vec::from_iter((0..3 * rows).map(|at| (at + rank) as i32));
+        let times = |factor, rank| Vec::from_iter(data(rank).iter().map(|value| factor * value));
+        let (own, mut back) = (data(comm.rank()), vec![0; 3 * rows]);
+        window.epoch(|rma| {
+            rma.put(next, &section, &own)?;
+            rma.accumulate(next, &section, &own, 2)?;
+            rma.get(next, &section, &mut back)?;
+            assert!(back == times(3, comm.rank()));
+            rma.fetch_accumulate(next, &section, &own, Op::Sum, &mut back)?;
+            assert!(back == times(3, comm.rank()));
+            Ok(())
+        })?;
+        let expected =
+            Vec::from_iter(times(4, previous).chunks(3).map(|run| [&[-1], run].concat()));
+        assert!(window.local() == expected.concat(), "{rows} rows");
     }
     Ok(())
 }

@@ -36,6 +36,17 @@ pub(super) fn count(layout: NativeLayout<'_>) -> usize {
     }
 }
 
+/// The bytes from the start of the call to the end of its last element.
+pub(super) fn reach(call: &NativeCall<'_>) -> usize {
+    let (run, last) = match call.layout {
+        NativeLayout::Strided(run, axes) => {
+            (run, axes.iter().map(|&(len, stride)| (len - 1) * stride).sum())
+        }
+        NativeLayout::Listed(run, offsets) => (run, offsets.iter().copied().max().unwrap_or(0)),
+    };
+    last + run * element(call).1
+}
+
 impl Datatypes {
     /// Lends `issue` a count and a datatype for the call's layout. MPI keeps a freed datatype alive
     /// for the calls that still use it.

@@ -1,6 +1,7 @@
 //! MPI's own communicator for some of our ranks.
 
 use std::ffi::c_int;
+use std::rc::Rc;
 
 use super::ffi::{self, MPI_Comm, ask, call, int};
 use super::window::MpiWindow;
@@ -40,30 +41,27 @@ impl Drop for MpiGroup {
 
 impl NativeGroup for MpiGroup {
     /// `MPI_Allreduce` may round differently on each rank. Here each element is reduced only once.
+    ///
+    /// The blocks are equal, since MPICH's `MPI_Allgatherv` takes twice as long as its
+    /// `MPI_Allgather`. The last rank also reduces what is left over.
     fn allreduce(&self, data: &mut [u8], element: NativeType, op: NativeOp) {
-        let (len, datatype) = (data.len() / element.size(), ffi::datatype(element));
-        let start = |rank: usize| (len as u64 * rank as u64 / self.size as u64) as usize;
-        let starts: Vec<c_int> = (0..self.size).map(|rank| int(start(rank))).collect();
-        let counts: Vec<c_int> =
-            (0..self.size).map(|rank| int(start(rank + 1) - start(rank))).collect();
+        let (size, datatype, last) = (element.size(), ffi::datatype(element), self.size - 1);
+        let (block, left_over) = (data.len() / size / self.size, data.len() / size % self.size);
+        let mut counts = vec![int(block); self.size];
+        counts[last] += int(left_over);
         // SAFETY: the counts add up to `data`'s length, which the ranks have agreed on.
         unsafe {
             let rank: c_int = ask!(MPI_Comm_rank(self.comm));
             let (in_place, op) = (ffi::hpc_comm_in_place(), ffi::operation(op));
-            call!(MPI_Reduce_scatter(
-                in_place,
-                ffi::address(&raw mut *data),
-                counts.as_ptr(),
-                datatype,
-                op,
-                self.comm
-            ));
+            let all = ffi::address(&raw mut *data);
+            call!(MPI_Reduce_scatter(in_place, all, counts.as_ptr(), datatype, op, self.comm));
             // In place, this rank's block lands at the start.
-            let (from, count) = (start(rank as usize), counts[rank as usize] as usize);
-            data.copy_within(..count * element.size(), from * element.size());
-            let (all, counts, starts) =
-                (ffi::address(&raw mut *data), counts.as_ptr(), starts.as_ptr());
-            call!(MPI_Allgatherv(in_place, 0, datatype, all, counts, starts, datatype, self.comm));
+            data.copy_within(..counts[rank as usize] as usize * size, rank as usize * block * size);
+            let all = ffi::address(&raw mut *data);
+            call!(MPI_Allgather(in_place, 0, datatype, all, int(block), datatype, self.comm));
+        }
+        if left_over > 0 {
+            self.broadcast(&mut data[self.size * block * size..], last);
         }
     }
 
@@ -78,9 +76,10 @@ impl NativeGroup for MpiGroup {
     unsafe fn window(
         &self,
         memory: *mut [u8],
+        lens: Rc<[usize]>,
         element: Option<NativeType>,
     ) -> Option<Box<dyn NativeWindow>> {
         // SAFETY: the caller vouches for `memory`.
-        Some(Box::new(unsafe { MpiWindow::new(self.comm, memory, element) }?))
+        Some(Box::new(unsafe { MpiWindow::new(self.comm, memory, lens, element) }?))
     }
 }

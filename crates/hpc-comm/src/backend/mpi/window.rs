@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::c_int;
+use std::rc::Rc;
 
 use super::arithmetic;
 use super::datatypes::{self, Datatypes};
@@ -18,7 +19,9 @@ const LARGEST_BACKLOG: usize = 32 << 20;
 pub(super) struct MpiWindow {
     raw: MPI_Win,
     rank: usize,
+    lens: Rc<[usize]>,
     is_old_open_mpi: bool,
+    is_mpich: bool,
     state: RefCell<State>,
 }
 
@@ -52,10 +55,11 @@ impl MpiWindow {
     /// Collective and blocking. `None` on every rank if MPI refuses, as some do over TCP.
     ///
     /// # Safety
-    /// `memory` must stay valid until the window is freed.
+    /// As for [`NativeGroup::window`](crate::net::native::NativeGroup::window).
     pub unsafe fn new(
         comm: MPI_Comm,
         memory: *mut [u8],
+        lens: Rc<[usize]>,
         element: Option<NativeType>,
     ) -> Option<Self> {
         let holds_on_all = |holds: bool| {
@@ -80,15 +84,22 @@ impl MpiWindow {
                 call!(MPI_Win_set_errhandler(window, ffi::RSMPI_ERRORS_RETURN));
                 call!(MPI_Win_lock_all(ffi::hpc_comm_mode_nocheck(), window));
                 let rank: c_int = ask!(MPI_Comm_rank(comm));
-                let is_old_open_mpi = ffi::is_old_open_mpi(&ffi::library());
+                let library = ffi::library();
                 Self {
                     raw: window,
                     rank: rank as usize,
-                    is_old_open_mpi,
+                    lens,
+                    is_old_open_mpi: ffi::is_old_open_mpi(&library),
+                    is_mpich: library.starts_with("MPICH"),
                     state: RefCell::default(),
                 }
             })
         }
+    }
+
+    fn assert_inside(&self, target: usize, offset: usize, len: usize) {
+        let end = offset.checked_add(len);
+        assert!(end.is_some_and(|end| end <= self.lens[target]), "outside the window");
     }
 
     /// # Safety
@@ -103,11 +114,13 @@ impl MpiWindow {
             NativeAction::CompareSwap => (2, 1),
         };
         assert_eq!(operand.len(), operands * size, "the operand fits the layout");
+        self.assert_inside(call.target, call.offset, datatypes::reach(call));
         let mut result = Buffer::with_len(results * size);
         let (from, into) = (ffi::address(&**operand), ffi::address(&raw mut *result));
         let (ins, outs) = (int(operands), int(results));
         let (rank, at, window) = (int(call.target), call.offset as MPI_Aint, self.raw);
-        // SAFETY: both buffers have the lengths that MPI is told, and the caller keeps them.
+        // SAFETY: the call is inside the window, both buffers have the lengths that MPI is told, and
+        // the caller keeps them.
         self.state.borrow_mut().datatypes.with(call, |repeats, layout| unsafe {
             match call.action {
                 NativeAction::Put => {
@@ -162,12 +175,13 @@ impl MpiWindow {
 
 impl NativeWindow for MpiWindow {
     fn put(&self, target: usize, offset: usize, data: &[u8]) {
+        self.assert_inside(target, offset, data.len());
         self.state.borrow_mut().unflushed.entry(target).or_default();
         let (target, byte) = (int(target), ffi::datatype(NativeType::U8));
         for (index, piece) in data.chunks(LARGEST_MESSAGE_LIMIT).enumerate() {
             let (at, len) =
                 ((offset + index * LARGEST_MESSAGE_LIMIT) as MPI_Aint, int(piece.len()));
-            // SAFETY: the epoch has checked the range, and MPI is done with `data` on return.
+            // SAFETY: the range is inside the window, and MPI is done with `data` on return.
             unsafe {
                 call!(MPI_Put(piece.as_ptr().cast(), len, byte, target, at, len, byte, self.raw))
             };
@@ -177,6 +191,7 @@ impl NativeWindow for MpiWindow {
     }
 
     fn get(&self, target: usize, offset: usize, into: &mut [u8]) {
+        self.assert_inside(target, offset, into.len());
         let (target, byte) = (int(target), ffi::datatype(NativeType::U8));
         for (index, piece) in into.chunks_mut(LARGEST_MESSAGE_LIMIT).enumerate() {
             let (at, len) =
@@ -229,6 +244,10 @@ impl NativeWindow for MpiWindow {
         !self.is_old_open_mpi || target == self.rank
     }
 
+    fn packs_short_runs(&self) -> bool {
+        self.is_mpich
+    }
+
     fn discard_results(&self) {
         self.state.borrow_mut().results.clear();
     }
@@ -265,10 +284,10 @@ impl NativeWindow for MpiWindow {
         unsafe { call!(MPI_Win_sync(self.raw)) };
     }
 
-    fn free(&self) {
+    unsafe fn free(&self) {
         self.flush(None);
         self.state.borrow_mut().datatypes.clear();
-        // SAFETY: every rank has retired the window, or its program has ended.
+        // SAFETY: the caller vouches that the window is out of use.
         unsafe {
             call!(MPI_Win_unlock_all(self.raw));
             call!(MPI_Win_free(&mut { self.raw }));
