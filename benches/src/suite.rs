@@ -105,25 +105,25 @@ impl<'a> Suite<'a> {
         report(&case, self.comm.node_count(), &times, knows_peak.then(peak_bytes).flatten())
     }
 
-    /// Times every side once, in rotating order. `times` holds each side's seconds for one iteration.
+    /// Times every side once, in rotating order. `times` holds each side's seconds for one iteration,
+    /// or `None` where it was left out.
     fn sample(
         &self,
         iterations: u64,
-        times: &mut [Vec<f64>],
+        times: &mut [Vec<Option<f64>>],
         body: &mut Body<'_>,
     ) -> Result<Duration, BoxError> {
         let round = times[0].len();
-        for index in (0..times.len()).map(|turn| (turn + round) % (times.len())).collect::<Vec<_>>()
-        {
-            let latest = times[index].iter().rfind(|time| !time.is_nan());
-            if index >= 2 && !round.is_multiple_of(3) && latest > Some(&SLOW_PEER) {
-                times[index].push(f64::NAN);
+        let latest = |times: &[Option<f64>]| times.iter().rev().find_map(|&time| time);
+        for turn in 0..times.len() {
+            let index = (turn + round) % times.len();
+            if index >= 2 && !round.is_multiple_of(3) && latest(&times[index]) > Some(SLOW_PEER) {
+                times[index].push(None);
                 continue;
             }
             // A slower side makes fewer iterations, so that all take about as long.
-            let share = times[0]
-                .last()
-                .zip(times[index].last())
+            let share = latest(&times[0])
+                .zip(latest(&times[index]))
                 .map_or(1.0, |(ours, theirs)| ours / theirs);
             let count = (iterations as f64 * share.min(1.0)).ceil().max(1.0) as u64;
             self.order([index as u64, count])?;
@@ -131,9 +131,11 @@ impl<'a> Suite<'a> {
             for rank in 1..self.comm.size() {
                 slowest = slowest.max(self.comm.recv::<f64>(rank)?[0]);
             }
-            times[index].push(slowest / count as f64);
+            times[index].push(Some(slowest / count as f64));
         }
-        Ok(Duration::from_secs_f64(times[0][round] * iterations as f64))
+        Ok(Duration::from_secs_f64(
+            times[0][round].expect("ours is always timed") * iterations as f64,
+        ))
     }
 
     /// Tells the other ranks the side and the number of iterations. None ends the case.
@@ -161,8 +163,8 @@ impl<'a> Suite<'a> {
 }
 
 /// The lowest, median and highest value, of the samples that were taken.
-fn spread(values: impl IntoIterator<Item = f64>) -> [f64; 3] {
-    let mut values = Vec::from_iter(values.into_iter().filter(|value| !value.is_nan()));
+fn spread(values: impl IntoIterator<Item = Option<f64>>) -> [f64; 3] {
+    let mut values = Vec::from_iter(values.into_iter().flatten());
     values.sort_by(f64::total_cmp);
     [values[0], values[values.len() / 2], values[values.len() - 1]]
 }
@@ -176,7 +178,7 @@ fn peak_bytes() -> Option<u64> {
 fn report(
     case: &Case<'_>,
     nodes: usize,
-    times: &[Vec<f64>],
+    times: &[Vec<Option<f64>>],
     peak_bytes: Option<u64>,
 ) -> Result<(), BoxError> {
     // What came before the last samples was criterion's warm-up.
@@ -189,8 +191,9 @@ fn report(
         peer: peer.map(median),
         peer_name: peer.map(|index| case.peers[index - 2].to_owned()),
         limit: Some(median(1)),
-        speed_up: peer
-            .map(|index| spread(samples(index).zip(samples(0)).map(|(peer, ours)| peer / ours))),
+        speed_up: peer.map(|index| {
+            spread(samples(index).zip(samples(0)).map(|(peer, ours)| Some(peer? / ours?)))
+        }),
         target: if nodes > 1 { case.target_on_two_nodes } else { case.target },
         peak_bytes,
     };

@@ -5,11 +5,11 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use test_launch::{Flavour, Installation, Launcher};
+use test_launch::{Installation, Launcher};
 
 use crate::cargo::{self, Executable};
 
-type Variables = &'static [(&'static str, &'static str)];
+type Variables = Vec<(&'static str, &'static str)>;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -45,16 +45,13 @@ impl Options {
     /// The size and settings of each job. The last size runs on the other routes too.
     fn jobs(&self, mpi: &Installation) -> Vec<(usize, Variables)> {
         let sizes = self.sizes();
-        let mpi_rma: Variables = match mpi.flavour {
-            Flavour::OpenMpi4 => &[("HPC_RMA", "mpi"), ("OMPI_MCA_osc", "sm,pt2pt")],
-            _ => &[("HPC_RMA", "mpi")],
+        let mpi_rma = [&[("HPC_RMA", "mpi")], mpi.window_variables()].concat();
+        let routes = match self.nodes.get() {
+            1 => vec![vec![("HPC_SHM", "off")]],
+            _ => vec![vec![("HPC_RMA", "messages")], mpi_rma],
         };
-        let routes: &[Variables] = match self.nodes.get() {
-            1 => &[&[("HPC_SHM", "off")]],
-            _ => &[&[("HPC_RMA", "messages")], mpi_rma],
-        };
-        let last = routes.iter().map(|&route| (sizes[sizes.len() - 1], route));
-        sizes.iter().map(|&ranks| (ranks, &[][..])).chain(last).collect()
+        let last = routes.into_iter().map(|route| (sizes[sizes.len() - 1], route));
+        sizes.iter().map(|&ranks| (ranks, Vec::new())).chain(last).collect()
     }
 }
 
@@ -95,7 +92,7 @@ pub fn run(options: &Options) -> Result<()> {
             for (ranks, variables) in options.jobs(&mpi) {
                 let settings: String =
                     variables.iter().map(|(name, value)| format!(" {name}={value}")).collect();
-                let run = || run_ranks(options, &launcher, executable, ranks, variables);
+                let run = || run_ranks(options, &launcher, executable, ranks, &variables);
                 record(format!("{package} on {ranks} rank(s){settings}"), &run);
             }
         } else if executable.target == "launch" && !options.large {
@@ -114,7 +111,7 @@ fn run_ranks(
     launcher: &Launcher,
     test: &Executable,
     ranks: usize,
-    variables: Variables,
+    variables: &Variables,
 ) -> Result<usize> {
     let job = launcher
         .job(ranks, &test.path)

@@ -158,7 +158,7 @@ impl Outsider<'_> {
 
     fn install_the_binary(&self) -> Result<()> {
         let mut install =
-            self.cargo(self.scratch, "install --quiet --debug --features mpi --root .");
+            self.cargo(self.scratch, "install --quiet --debug --features mpi,cli --root .");
         succeed(install.args(["--git", &git_url(), "hpc-gpu-env"]))?;
         let launcher = Launcher { mpi: Some(self.mpi.clone()), nodes: 1 };
         succeed(&mut launcher.job(2, self.scratch.join("bin/hpc-gpu-env")).command())

@@ -80,7 +80,10 @@ pub fn all(rank: u64, ranks: u64, scale: u64) -> Vec<Layout> {
         [[planes, SIDE, ranks * width], [0, 0, rank * width], [planes, SIDE, width]]
             .map(|numbers| numbers.map(|number| number as usize));
     all.push(Layout {
-        block: Some(Block::new(&shape, &start, &count)),
+        block: Some(Block::new(
+            &shape,
+            &[0, 1, 2].map(|axis| start[axis]..start[axis] + count[axis]),
+        )),
         ..layout("array/256³ f64".to_owned(), 2.0, interleaved(8 * width, planes * SIDE))
     });
     all

@@ -9,7 +9,7 @@ mod peer;
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Instant;
 
 use hpc_benches::{BoxError, Case, Comm, Side, Suite};
@@ -47,7 +47,7 @@ fn main() -> std::process::ExitCode {
     hpc_benches::main(|suite| {
         let comm = suite.comm();
         let folder = (comm.rank() == 0).then(tempfile::tempdir).transpose()?;
-        let path = shared_path(comm, folder.as_ref().map(|folder| folder.path().join("file")))?;
+        let path = comm.broadcast_value(folder.as_ref().map(|at| at.path().join("file")), 0)?;
         for layout in layouts::all(comm.rank() as u64, comm.size() as u64, suite.scale() as u64) {
             for is_write in [true, false] {
                 let verb = if is_write { "write" } else { "read" };
@@ -59,12 +59,6 @@ fn main() -> std::process::ExitCode {
         }
         Ok(comm.barrier()?)
     })
-}
-
-fn shared_path(comm: &Comm, of_first_rank: Option<PathBuf>) -> Result<PathBuf, BoxError> {
-    let Some(path) = of_first_rank else { return Ok(String::from_utf8(comm.recv(0)?)?.into()) };
-    (1..comm.size()).try_for_each(|rank| comm.send(rank, path.to_string_lossy().as_bytes()))?;
-    Ok(path)
 }
 
 /// The file's bytes from `offset`. They repeat with a prime period, so no misplaced piece fits.

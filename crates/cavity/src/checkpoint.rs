@@ -56,10 +56,7 @@ impl<'a> Part<'a> {
     }
 
     fn plan(&self) -> Result<ArrayPlan<f64>, BoxError> {
-        let (start, count): (Vec<_>, Vec<_>) =
-            self.ranges.iter().map(|r| (r.start, r.len())).unzip();
-        let block = Block::new(&self.shape, &start, &count);
-        Ok(ArrayPlan::new(self.comm, &Config::from_env()?, &block)?)
+        Ok(ArrayPlan::new(self.comm, &config()?, &Block::new(&self.shape, &self.ranges))?)
     }
 
     /// A sum of hashes, so that it does not depend on how the array is split.
@@ -82,8 +79,14 @@ impl<'a> Part<'a> {
     }
 }
 
+/// A checkpoint that was discarded could not be put in place.
+fn config() -> Result<Config, BoxError> {
+    Ok(Config::from_env()?.dev_null(false))
+}
+
 /// Finds out before the run whether its results can be kept.
 pub fn prepare(comm: &Comm, folder: &Path) -> Result<(), BoxError> {
+    Plan::new(comm, &config()?, &[])?;
     let staging = folder.join(STAGING);
     on_rank_0(comm, folder, || {
         fs::create_dir_all(&staging).and_then(|()| fs::remove_dir_all(&staging))
@@ -119,7 +122,7 @@ pub fn save(
     } else {
         String::new()
     };
-    let mut plan = Plan::new(comm, &Config::from_env()?, &[Extent::new(0, text.len() as u64)])?;
+    let mut plan = Plan::new(comm, &config()?, &[Extent::new(0, text.len() as u64)])?;
     plan.create(staging.join(MANIFEST), &[text.as_bytes()])?;
 
     on_rank_0(comm, folder, || {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hpc_comm::Comm;
 use hpc_comm::internal::{
-    Buffer, Call, Channel, Lane, LaneAddress, LaneSender, collective, failure_detail,
+    Buffer, Call, Channel, Lane, LaneAddress, LaneSender, collective, decode, failure_detail,
 };
 use serde::{Deserialize, Serialize};
 
@@ -82,8 +82,7 @@ fn announce(comm: &Comm, channel: &Channel, plan: &Plan) -> Vec<Inlet> {
             .filter(|_| Reach::of(comm, source) == Reach::Messages)
             .and_then(|size| Lane::open(channel, source, size + size_of::<Label>()));
         let expectation = Expectation { size, lane: lane.as_ref().map(Lane::address) };
-        let bytes = postcard::to_stdvec(&expectation).expect("it is plain data");
-        channel.send_synchronous(source, kinds::EXPECTATION, Buffer::copy_of(&bytes));
+        channel.send_synchronous(source, kinds::EXPECTATION, Buffer::encoded(&expectation));
         let is_one_way = plan.destinations.binary_search(&source).is_err();
         Inlet::new(comm, source).declared(size, lane, is_one_way)
     };
@@ -94,8 +93,7 @@ fn announce(comm: &Comm, channel: &Channel, plan: &Plan) -> Vec<Inlet> {
 fn hear(comm: &Comm, channel: &Channel, plan: &Plan) -> BTreeMap<usize, Outlet> {
     let link = |message: hpc_comm::internal::Message| {
         let dest = message.source;
-        let Expectation { size, lane } =
-            postcard::from_bytes(&message.data).expect("all ranks run the same library");
+        let Expectation { size, lane } = decode(&message.data);
         let lane = lane.map(|address| LaneSender::new(channel, dest, address));
         (dest, Outlet::new(comm, dest).declared(size, lane, !plan.sources.contains_key(&dest)))
     };

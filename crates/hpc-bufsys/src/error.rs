@@ -51,7 +51,7 @@ pub enum Error {
     /// A message has another size than its receiver declared. Both ranks get this error once, unless
     /// they drop the round. [`Round::finish`](crate::Round::finish) reports one such error at most.
     #[error(
-        "rank {sender} sent {actual} bytes to rank {receiver}, which declared a size of {declared}"
+        "rank {sender} sent {given} bytes to rank {receiver}, which declared a size of {declared}"
     )]
     #[non_exhaustive]
     WrongSize {
@@ -62,7 +62,7 @@ pub enum Error {
         /// The declared size, in bytes.
         declared: usize,
         /// The size of the message, in bytes.
-        actual: usize,
+        given: usize,
     },
     /// A read goes past the end of a message.
     #[error("the message from rank {sender} has {left} bytes left, but {item} needs {needed}")]

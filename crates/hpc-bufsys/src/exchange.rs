@@ -8,7 +8,7 @@ use tracing::field::Empty;
 use crate::declare::Links;
 use crate::error::Result;
 use crate::mailbox::{Context, Inbound, Order, Outbound, kinds};
-use crate::round::RoundCounts;
+use crate::round::RoundStats;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
@@ -40,7 +40,7 @@ pub(crate) struct Exchange {
 impl Exchange {
     pub fn new(comm: &Comm, links: Links, is_discovered: bool) -> Self {
         let Links { channel, outlets, inlets } = links;
-        let (counts, faults) = (RoundCounts::default(), Vec::new());
+        let (counts, faults) = (RoundStats::default(), Vec::new());
         Self {
             context: Context { comm: comm.clone(), channel, is_discovered, counts, faults },
             outbound: Outbound::new(outlets),
@@ -85,7 +85,7 @@ impl Exchange {
     pub fn send(&mut self, comm: &Comm, only: Option<usize>) -> Result<()> {
         if self.phase != Phase::Sending {
             self.drain(comm)?;
-            self.context.counts = RoundCounts::default();
+            self.context.counts = RoundStats::default();
             self.context.faults.clear();
             self.span =
                 tracing::debug_span!("round", rank = comm.rank(), bytes = Empty, route = Empty);

@@ -12,7 +12,7 @@ use crate::packing::Message;
 /// What one rank has sent and received in a round. Bytes are those of the packed items.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct RoundCounts {
+pub struct RoundStats {
     /// Messages sent, empty ones included.
     pub messages_sent: u64,
     /// Bytes sent.
@@ -88,7 +88,7 @@ impl<'a> Round<'a> {
     }
 
     /// Waits for the round to finish, and discards the messages not yet taken.
-    pub fn finish(mut self) -> Result<RoundCounts> {
+    pub fn finish(mut self) -> Result<RoundStats> {
         self.exchange.drain(self.comm)?;
         self.report_fault().map(|()| self.exchange.context.counts)
     }

@@ -7,7 +7,7 @@ use crate::error::{Error, Result, check_rank, invalid};
 use crate::exchange::Exchange;
 use crate::packing::SendBuffer;
 use crate::peers::{Mode, Peers, Plan};
-use crate::round::{Round, RoundCounts};
+use crate::round::{Round, RoundStats};
 
 /// A buffer for each peer, exchanged in rounds: pack, send, compute, and take what arrives.
 ///
@@ -79,12 +79,12 @@ impl BufferSystem {
             return Err(invalid("the peers cannot change between a send and its send_all"));
         }
         let is_stranded = |buffer: &SendBuffer<'_>| {
-            !buffer.is_empty() && plan.destinations.binary_search(&buffer.rank()).is_err()
+            !buffer.is_empty() && plan.destinations.binary_search(&buffer.dest()).is_err()
         };
         match self.exchange.outbound.open_buffers().find(is_stranded) {
             Some(buffer) if mode == Mode::Declared => Err(invalid(format!(
                 "data is packed for rank {}, which is not among the new peers",
-                buffer.rank()
+                buffer.dest()
             ))),
             _ => Ok(plan),
         }
@@ -132,7 +132,7 @@ impl BufferSystem {
     ///
     /// fn pack(buffers: &mut hpc_bufsys::BufferSystem, edges: &[Vec<f64>]) {
     ///     buffers.to_each().collect::<Vec<_>>().into_par_iter().for_each(|mut buffer| {
-    ///         buffer.put_slice(&edges[buffer.rank()]);
+    ///         buffer.put_slice(&edges[buffer.dest()]);
     ///     });
     /// }
     /// ```
@@ -188,12 +188,12 @@ impl BufferSystem {
         if self.mode != Mode::Packed {
             return Ok(());
         }
-        let packed = Peers::symmetric(self.to_each().map(|buffer| buffer.rank()));
+        let packed = Peers::symmetric(self.to_each().map(|buffer| buffer.dest()));
         self.set_peers(packed)
     }
 
     /// The counts of the last round that was started. They are complete once it has finished.
-    pub fn last_round(&self) -> RoundCounts {
+    pub fn last_round(&self) -> RoundStats {
         self.exchange.context.counts
     }
 }

@@ -18,6 +18,7 @@ use crate::{
 type Result<T> = std::result::Result<T, Error>;
 
 pub trait Sealed {
+    #[doc(hidden)]
     fn as_comm(&self) -> &Comm;
 }
 
@@ -122,7 +123,7 @@ pub trait Collectives: Sealed {
         self.exclusive_scan(std::slice::from_mut(&mut value), first, op).map(|()| value)
     }
 
-    /// Sums all ranks' `data` element by element, in a type of twice the width.
+    /// Sums all ranks' `data` element by element, in 64 bits, or in 128 for terms of 64.
     fn sum_widening<T: Widen>(&self, data: &[T]) -> Result<Vec<T::Wide>> {
         fresh(|into| self.sum_widening_into(data, into))
     }

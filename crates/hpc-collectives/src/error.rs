@@ -1,7 +1,7 @@
 //! The crate's error type, and the checks of arguments that several calls share.
 
 use hpc_comm::Comm;
-use hpc_comm::internal::Call;
+use hpc_comm::internal::{Call, stray_rank};
 
 pub(crate) type Result<T, E = hpc_comm::Error> = std::result::Result<T, E>;
 
@@ -22,13 +22,6 @@ pub enum Error {
         /// The name of the integer type.
         integer: &'static str,
     },
-}
-
-/// Says what is wrong with `rank`, if the `Comm` has no such rank.
-#[inline]
-pub(crate) fn stray_rank(comm: &Comm, role: &str, rank: usize) -> Option<String> {
-    let size = comm.size();
-    (rank >= size).then(|| format!("the {role} {rank} is not among the {size} ranks"))
 }
 
 /// The header of a call on elements of type `T`.

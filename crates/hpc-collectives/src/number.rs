@@ -16,8 +16,10 @@ pub trait Integer: Real + Composed<Scalar: Bits> {}
 
 pub trait Composed {
     /// The parts that add up independently.
+    #[doc(hidden)]
     type Scalar: Scalar;
     /// The parts that multiply independently.
+    #[doc(hidden)]
     type Factor: Factor;
 }
 

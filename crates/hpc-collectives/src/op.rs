@@ -16,15 +16,21 @@ impl<T, O: Apply<T>> Op<T> for O {}
 
 pub trait Apply<T> {
     /// The parts of a `T` that combine independently.
+    #[doc(hidden)]
     type Unit: Pod;
+    #[doc(hidden)]
     const NAME: &'static str;
+    #[doc(hidden)]
     const COMMUTES: bool = true;
+    #[doc(hidden)]
     const NATIVE: Option<(NativeType, NativeOp)> = None;
 
+    #[doc(hidden)]
     fn apply(&self, earlier: Self::Unit, later: Self::Unit) -> Self::Unit;
 
     /// Mends results that had one operand only, and so never went through `apply`.
     #[inline]
+    #[doc(hidden)]
     fn finish(_results: &mut [T]) {}
 }
 

@@ -119,6 +119,7 @@ pub trait Outgoing<T>: Divided<T> {}
 impl<T, D: Divided<T>> Outgoing<T> for D {}
 
 pub trait Divided<T> {
+    #[doc(hidden)]
     fn parts<'a>(&'a self) -> Result<impl Iterator<Item = &'a [T]>, String>
     where
         T: 'a;

@@ -2,8 +2,9 @@
 
 use bytemuck::Pod;
 use hpc_comm::Comm;
+use hpc_comm::internal::stray_rank;
 
-use crate::error::{Result, stray_rank};
+use crate::error::Result;
 
 pub(crate) fn sendrecv<T: Pod>(
     comm: &Comm,

@@ -12,13 +12,12 @@ use crate::number::{Bits, Integer, Number};
 use crate::op::{Apply, Sum};
 use crate::reduce::allreduce;
 
-/// A [`Number`] with a type of twice its width: an integer of up to 64 bits, `f32`, or an array of
-/// those.
+/// A [`Number`] with a wider type: an integer of up to 64 bits, `f32`, or an array of those.
 pub trait Widen: Number {
-    /// The type of the totals.
+    /// The type of the totals: of 64 bits, or of 128 for terms of 64. No integer total can overflow it.
     type Wide: Number;
 
-    /// The same value, exactly.
+    #[doc(hidden)]
     fn widen(self) -> Self::Wide;
 }
 
@@ -34,8 +33,8 @@ macro_rules! widen {
         }
     )*};
 }
-widen!(u8 => u16, u16 => u32, u32 => u64, u64 => u128, f32 => f64);
-widen!(i8 => i16, i16 => i32, i32 => i64, i64 => i128);
+widen!(u8 => u64, u16 => u64, u32 => u64, u64 => u128, f32 => f64);
+widen!(i8 => i64, i16 => i64, i32 => i64, i64 => i128);
 
 impl<T: Widen, const N: usize> Widen for [T; N] {
     type Wide = [T::Wide; N];

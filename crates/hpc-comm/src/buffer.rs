@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
 
 use bytemuck::Pod;
+use serde::{Deserialize, Serialize};
 
 const ALIGNMENT: usize = 64;
 /// Room past each size class, so that a trailer never makes a full buffer grow.
@@ -57,6 +58,11 @@ impl Buffer {
         let mut buffer = Self::with_len(bytes.len());
         buffer.copy_from_slice(bytes);
         buffer
+    }
+
+    /// One of the library's own values, for [`decode`] on another rank.
+    pub fn encoded(value: &impl Serialize) -> Self {
+        Self::copy_of(&postcard::to_stdvec(value).expect("the library's values are plain data"))
     }
 
     /// Counts as a request to the thread's pool, so that it decays even while nobody needs buffers.
@@ -120,6 +126,11 @@ impl Buffer {
         self.len = rest;
         value
     }
+}
+
+/// The reverse of [`Buffer::encoded`].
+pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> T {
+    postcard::from_bytes(bytes).expect("all ranks run the same library")
 }
 
 impl Deref for Buffer {

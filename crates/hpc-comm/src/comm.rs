@@ -50,27 +50,28 @@ impl Comm {
         self.group().size()
     }
 
-    /// The host that this rank runs on. Hosts are numbered from 0, by their lowest rank.
+    /// This rank's node: the ranks that MPI finds able to share memory, which is normally one host.
+    /// Nodes are numbered from 0, by their lowest rank.
     pub fn node(&self) -> usize {
         self.group().nodes.part_of(self.rank())
     }
 
-    /// The host of `rank`, or `None` if there is no such rank.
+    /// The node of `rank`, or `None` if there is no such rank.
     pub fn node_of(&self, rank: usize) -> Option<usize> {
         (rank < self.size()).then(|| self.group().nodes.part_of(rank))
     }
 
-    /// The number of hosts.
+    /// The number of nodes.
     pub fn node_count(&self) -> usize {
         self.group().nodes.count()
     }
 
-    /// This rank's position among the ranks on its host.
+    /// This rank's position among the ranks on its node.
     pub fn node_rank(&self) -> usize {
         self.group().nodes.index_in_part(self.rank())
     }
 
-    /// The number of ranks on this rank's host.
+    /// The number of ranks on this rank's node.
     pub fn node_size(&self) -> usize {
         self.group().nodes.members(self.node()).len()
     }

@@ -156,9 +156,9 @@ pub(crate) fn finish(whole: &Comm) -> Result<()> {
             format!("\n  rank {rank}: from {}", name_ranks(senders))
         };
         let lines: String = unreceived.iter().map(line).collect();
-        return Err(Error::Unreceived(format!(
-            "the job ended with messages that nobody received:{lines}"
-        )));
+        return Err(Error::Unreceived {
+            report: format!("the job ended with messages that nobody received:{lines}"),
+        });
     }
     // Every large message has its receive by now, but those of dropped requests may still be moving.
     endpoint.wait(NAME, Interruptible::No, || {

@@ -24,14 +24,15 @@ pub enum Error {
     #[error("rank {rank} failed: {cause}")]
     #[non_exhaustive]
     Failed {
-        /// The rank, counted in the `Comm` of the call.
+        /// The rank, counted in the `Comm` of the call. An abort, a panic or an error that ends the
+        /// job counts it as before any `split`.
         rank: usize,
         /// That rank's own error message.
         cause: String,
         #[doc(hidden)]
         detail: Vec<u8>,
     },
-    /// An argument of a call that involves no other rank yet is wrong.
+    /// An argument is wrong. No other rank has been involved.
     #[error("{0}")]
     InvalidArgument(String),
     /// An environment variable holds something that cannot be used.
@@ -46,17 +47,29 @@ pub enum Error {
         expected: &'static str,
     },
     /// The program was started by a launcher that it cannot work with.
-    #[error("{0}")]
-    Launcher(String),
+    #[error("{cause}")]
+    #[non_exhaustive]
+    Launcher {
+        /// What does not fit, and what to do.
+        cause: String,
+    },
     /// The program that owns MPI has finalized it.
     #[error("MPI has been finalized, so no Comm can be made or used any more")]
     Finalized,
-    /// Ranks wait for something that will not happen. Holds a report of who waits for whom.
-    #[error("{0}")]
-    Stuck(String),
+    /// Ranks wait for something that will not happen.
+    #[error("{report}")]
+    #[non_exhaustive]
+    Stuck {
+        /// Who waits for whom.
+        report: String,
+    },
     /// The job ended with messages that nobody received.
-    #[error("{0}")]
-    Unreceived(String),
+    #[error("{report}")]
+    #[non_exhaustive]
+    Unreceived {
+        /// Whose messages they are.
+        report: String,
+    },
     /// The job is over, for the reason given. Every later call returns this too.
     #[error("the job has ended: {0}")]
     Ended(Box<Error>),

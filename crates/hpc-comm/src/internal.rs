@@ -4,7 +4,7 @@
 //! attach. A *poll* is a closure that the wait loop calls; it must not block. Whatever a poll
 //! changes for other ranks, it must report with [`note_progress`] or by counting traffic.
 
-pub use crate::buffer::Buffer;
+pub use crate::buffer::{Buffer, decode};
 pub use crate::collective::call::{Call, Fact, failure_detail};
 pub use crate::collective::session::{Session, agree, collective, spawn_collective};
 pub use crate::error::describe;
@@ -13,11 +13,12 @@ pub use crate::net::channel::{Channel, Kind, Message};
 pub use crate::net::lane::{Lane, LaneAddress, LaneSender};
 pub use crate::net::native::{NativeAction, NativeCall, NativeLayout};
 pub use crate::net::native::{NativeOp, NativeType, NativeWindow};
-pub use crate::p2p::request;
+pub use crate::p2p::stray_rank;
+pub use crate::request::request;
 pub use crate::runtime::report::name_ranks;
 pub use crate::runtime::task::{Task, until};
 pub use crate::runtime::worker::{Pending, Worker};
-pub use crate::settings::RmaRoute;
+pub use crate::settings::{RmaRoute, parse_variable, size, switch};
 pub use crate::shm::board::{Board, Parts};
 pub use crate::shm::copy::{Copier, LINE, stream_pieces};
 pub use crate::shm::segment::{Offer, SegmentAddress};

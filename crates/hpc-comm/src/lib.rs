@@ -11,6 +11,7 @@ mod group;
 pub mod internal;
 mod net;
 mod p2p;
+mod request;
 mod run;
 mod runtime;
 mod settings;
@@ -27,6 +28,6 @@ pub use comm::Comm;
 pub use error::{BoxError, Error};
 #[cfg(feature = "mpi")]
 pub use mpi;
-pub use p2p::Request;
+pub use request::Request;
 pub use run::run;
 pub use traffic::Traffic;

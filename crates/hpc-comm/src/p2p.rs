@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::net::channel::{Channel, kinds};
 use crate::net::tags::Tag;
 use crate::net::transfer::{Heap, Transfer};
+use crate::request::{Request, request};
 use crate::runtime::Interruptible;
 use crate::runtime::task::{Task, until};
 
@@ -214,60 +215,17 @@ impl Drop for Place {
     }
 }
 
-/// An operation in flight, which goes on during any call into this library.
-///
-/// It owns its buffer until it is done, so the buffer cannot be touched meanwhile:
-///
-/// ```compile_fail,E0382
-/// fn overwrite(comm: &hpc_comm::Comm, mut data: Vec<u8>) {
-///     let request = comm.isend(1, data);
-///     data[0] = 1;
-/// }
-/// ```
-///
-/// Dropping it withdraws a receive that no message has matched. Anything else finishes unobserved.
-#[derive(Debug)]
-#[must_use = "the result and any error come from `wait`"]
-pub struct Request<T> {
-    task: Task<Result<T>>,
-    matched: Option<Rc<Cell<bool>>>,
-}
-
-impl<T> Request<T> {
-    /// Advances everything in flight, and says whether [`Request::wait`] would return at once.
-    pub fn test(&self) -> Result<bool> {
-        self.task.test()
-    }
-
-    /// Waits for the operation's result.
-    pub fn wait(self) -> Result<T> {
-        self.task.wait()?
-    }
-}
-
-impl<T> Drop for Request<T> {
-    fn drop(&mut self) {
-        if self.matched.as_ref().is_some_and(|matched| !matched.get()) {
-            self.task.cancel();
-        }
-    }
-}
-
-/// Gives users a task as a [`Request`].
-pub fn request<T>(task: Task<Result<T>>) -> Request<T> {
-    Request { task, matched: None }
+/// Says what is wrong with `rank`, if the `Comm` has no such rank.
+#[inline]
+pub fn stray_rank(comm: &Comm, role: &str, rank: usize) -> Option<String> {
+    let size = comm.size();
+    (rank >= size).then(|| format!("the {role} {rank} is not among the {size} ranks"))
 }
 
 impl Comm {
     fn check_peer(&self, role: &str, rank: usize) -> Result<()> {
         self.runtime().host.checkpoint()?;
-        if rank < self.size() {
-            return Ok(());
-        }
-        Err(Error::InvalidArgument(format!(
-            "the {role} {rank} is not among the {} ranks",
-            self.size()
-        )))
+        stray_rank(self, role, rank).map_or(Ok(()), |cause| Err(Error::InvalidArgument(cause)))
     }
 
     /// Sends `data`, of any size. Messages from one rank to another arrive in order.

@@ -40,10 +40,12 @@ fn try_run(program: impl Fn(&Comm) -> Result<(), BoxError> + Sync) -> Result<()>
         return crate::backend::mpi::run(program);
     }
     if let Some((variable, ranks)) = launcher {
-        return Err(Error::Launcher(format!(
-            "a launcher started {ranks} ranks (says {variable}), but this program was built without \
+        return Err(Error::Launcher {
+            cause: format!(
+                "a launcher started {ranks} ranks (says {variable}), but this program was built without \
              the `mpi` feature, so each would run alone: rebuild it with `--features mpi`"
-        )));
+            ),
+        });
     }
     let (failures, failure) = mpsc::channel();
     std::thread::scope(|scope| {

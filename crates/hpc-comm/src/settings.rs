@@ -1,5 +1,6 @@
 //! The `HPC_*` environment variables, and those that reveal a launcher.
 
+use std::ffi::OsString;
 use std::time::Duration;
 
 use crate::error::{Error, Result};
@@ -40,10 +41,7 @@ impl Settings {
             "messages" => Some(RmaRoute::Messages),
             _ => None,
         };
-        let limit = |text: &str| {
-            let bytes = usize::try_from(text.parse::<bytesize::ByteSize>().ok()?.0).ok()?;
-            checked_message_limit(bytes).ok()
-        };
+        let limit = |text: &str| checked_message_limit(size(text)?.try_into().ok()?).ok();
         Ok(Self {
             shared_memory: variable("HPC_SHM", "on or off", switch)?.unwrap_or(true),
             rma: variable("HPC_RMA", "mpi or messages", rma)?,
@@ -82,25 +80,46 @@ pub(crate) fn launcher() -> Option<(&'static str, usize)> {
         .filter(|&(_, ranks)| cfg!(feature = "mpi") || ranks > 1)
 }
 
-/// Letter case and spaces around the value do not matter, and an empty value counts as unset.
 fn variable<T>(
     name: &'static str,
     expected: &'static str,
     parse: impl FnOnce(&str) -> Option<T>,
 ) -> Result<Option<T>> {
-    let value = std::env::var_os(name).unwrap_or_default().to_string_lossy().into_owned();
+    parse_variable(name, std::env::var_os(name), expected, parse)
+}
+
+/// Letter case and spaces around the `value` do not matter, and an empty one counts as unset.
+pub fn parse_variable<T>(
+    name: &'static str,
+    value: Option<OsString>,
+    expected: &'static str,
+    parse: impl FnOnce(&str) -> Option<T>,
+) -> Result<Option<T>> {
+    let value = value.unwrap_or_default().to_string_lossy().into_owned();
     match value.trim().to_lowercase().as_str() {
         "" => Ok(None),
         text => parse(text).map(Some).ok_or(Error::Setting { name, value, expected }),
     }
 }
 
-fn switch(text: &str) -> Option<bool> {
+/// For [`parse_variable`]: on or off, in the usual words.
+pub fn switch(text: &str) -> Option<bool> {
     match text {
         "on" | "1" | "true" | "yes" => Some(true),
         "off" | "0" | "false" | "no" => Some(false),
         _ => None,
     }
+}
+
+/// For [`parse_variable`]: a number of bytes, with or without a unit.
+pub fn size(text: &str) -> Option<u64> {
+    // `65.536` is no number of bytes, and may be meant as thousands.
+    if text.contains('.') && !text.contains(['k', 'm', 'g', 't']) {
+        return None;
+    }
+    // A bare letter is binary, as for `dd` and `lfs setstripe`: a decimal buffer fits no stripe.
+    let binary = if text.ends_with(['k', 'm', 'g', 't']) { "ib" } else { "" };
+    Some(format!("{text}{binary}").parse::<bytesize::ByteSize>().ok()?.0)
 }
 
 fn time(text: &str) -> Option<Duration> {

@@ -6,7 +6,7 @@ use std::ops::Sub;
 ///
 /// A handover through shared memory counts as a message, and a message that the size limit splits
 /// counts once. Subtract two readings to measure the calls between them.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Traffic {
     /// Messages sent, on and off the node.

@@ -10,7 +10,7 @@ impl Discovery for Acme {
         // A real one would ask the vendor's runtime for each device's UUID.
         Ok(View::new((0..2).map(|ordinal| {
             let mut gpu = Gpu::new(ordinal, Uuid::from_bytes([ordinal as u8 + 1; 16]));
-            gpu.name = "Acme 9000".to_owned();
+            gpu.name = Some("Acme 9000".to_owned());
             gpu
         })))
     }

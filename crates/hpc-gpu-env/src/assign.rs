@@ -2,7 +2,7 @@
 
 use hpc_comm::Comm;
 use hpc_comm::internal::{
-    Buffer, Call, Channel, Kind, Session, collective, describe, failure_detail, nodes,
+    Buffer, Call, Channel, Kind, Session, collective, decode, describe, failure_detail, nodes,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -110,10 +110,9 @@ async fn plan_on_node(
 }
 
 fn send(channel: &Channel, peer: usize, value: &impl Serialize) {
-    let bytes = postcard::to_stdvec(value).expect("these types always encode");
-    channel.send(peer, KIND, Buffer::copy_of(&bytes));
+    channel.send(peer, KIND, Buffer::encoded(value));
 }
 
 async fn receive<T: DeserializeOwned>(channel: &Channel, peer: usize) -> T {
-    postcard::from_bytes(&channel.receive(peer, KIND).await).expect("a peer encoded this type")
+    decode(&channel.receive(peer, KIND).await)
 }

@@ -117,12 +117,14 @@ impl FromStr for CpuSet {
     }
 }
 
+#[doc(hidden)]
 impl From<CpuSet> for String {
     fn from(cpus: CpuSet) -> Self {
         cpus.to_string()
     }
 }
 
+#[doc(hidden)]
 impl TryFrom<String> for CpuSet {
     type Error = Error;
 

@@ -31,7 +31,7 @@ pub struct Gpu {
     /// Its identity.
     pub uuid: Uuid,
     /// The product's name.
-    pub name: String,
+    pub name: Option<String>,
     /// Such as `0000:3b:00.0`. The MIG instances of one GPU all have the same.
     pub pci_address: Option<String>,
     /// The size of its memory.
@@ -57,7 +57,7 @@ impl Gpu {
         Self {
             ordinal,
             uuid,
-            name: String::new(),
+            name: None,
             pci_address: None,
             memory_bytes: None,
             compute_mode: ComputeMode::Default,
@@ -81,7 +81,7 @@ impl Gpu {
 /// Such as `NVIDIA H100 (ordinal 0, GPU-01234567-89ab-cdef-0123-456789abcdef)`.
 impl fmt::Display for Gpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = if self.name.is_empty() { "GPU" } else { &self.name };
+        let name = self.name.as_deref().unwrap_or("GPU");
         write!(f, "{name} (ordinal {}, {})", self.ordinal, self.uuid)
     }
 }

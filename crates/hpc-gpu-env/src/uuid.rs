@@ -80,12 +80,14 @@ impl FromStr for Uuid {
     }
 }
 
+#[doc(hidden)]
 impl From<Uuid> for String {
     fn from(uuid: Uuid) -> Self {
         uuid.to_string()
     }
 }
 
+#[doc(hidden)]
 impl TryFrom<String> for Uuid {
     type Error = Error;
 

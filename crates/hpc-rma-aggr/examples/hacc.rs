@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::process::ExitCode;
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use hpc_rma_aggr::bytemuck::{cast_slice, cast_slice_mut};
 use hpc_rma_aggr::hpc_comm::{self, BoxError, Comm};
 use hpc_rma_aggr::{Config, Extent, Plan};
 

@@ -1,19 +1,20 @@
 //! Settings, from code, from serde and from TAPIOCA's environment variables.
 
 use std::ffi::OsString;
+use std::ops::RangeInclusive;
 
 use hpc_comm::Comm;
-use hpc_comm::internal::Call;
+use hpc_comm::internal::{Call, parse_variable, size, switch};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::layout::Shortcut;
 use crate::placement::Strategy;
 
 const MIB: u64 = 1 << 20;
 const LONG_READ: u64 = 32 << 10;
-const LARGEST_BUFFER: u64 = 1 << 40;
-const BUFFER_SIZES: &str = "a size from 1 B to 1 TiB, such as 16M, 16 MiB or 16777216";
+const BUFFER_SIZES: RangeInclusive<u64> = 1..=1 << 40;
+const SIZES: &str = "a size from 1 B to 1 TiB, such as 16M, 16 MiB or 16777216";
 const COUNTS: &str = "a whole number from 1";
 const SWITCHES: &str = "true or false";
 
@@ -83,17 +84,25 @@ impl Config {
         Self::from_variables(&|name| std::env::var_os(name))
     }
 
-    fn from_variables(variables: Variables<'_>) -> Result<Self> {
+    fn from_variables(value_of: &dyn Fn(&str) -> Option<OsString>) -> Result<Self> {
         let default = Self::default();
-        let count = |text: &str| text.parse().ok().filter(|&count| count > 0);
-        let strategy = |text: &str| text.parse().ok();
-        let flag = |name| variable(variables, name, SWITCHES, switch);
+        let flag = |name| parse_variable(name, value_of(name), SWITCHES, switch);
+        let strategy = |name| {
+            parse_variable(name, value_of(name), Strategy::CHOICES, |text| text.parse().ok())
+        };
+        let count = |name| {
+            let parse = |text: &str| text.parse().ok().filter(|&count| count > 0);
+            parse_variable(name, value_of(name), COUNTS, parse)
+        };
+        let buffer_size = |name| {
+            let parse = |text: &str| size(text).filter(|bytes| BUFFER_SIZES.contains(bytes));
+            parse_variable(name, value_of(name), SIZES, parse)
+        };
         flag("TAPIOCA_COMMSPLIT")?;
         Ok(Self {
-            strategy: variable(variables, "TAPIOCA_STRATEGY", Strategy::CHOICES, strategy)?
-                .unwrap_or(default.strategy),
-            aggregators: variable(variables, "TAPIOCA_NBAGGR", COUNTS, count)?,
-            buffer_size: variable(variables, "TAPIOCA_BUFFERSIZE", BUFFER_SIZES, size)?,
+            strategy: strategy("TAPIOCA_STRATEGY")?.unwrap_or(default.strategy),
+            aggregators: count("TAPIOCA_NBAGGR")?,
+            buffer_size: buffer_size("TAPIOCA_BUFFERSIZE")?,
             pipelining: flag("TAPIOCA_PIPELINING")?.unwrap_or(default.pipelining),
             dev_null: flag("TAPIOCA_DEVNULL")?.unwrap_or(default.dev_null),
             ..default
@@ -164,15 +173,14 @@ impl Config {
         Self { background_budget: bytes, ..self }
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
-        let refuse = |name, value: u64, expected| {
-            Err(Error::Setting { name, value: value.to_string(), expected })
-        };
+    pub(crate) fn check(&self) -> Result<(), String> {
+        let refuse =
+            |name, value: u64, expected| Err(format!("{name} is {value}, but must be {expected}"));
         if self.aggregators == Some(0) {
             return refuse("aggregators", 0, COUNTS);
         }
         for (name, size) in [("buffer_size", self.buffer_size), ("stripe_size", self.stripe_size)] {
-            if let Some(size) = size.filter(|size| !(1..=LARGEST_BUFFER).contains(size)) {
+            if let Some(size) = size.filter(|size| !BUFFER_SIZES.contains(size)) {
                 return refuse(name, size, "from 1 B to 1 TiB");
             }
         }
@@ -224,38 +232,6 @@ impl Config {
     pub(crate) fn reads_directly(&self, mean_read: u64) -> bool {
         self.direct_size.is_none() && mean_read >= LONG_READ
     }
-}
-
-type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
-
-fn variable<T>(
-    variables: Variables<'_>,
-    name: &'static str,
-    expected: &'static str,
-    parse: impl FnOnce(&str) -> Option<T>,
-) -> Result<Option<T>> {
-    let Some(value) = variables(name) else { return Ok(None) };
-    let value = value.to_string_lossy().into_owned();
-    let text = value.trim().to_lowercase();
-    let parsed = (!text.is_empty()).then(|| parse(&text));
-    parsed.map(|parsed| parsed.ok_or(Error::Setting { name, value, expected })).transpose()
-}
-
-fn switch(text: &str) -> Option<bool> {
-    let is_among = |words: [&str; 4]| words.contains(&text);
-    let is_on = is_among(["true", "on", "yes", "1"]);
-    (is_on || is_among(["false", "off", "no", "0"])).then_some(is_on)
-}
-
-fn size(text: &str) -> Option<u64> {
-    // `65.536` is no number of bytes, and may be meant as thousands.
-    if text.contains('.') && !text.contains(['k', 'm', 'g', 't']) {
-        return None;
-    }
-    // A bare letter is binary, as for `dd` and `lfs setstripe`: a decimal buffer fits no stripe.
-    let binary = if text.ends_with(['k', 'm', 'g', 't']) { "ib" } else { "" };
-    let bytes = format!("{text}{binary}").parse::<bytesize::ByteSize>().ok()?.0;
-    (1..=LARGEST_BUFFER).contains(&bytes).then_some(bytes)
 }
 
 #[cfg(test)]

@@ -13,23 +13,13 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// Ranks disagree on a setting or an argument, memory ran out, or the job has ended.
+    /// A variable is bad, ranks disagree on a setting or an argument, memory ran out, or the job has
+    /// ended.
     #[error(transparent)]
     Comm(#[from] hpc_comm::Error),
-    /// A setting holds something that cannot be used.
-    #[error("{name} is {value:?}, but must be {expected}")]
-    #[non_exhaustive]
-    Setting {
-        /// The environment variable, or the setting.
-        name: &'static str,
-        /// Its value.
-        value: String,
-        /// What it may be.
-        expected: &'static str,
-    },
-    /// The description of a network is wrong.
-    #[error("the network is not valid: {0}")]
-    Network(String),
+    /// An argument of a call that involves no other rank is wrong.
+    #[error("{0}")]
+    InvalidArgument(String),
     /// A rank's extents, block or settings cannot be planned.
     #[error("rank {rank} cannot plan its I/O: {cause}")]
     #[non_exhaustive]

@@ -1,5 +1,7 @@
 //! How a rank declares its bytes of a file.
 
+use std::ops::Range;
+
 use crate::layout::{Axis, Pattern};
 
 /// Some bytes of a file. It takes the same memory however many pieces it has.
@@ -45,7 +47,7 @@ impl Extent {
             }
             Shape::Block { element_size, ref block } => {
                 block.check()?;
-                if element_size == 0 || block.count.contains(&0) {
+                if element_size == 0 || block.is_empty() {
                     return Ok(None);
                 }
                 block.pattern(self.offset, element_size)
@@ -59,48 +61,53 @@ impl Extent {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Block {
     pub(crate) shape: Vec<usize>,
-    start: Vec<usize>,
-    pub(crate) count: Vec<usize>,
+    ranges: Vec<Range<usize>>,
 }
 
 impl Block {
-    /// In an array of `shape`, `count` elements from `start` along each axis. A count of zero makes
+    /// In an array of `shape`, the elements in one of `ranges` along each axis. An empty range makes
     /// the block empty. It is checked when it is planned.
-    pub fn new(shape: &[usize], start: &[usize], count: &[usize]) -> Self {
-        Self { shape: shape.to_vec(), start: start.to_vec(), count: count.to_vec() }
+    pub fn new(shape: &[usize], ranges: &[Range<usize>]) -> Self {
+        Self { shape: shape.to_vec(), ranges: ranges.to_vec() }
+    }
+
+    pub(crate) fn counts(&self) -> Vec<usize> {
+        self.ranges.iter().map(Range::len).collect()
     }
 
     /// The same elements in the transposed array.
     pub(crate) fn reversed(&self) -> Self {
-        let reverse = |numbers: &[usize]| numbers.iter().rev().copied().collect();
-        Self {
-            shape: reverse(&self.shape),
-            start: reverse(&self.start),
-            count: reverse(&self.count),
-        }
+        let mut block = self.clone();
+        block.shape.reverse();
+        block.ranges.reverse();
+        block
+    }
+
+    fn is_empty(&self) -> bool {
+        self.ranges.iter().any(Range::is_empty)
     }
 
     pub(crate) fn check(&self) -> Result<(), String> {
-        let Self { shape, start, count } = self;
-        let fits = |axis: usize| {
-            start[axis].checked_add(count[axis]).is_some_and(|end| end <= shape[axis])
-        };
-        let problem = if start.len() != shape.len() || count.len() != shape.len() {
+        let Self { shape, ranges } = self;
+        let problem = if ranges.len() != shape.len() {
             "has another number of axes than"
-        } else if !count.contains(&0) && !(0..shape.len()).all(fits) {
+        } else if ranges.iter().any(|range| range.start > range.end) {
+            "runs backwards in"
+        } else if !self.is_empty() && ranges.iter().zip(shape).any(|(range, &len)| range.end > len)
+        {
             "leaves"
         } else {
             return Ok(());
         };
-        Err(format!("(start {start:?}, count {count:?}) {problem} its array of shape {shape:?}"))
+        Err(format!("{ranges:?} {problem} its array of shape {shape:?}"))
     }
 
     /// `None` on overflow. The block is valid and not empty.
     fn pattern(&self, mut offset: u64, element_size: u64) -> Option<Pattern> {
         let (mut stride, mut axes) = (element_size, Vec::new());
         for axis in (0..self.shape.len()).rev() {
-            offset = offset.checked_add(stride.checked_mul(self.start[axis] as u64)?)?;
-            axes.push(Axis { count: self.count[axis] as u64, stride });
+            offset = offset.checked_add(stride.checked_mul(self.ranges[axis].start as u64)?)?;
+            axes.push(Axis { count: self.ranges[axis].len() as u64, stride });
             stride = stride.checked_mul(self.shape[axis] as u64)?;
         }
         Pattern::new(offset, element_size, axes)

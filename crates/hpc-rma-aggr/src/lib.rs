@@ -11,6 +11,7 @@ mod stats;
 mod storage;
 mod transfer;
 
+pub use bytemuck;
 pub use config::Config;
 pub use error::Error;
 pub use extent::{Block, Extent};

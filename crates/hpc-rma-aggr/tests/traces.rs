@@ -1,29 +1,19 @@
 //! Each phase of a call has a span with the rank, the bytes and the route.
-//!
-//! This has a process to itself, since it needs a subscriber for the aggregators' threads too.
 
 use hpc_comm::Threads;
 use hpc_rma_aggr::{Config, Extent, Plan};
-use tracing_subscriber::fmt::format::FmtSpan;
+use test_launch::spans_of;
 
 #[test]
 fn every_phase_has_a_span() {
     let folder = tempfile::tempdir().unwrap();
-    let log = folder.path().join("log");
-    tracing_subscriber::fmt()
-        .with_max_level(tracing::Level::DEBUG)
-        .with_ansi(false)
-        .with_span_events(FmtSpan::CLOSE)
-        .with_writer(std::sync::Mutex::new(std::fs::File::create(&log).unwrap()))
-        .init();
-    let job = Threads::new(2).nodes([0, 1]).run(|comm| {
+    let job = |comm: &hpc_comm::Comm| {
         let rank = comm.rank() as u64;
         let extents = [Extent::strided(4 * rank, 4, 8, 2), Extent::new(100 + 100 * rank, 64)];
         let mut plan = Plan::new(comm, &Config::new().buffer_size(64).aggregators(1), &extents)?;
         Ok(plan.create(folder.path().join("file"), &[&[1; 72]])?)
-    });
-    job.unwrap();
-    let log = std::fs::read_to_string(log).unwrap();
+    };
+    let log = spans_of(|| drop(Threads::new(2).nodes([0, 1]).run(job).unwrap()));
     for span in [
         r#"plan{rank=1 bytes=72 route="messages"}"#,
         r#"file{call="Plan::create" rank=1 bytes=72 route="direct and aggregated" path="#,

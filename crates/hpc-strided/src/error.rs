@@ -10,17 +10,21 @@ pub enum Error {
     #[error(transparent)]
     Comm(#[from] hpc_comm::Error),
     /// The target is not a rank of the communicator.
-    #[error("there is no rank {rank} among {ranks} ranks")]
+    #[error("there is no rank {rank} among {size} ranks")]
     #[non_exhaustive]
-    UnknownRank {
+    NoSuchRank {
         /// The rank that was asked for.
         rank: usize,
         /// The number of ranks.
-        ranks: usize,
+        size: usize,
     },
     /// An element lies outside the target's part of a window, or outside an array.
-    #[error("{0}")]
-    OutOfBounds(String),
+    #[error("{cause}")]
+    #[non_exhaustive]
+    OutOfBounds {
+        /// Which element, and what it lies outside of.
+        cause: String,
+    },
     /// The local data does not have the shape of the remote elements.
     #[error("the local data has the shape {local:?}, but the remote elements have {remote:?}")]
     #[non_exhaustive]
@@ -30,9 +34,13 @@ pub enum Error {
         /// The shape of the section or patch, or the length of the range or list.
         remote: Vec<usize>,
     },
-    /// A size or an offset, which this names, is beyond `isize::MAX`.
-    #[error("{0} is too large for this machine's addresses")]
-    Overflow(&'static str),
+    /// A size or an offset is beyond `isize::MAX`.
+    #[error("{what} is too large for this machine's addresses")]
+    #[non_exhaustive]
+    TooLarge {
+        /// Which size or offset.
+        what: &'static str,
+    },
     /// A section that is written to holds some element twice.
     #[error(
         "a section of shape {shape:?} and strides {strides:?} overlaps itself, so it cannot be written"
@@ -50,6 +58,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn out_of_bounds(cause: String) -> Self {
+        Self::OutOfBounds { cause }
+    }
+
     #[cold]
     pub(crate) fn shapes(local: &[usize], remote: &[usize]) -> Self {
         Self::ShapeMismatch { local: local.to_vec(), remote: remote.to_vec() }

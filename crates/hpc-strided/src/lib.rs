@@ -10,6 +10,7 @@ mod shape;
 mod window;
 
 pub use array::{ArrayRma, DistributedArray, Distribution, GhostUpdate, Ghosts};
+pub use bytemuck;
 pub use copy::{Sink, SinkBuffer, Source};
 pub use error::Error;
 pub use hpc_comm;

@@ -32,8 +32,10 @@ pub trait Integer: Number {}
 
 mod sealed {
     pub trait Number {
+        #[doc(hidden)]
         const KIND: super::Kind;
-        const ONE: Self;
+        #[doc(hidden)]
+        const UNSCALED: Self;
     }
 }
 
@@ -59,7 +61,7 @@ macro_rules! numbers {
         impl Number for $type {}
         impl sealed::Number for $type {
             const KIND: Kind = { use Kind::*; $kind };
-            const ONE: Self = $one;
+            const UNSCALED: Self = $one;
         }
     )*};
 }
@@ -126,7 +128,7 @@ impl Update {
     pub fn scaled_sum<T: Number>(scale: T) -> Self {
         let mut bytes = [0; 16];
         bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&scale));
-        Self { kind: T::KIND, op: Op::Sum, scale: (scale != T::ONE).then_some(bytes) }
+        Self { kind: T::KIND, op: Op::Sum, scale: (scale != T::UNSCALED).then_some(bytes) }
     }
 
     /// The part that an origin does while it packs.

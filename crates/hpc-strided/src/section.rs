@@ -34,17 +34,17 @@ impl Section {
     /// ```
     pub fn new(offset: usize, shape: &[usize], strides: &[isize]) -> Result<Self> {
         check_axes("strides", strides.len(), shape.len())?;
-        if shape::checked_len(shape).ok_or(Error::Overflow("the section's length"))? > 0 {
+        if shape::checked_len(shape).ok_or(Error::TooLarge { what: "the section's length" })? > 0 {
             let (mut lowest, mut highest) = (offset as i128, offset as i128);
             for (&len, &stride) in shape.iter().zip(strides) {
                 let reach = (len as i128 - 1) * stride as i128;
                 *if reach < 0 { &mut lowest } else { &mut highest } += reach;
             }
             if lowest < 0 {
-                return Err(Error::OutOfBounds(format!("the section reaches element {lowest}")));
+                return Err(Error::out_of_bounds(format!("the section reaches element {lowest}")));
             }
             if highest >= isize::MAX as i128 {
-                return Err(Error::Overflow("the offset of the section's last element"));
+                return Err(Error::TooLarge { what: "the offset of the section's last element" });
             }
         }
         Ok(Self::valid(offset, shape.into(), strides.into()))
@@ -72,7 +72,7 @@ impl Section {
     fn sliced(whole: &[usize], order: Order, picks: &[SliceInfoElem]) -> Result<Self> {
         check_axes("slices", picks.iter().filter(|pick| !pick.is_new_axis()).count(), whole.len())?;
         let at_least_one: PerAxis<_> = whole.iter().map(|&len| len.max(1)).collect();
-        shape::checked_len(&at_least_one).ok_or(Error::Overflow("the array's length"))?;
+        shape::checked_len(&at_least_one).ok_or(Error::TooLarge { what: "the array's length" })?;
         let dense = match order.is_column_major() {
             true => shape::dense_strides(whole, 0..whole.len()),
             false => shape::c_strides(whole),
@@ -85,7 +85,7 @@ impl Section {
                 let from_start =
                     if index < 0 { len.checked_add_signed(index) } else { Some(index as usize) };
                 from_start.filter(|&index| index < len + usize::from(is_end)).ok_or_else(|| {
-                    Error::OutOfBounds(format!(
+                    Error::out_of_bounds(format!(
                         "{pick} is outside axis {axis} of the shape {whole:?}"
                     ))
                 })

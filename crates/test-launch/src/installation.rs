@@ -78,6 +78,14 @@ impl Installation {
         matches!(self.flavour, Flavour::Mpich4 | Flavour::Mpich5)
     }
 
+    /// The variables under which it can make a window across TCP.
+    pub fn window_variables(&self) -> &'static [(&'static str, &'static str)] {
+        match self.flavour {
+            Flavour::OpenMpi4 => &[("OMPI_MCA_osc", "sm,pt2pt")],
+            _ => &[],
+        }
+    }
+
     /// Its own target directory: a change of `MPICC` does not rebuild `mpi-sys`.
     pub fn target_dir(&self) -> PathBuf {
         crate::workspace().join("target").join(self.name.to_lowercase().replace(' ', "-"))

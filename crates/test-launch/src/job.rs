@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Flavour, Installation};
 
+/// The positive sign that a job has come to its end: MPICH reports success for an early exit too.
+pub const SIGN_OFF: &str = "all done";
+
 /// `timeout` exits with one of these when it had to end the job.
 const TIMED_OUT: [i32; 2] = [124, 137];
 
@@ -226,6 +229,14 @@ impl Job {
         if mpi.flavour == Flavour::Mpich4 {
             words.extend(["-genv".into(), "LD_PRELOAD".into(), finalize_shim(mpi).into()]);
         }
+    }
+
+    /// Runs the job, and panics unless it succeeds and prints [`SIGN_OFF`].
+    #[track_caller]
+    pub fn expect_sign_off(&self) -> Outcome {
+        let outcome = self.run();
+        assert!(outcome.succeeded && outcome.stdout.contains(SIGN_OFF), "{outcome}");
+        outcome
     }
 
     /// Runs the job to its end, and collects its output.

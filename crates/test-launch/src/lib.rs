@@ -6,7 +6,9 @@
 mod checks;
 mod installation;
 mod job;
+mod spans;
 
 pub use checks::{Check, Scenario, main};
 pub use installation::{Flavour, Installation};
-pub use job::{Job, Launcher, Outcome, can_make_namespaces, workspace};
+pub use job::{Job, Launcher, Outcome, SIGN_OFF, can_make_namespaces, workspace};
+pub use spans::spans_of;

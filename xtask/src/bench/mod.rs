@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use test_launch::{Flavour, Installation, Launcher, workspace};
+use test_launch::{Installation, Launcher, workspace};
 
 use self::row::Row;
 use crate::cargo::{self, Executable};
@@ -112,9 +112,9 @@ fn measure(
             .args(&options.filter)
             .env(row::OUTPUT_VARIABLE, output.path())
             .env("CRITERION_HOME", mpi.target_dir().join("criterion"));
-        if nodes > 1 && mpi.flavour == Flavour::OpenMpi4 && suite.target == "strided" {
-            // The default component cannot make the peers' windows across TCP.
-            job = job.env("OMPI_MCA_osc", "sm,pt2pt");
+        if nodes > 1 && suite.target == "strided" {
+            job =
+                mpi.window_variables().iter().fold(job, |job, (name, value)| job.env(name, value));
         }
         let job = scale.iter().fold(job, |job, by| job.env(row::SCALE_VARIABLE, by.to_string()));
         let outcome = job.time_limit(Some(Duration::from_secs(1200))).run();

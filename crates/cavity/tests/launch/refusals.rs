@@ -20,6 +20,8 @@ pub fn bad_options_are_named(launcher: &Launcher) {
     for (options, phrases) in cases {
         cavity(launcher, 2, folder.path(), options).run().expect_failure(phrases);
     }
+    let endless = cavity(launcher, 2, folder.path(), "--size 8 --re 5 --steps 999999999999");
+    endless.env("TAPIOCA_NBAGGR", "0").run().expect_failure(&["TAPIOCA_NBAGGR"]);
 }
 
 pub fn an_unstable_flow_is_an_error(launcher: &Launcher) {

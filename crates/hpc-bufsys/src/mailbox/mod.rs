@@ -24,7 +24,7 @@ pub(crate) use self::inlet::Inlet;
 pub(crate) use self::outbound::Outbound;
 pub(crate) use self::outlet::Outlet;
 use crate::error::Error;
-use crate::round::RoundCounts;
+use crate::round::RoundStats;
 
 /// The kinds of message on a system's channel.
 pub(crate) mod kinds {
@@ -40,16 +40,16 @@ pub(crate) struct Context {
     pub comm: Comm,
     pub channel: internal::Channel,
     pub is_discovered: bool,
-    pub counts: RoundCounts,
+    pub counts: RoundStats,
     /// Errors that the round has yet to report.
     pub faults: Vec<Error>,
 }
 
 impl Context {
     #[inline]
-    fn check_size(&mut self, sender: usize, receiver: usize, size: Option<usize>, actual: usize) {
-        if let Some(declared) = size.filter(|&declared| declared != actual) {
-            self.faults.push(Error::WrongSize { sender, receiver, declared, actual });
+    fn check_size(&mut self, sender: usize, receiver: usize, size: Option<usize>, given: usize) {
+        if let Some(declared) = size.filter(|&declared| declared != given) {
+            self.faults.push(Error::WrongSize { sender, receiver, declared, given });
         }
     }
 }

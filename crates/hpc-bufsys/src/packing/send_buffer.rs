@@ -28,7 +28,7 @@ impl<'a> SendBuffer<'a> {
     }
 
     /// The rank that it goes to.
-    pub fn rank(&self) -> usize {
+    pub fn dest(&self) -> usize {
         self.rank
     }
 

@@ -3,7 +3,7 @@
 use hpc_comm::internal::{self, Buffer, Channel, Kind, Message, Task};
 use hpc_comm::{BoxError, Comm};
 
-use super::StreamReport;
+use super::StreamStats;
 use super::batches::{Batch, Batches};
 use super::quiet::{Quiet, Sponsor};
 use crate::error::{Error, Result, check_rank};
@@ -31,7 +31,7 @@ pub(super) struct Engine {
     channel: Channel,
     quiet: Quiet,
     barrier: Option<Task<()>>,
-    report: StreamReport,
+    report: StreamStats,
     /// Set once a closure is known to have failed, here or elsewhere.
     is_stopped: bool,
     failure: Option<String>,
@@ -45,7 +45,7 @@ impl Engine {
             channel,
             quiet: Quiet::new(),
             barrier: None,
-            report: StreamReport::default(),
+            report: StreamStats::default(),
             is_stopped: false,
             failure: None,
         }
@@ -180,7 +180,7 @@ impl Engine {
         self.failure.as_deref()
     }
 
-    pub fn report(&self) -> StreamReport {
-        StreamReport { peak_overflow: self.batches.peak_overflow, ..self.report }
+    pub fn report(&self) -> StreamStats {
+        StreamStats { peak_overflow: self.batches.peak_overflow, ..self.report }
     }
 }

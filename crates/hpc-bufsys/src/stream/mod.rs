@@ -17,7 +17,7 @@ use crate::error::Result;
 /// What one rank has done in a [`stream`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct StreamReport {
+pub struct StreamStats {
     /// The items that it pushed, from both closures.
     pub items_pushed: u64,
     /// The items that it handled.
@@ -61,7 +61,7 @@ impl<T> std::fmt::Debug for Outbox<'_, T> {
 /// Items travel in batches. `budget` bounds the bytes of the batches that this rank has started and
 /// that have not been handled yet, and must be at least 1 KiB and 8 items. A push in `produce` waits
 /// for room, and calls `handle` meanwhile. A push in `handle` never waits: what is over the budget
-/// stays on this rank until there is room, and shows in [`StreamReport::peak_overflow`].
+/// stays on this rank until there is room, and shows in [`StreamStats::peak_overflow`].
 ///
 /// If a closure fails on one rank, the remaining items are discarded and every rank gets that
 /// error. A panic ends the job. Neither closure may make a collective call.
@@ -84,7 +84,7 @@ pub fn stream<T: Pod>(
     budget: usize,
     produce: impl FnOnce(&mut Outbox<'_, T>) -> Result<(), BoxError>,
     mut handle: impl FnMut(T, &mut Outbox<'_, T>) -> Result<(), BoxError>,
-) -> Result<StreamReport> {
+) -> Result<StreamStats> {
     const { assert!(size_of::<T>() > 0, "the items of a stream must take up space") };
     let span = span(comm);
     let _entered = span.enter();

@@ -42,7 +42,7 @@ fn ready_made_sets_hold_on_sub_communicators(world: &Comm) -> Outcome {
     for (peers, sources) in cases {
         let mut buffers = BufferSystem::new(&comm, peers)?;
         for mut buffer in buffers.to_each() {
-            let dest = buffer.rank();
+            let dest = buffer.dest();
             buffer.put(&dest).put(&(world.rank() % 2));
         }
         let expected = sources.map(|source| (source, vec![rank, world.rank() % 2]));
@@ -153,8 +153,8 @@ fn a_wrong_size_is_an_error_on_both_ranks(comm: &Comm) -> Outcome {
         while let Some(outcome) = round.recv().transpose() {
             match outcome {
                 Ok(mut message) => lens.push(message.get_slice::<u8>()?.len()),
-                Err(Error::WrongSize { sender: 0, receiver, declared: 108, actual, .. }) => {
-                    assert_eq!((receiver, actual), (1 % comm.size(), len + 8));
+                Err(Error::WrongSize { sender: 0, receiver, declared: 108, given, .. }) => {
+                    assert_eq!((receiver, given), (1 % comm.size(), len + 8));
                     errors += 1;
                 }
                 Err(error) => return Err(error.into()),

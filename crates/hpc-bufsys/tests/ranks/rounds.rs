@@ -152,7 +152,7 @@ fn threads_pack_and_unpack_side_by_side(comm: &Comm) -> Outcome {
         (comm.rank(), BufferSystem::new(comm, Peers::symmetric(Ranks::all()))?);
     for len in [10, 10, 10, 10, 5000, 5000, 5000, 5000, 0] {
         buffers.to_each().collect::<Vec<_>>().into_par_iter().for_each(|mut buffer| {
-            let pair = [rank, buffer.rank()];
+            let pair = [rank, buffer.dest()];
             buffer.put_iter(std::iter::repeat_n(pair, len));
         });
         let mut round = buffers.send_all()?;

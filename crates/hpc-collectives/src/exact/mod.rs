@@ -16,6 +16,7 @@ use crate::reduce::allreduce;
 pub trait Float: Copy + Into<f64> + Rounded {}
 
 pub trait Rounded {
+    #[doc(hidden)]
     fn rounded(sum: &ExactSum) -> Self;
 }
 

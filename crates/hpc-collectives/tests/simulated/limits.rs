@@ -96,3 +96,11 @@ fn a_closure_that_moves_long_data_on_another_comm_ends_the_job() {
     let message = job.unwrap_err().to_string();
     assert!(message.contains("it panicked during broadcast"), "{message}");
 }
+
+#[test]
+fn narrow_terms_do_not_wrap_on_many_ranks() {
+    let totals = Sim::new(300)
+        .ranks_per_node(50)
+        .run(|comm| Ok((comm.sum_widening(&[u8::MAX])?, comm.sum_widening(&[i8::MIN])?)));
+    assert!(totals.unwrap().iter().all(|totals| *totals == (vec![76_500], vec![-38_400])));
+}

@@ -6,4 +6,3 @@ mod layouts;
 mod limits;
 #[path = "../ranks/model/mod.rs"]
 mod model;
-mod traces;

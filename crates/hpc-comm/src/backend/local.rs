@@ -6,6 +6,8 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 
+use slab::Slab;
+
 use crate::buffer::Buffer;
 use crate::net::tags::Tag;
 use crate::net::transport::{Handle, Transport};
@@ -37,7 +39,6 @@ pub(super) trait Wire {
 }
 
 enum Operation {
-    Free,
     Sending,
     Sent,
     Receiving(*mut [u8]),
@@ -46,28 +47,13 @@ enum Operation {
 
 #[derive(Default)]
 struct State {
-    operations: Vec<Operation>,
-    free: Vec<usize>,
+    operations: Slab<Operation>,
     unexpected: VecDeque<Letter>,
     posted: VecDeque<(usize, Tag, Handle)>,
     arrived: Vec<Packet>,
 }
 
 impl State {
-    fn start(&mut self, operation: Operation) -> Handle {
-        let index = self.free.pop().unwrap_or_else(|| {
-            self.operations.push(Operation::Free);
-            self.operations.len() - 1
-        });
-        self.operations[index] = operation;
-        Handle(index)
-    }
-
-    fn end(&mut self, handle: Handle) -> Operation {
-        self.free.push(handle.0);
-        std::mem::replace(&mut self.operations[handle.0], Operation::Free)
-    }
-
     fn pair(&mut self, wire: &impl Wire, handle: Handle, letter: Letter) {
         if let Operation::Receiving(into) = self.operations[handle.0] {
             self.operations[handle.0] = Operation::Matched(into, letter.data);
@@ -93,8 +79,8 @@ impl<W> Local<W> {
 impl<W: Wire> Transport for Local<W> {
     unsafe fn send(&self, dest: usize, tag: Tag, data: *const [u8], synchronous: bool) -> Handle {
         let waits = synchronous || self.wire.holds_send();
-        let handle =
-            self.state.borrow_mut().start(if waits { Operation::Sending } else { Operation::Sent });
+        let operation = if waits { Operation::Sending } else { Operation::Sent };
+        let handle = Handle(self.state.borrow_mut().operations.insert(operation));
         // SAFETY: the caller vouches for `data`.
         let data = Buffer::copy_of(unsafe { &*data });
         let letter = Letter { source: self.address, tag, data, receipt: waits.then_some(handle) };
@@ -102,20 +88,15 @@ impl<W: Wire> Transport for Local<W> {
         handle
     }
 
-    fn probe(&self, source: Option<usize>, tag: Tag) -> Option<(usize, usize)> {
-        let matches =
-            |letter: &&Letter| letter.tag == tag && source.is_none_or(|s| s == letter.source);
-        self.state
-            .borrow()
-            .unexpected
-            .iter()
-            .find(matches)
-            .map(|letter| (letter.source, letter.data.len()))
+    fn probe(&self, tag: Tag) -> Option<(usize, usize)> {
+        let state = self.state.borrow();
+        let letter = state.unexpected.iter().find(|letter| letter.tag == tag)?;
+        Some((letter.source, letter.data.len()))
     }
 
     unsafe fn receive(&self, source: usize, tag: Tag, into: *mut [u8]) -> Handle {
         let mut state = self.state.borrow_mut();
-        let handle = state.start(Operation::Receiving(into));
+        let handle = Handle(state.operations.insert(Operation::Receiving(into)));
         let index =
             state.unexpected.iter().position(|letter| (letter.source, letter.tag) == (source, tag));
         match index.and_then(|index| state.unexpected.remove(index)) {
@@ -130,7 +111,9 @@ impl<W: Wire> Transport for Local<W> {
         if matches!(state.operations[handle.0], Operation::Sending | Operation::Receiving(_)) {
             return None;
         }
-        let Operation::Matched(into, data) = state.end(handle) else { return Some(0) };
+        let Operation::Matched(into, data) = state.operations.remove(handle.0) else {
+            return Some(0);
+        };
         // SAFETY: the caller of `receive` vouches for `into` until this call reports the end.
         let into = unsafe { &mut *into };
         into[..data.len()].copy_from_slice(&data);
@@ -140,7 +123,7 @@ impl<W: Wire> Transport for Local<W> {
     fn cancel(&self, handle: Handle) {
         let mut state = self.state.borrow_mut();
         state.posted.retain(|(_, _, posted)| posted.0 != handle.0);
-        state.end(handle);
+        state.operations.remove(handle.0);
     }
 
     fn progress(&self) {

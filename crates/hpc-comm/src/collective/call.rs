@@ -61,6 +61,12 @@ impl Call {
         Self { name, facts: SmallVec::new(), fingerprint: mix_text(0, name), failure: None }
     }
 
+    /// What reports of stuck jobs call it.
+    #[inline]
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
     /// Requires `value` to be equal everywhere. The error reads "ranks disagree on the `subject`".
     #[inline]
     #[must_use]

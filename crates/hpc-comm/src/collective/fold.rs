@@ -9,20 +9,12 @@ use serde::de::DeserializeOwned;
 use super::call::{Call, Verdict};
 use super::doubling::{Merge, Partial};
 use super::session::Session;
-use crate::buffer::Buffer;
+use crate::buffer::{Buffer, decode};
 use crate::error::Result;
 use crate::shm::board::Board;
 
 /// The fingerprint of steps that follow a header, and so cannot differ.
 pub(super) const SETTLED: u64 = 2;
-
-fn encode(value: &impl Serialize) -> Buffer {
-    Buffer::copy_of(&postcard::to_stdvec(value).expect("folded values are plain data"))
-}
-
-fn decode<T: DeserializeOwned>(bytes: &[u8]) -> T {
-    postcard::from_bytes(bytes).expect("all ranks fold the same type")
-}
 
 /// The parts on the board, with this rank's from its `own` memory, where it is cheaper to read.
 #[inline]
@@ -78,9 +70,9 @@ impl Session<'_> {
         call: &'s Call,
     ) -> std::pin::Pin<Box<dyn Future<Output = Verdict> + 's>> {
         Box::pin(async move {
-            let mut verdict = encode(&call.testimony(self.comm().rank()));
+            let mut verdict = Buffer::encoded(&call.testimony(self.comm().rank()));
             let merge = &mut |ours: &mut Buffer, theirs: &[u8]| {
-                *ours = encode(&decode::<Verdict>(ours).merge(decode(theirs)));
+                *ours = Buffer::encoded(&decode::<Verdict>(ours).merge(decode(theirs)));
             };
             self.exchange(SETTLED, &mut verdict, merge).await;
             decode(&verdict)
@@ -126,23 +118,6 @@ impl Session<'_> {
         }
     }
 
-    /// Like [`Session::fold`], in rank order however the ranks are laid out.
-    pub async fn fold_in_rank_order(
-        &mut self,
-        call: &Call,
-        value: &mut Buffer,
-        mut merge: impl FnMut(&mut Buffer, &[u8]),
-    ) -> Result<()> {
-        let comm = self.comm();
-        if comm.cells().is_contiguous() {
-            return self.fold(call, value, merge).await;
-        }
-        self.agree(call).await?;
-        let mut partial = Partial { fingerprint: SETTLED, value };
-        partial.double(self.channel(), (comm.rank(), comm.size()), |rank| rank, &mut merge).await;
-        Ok(())
-    }
-
     /// Like [`Session::fold`], for values whose length `call` fixes. An error leaves `value` as it
     /// was. Inside one cell this copies nothing but the operands.
     #[inline]
@@ -179,9 +154,9 @@ impl Session<'_> {
         value: &T,
         mut merge: impl FnMut(T, T) -> T,
     ) -> Result<T> {
-        let mut bytes = encode(value);
+        let mut bytes = Buffer::encoded(value);
         self.fold(call, &mut bytes, |ours, theirs| {
-            *ours = encode(&merge(decode(ours), decode(theirs)))
+            *ours = Buffer::encoded(&merge(decode(ours), decode(theirs)))
         })
         .await?;
         Ok(decode(&bytes))
@@ -207,17 +182,5 @@ impl Session<'_> {
             visit(rank as usize, bytes);
         }
         Ok(())
-    }
-
-    /// Like [`Session::allgather`], for a serde value that always encodes and decodes.
-    pub async fn allgather_values<T: Serialize + DeserializeOwned>(
-        &mut self,
-        call: &Call,
-        value: &T,
-    ) -> Result<Vec<T>> {
-        let mut values: Vec<Option<T>> = (0..self.comm().size()).map(|_| None).collect();
-        self.allgather(call, &encode(value), |rank, bytes| values[rank] = Some(decode(bytes)))
-            .await?;
-        Ok(values.into_iter().flatten().collect())
     }
 }

@@ -1,27 +1,17 @@
 //! One collective's turn on a `Comm`. Blocking and non-blocking ones run in the order of their calls.
 
 use std::cell::{Cell, OnceCell};
-use std::io;
-use std::ops::Range;
 use std::pin::pin;
 
+use super::boards::Boards;
 use super::call::{Call, mix};
-use super::fold::SETTLED;
 use crate::Comm;
 use crate::error::{Error, Result};
 use crate::net::channel::{Channel, Port};
-use crate::net::native::{NativeGroup, NativeOp, NativeType};
+use crate::net::native::NativeGroup;
 use crate::runtime::task::{Task, poll_once, until};
 use crate::runtime::{EndJobOnPanic, Interruptible};
-use crate::shm::board::{Board, Shape};
-use crate::shm::segment::{Segment, SegmentAddress, Sharing};
-
-/// Both are `None` on a rank that is alone in its cell.
-#[derive(Default)]
-pub(crate) struct Boards {
-    pub narrow: Option<Board>,
-    wide: Option<Board>,
-}
+use crate::shm::board::Board;
 
 /// The collectives of one `Comm`: whose turn it is, and what they keep between calls.
 #[derive(Default)]
@@ -32,12 +22,12 @@ pub(crate) struct Turns {
     /// Whether the blocking one was called from inside a collective on another `Comm`.
     is_nested: Cell<bool>,
     boards: Cell<Option<Box<Boards>>>,
-    leaders: OnceCell<Option<Box<dyn NativeGroup>>>,
+    pub(super) leaders: OnceCell<Option<Box<dyn NativeGroup>>>,
 }
 
 impl Turns {
     pub fn new(narrow: Option<Board>) -> Self {
-        Self { boards: Cell::new(Some(Box::new(Boards { narrow, wide: None }))), ..Self::default() }
+        Self { boards: Cell::new(Some(Box::new(Boards::new(narrow)))), ..Self::default() }
     }
 
     #[inline]
@@ -183,50 +173,6 @@ impl<'a> Session<'a> {
         self.open_port().bind(self.channel().group())
     }
 
-    /// The board of this rank's cell, `None` if it is alone there. All of the cell must call this.
-    ///
-    /// Its slots hold 256 KiB, or 16 KiB if the memory for that cannot be had. So cells may differ.
-    pub async fn board(&mut self) -> Option<&mut Board> {
-        let narrow = self.boards.narrow.as_ref()?;
-        if self.boards.wide.is_none() {
-            let (index, members) = (narrow.index(), narrow.members());
-            let len = Shape::WIDE.bytes_of(0..members).end;
-            let segment =
-                Box::pin(self.cell_segment(len, Shape::WIDE.bytes_of(index..index + 1))).await;
-            let narrow = self.boards.narrow.as_mut()?;
-            if narrow.share(u64::from(segment.is_ok()), &[]).await != 0 {
-                let cells = self.comm.cells();
-                let ranks = cells.members(cells.part_of(self.comm.rank()));
-                self.boards.wide =
-                    segment.ok().map(|s| Board::new(s, Shape::WIDE, self.comm.channel(), ranks));
-            }
-        }
-        self.boards.wide.as_mut().or(self.boards.narrow.as_mut())
-    }
-
-    /// One segment for the whole cell, which must all call this. Only some may get an error.
-    pub(crate) async fn cell_segment(
-        &mut self,
-        len: usize,
-        own: Range<usize>,
-    ) -> io::Result<Segment> {
-        let Some(board) = &mut self.boards.narrow else {
-            return Ok(Segment::create(Sharing::Heap, len, own)?.0);
-        };
-        let sharing = self.comm.runtime().host.sharing();
-        let created = (board.index() == 0).then(|| Segment::create(sharing, len, own.clone()));
-        let address = created.as_ref().and_then(|created| Some(created.as_ref().ok()?.1.address()));
-        board.share(SETTLED, bytemuck::cast_slice(address.as_slice())).await;
-        let attached =
-            match (&created, bytemuck::try_pod_read_unaligned::<SegmentAddress>(board.part(0))) {
-                (None, Ok(address)) => Segment::attach(sharing, address, own),
-                _ => Err(io::Error::other("the first rank of the node could not make the segment")),
-            };
-        // The offer must stand until all have attached.
-        board.share(SETTLED, &[]).await;
-        created.map_or(attached, |created| Ok(created?.0))
-    }
-
     /// Sends and receives straight between slices, all at once, as `(rank, bytes)`.
     ///
     /// Empty slices are skipped on both sides; several for one peer pair up in order. The lengths
@@ -242,65 +188,6 @@ impl<'a> Session<'a> {
         // All `Comm`s share one tag, so this could take a message that is meant for the outer call.
         assert!(!self.comm.turns().is_nested.get(), "a collective's closure must not communicate");
         self.channel().transfer(what, sends, receives)
-    }
-
-    /// Reduces `data` over the leaders of the cells with MPI's own collectives. Exactly the leaders
-    /// must call it. Returns `false` on all of them if there is no MPI, or the session must not block.
-    pub async fn native_allreduce(
-        &mut self,
-        data: &mut [u8],
-        element: NativeType,
-        op: NativeOp,
-    ) -> bool {
-        let Some(leaders) = self.native_leaders().await else { return false };
-        let (next, moved) = (self.next_leader(), data.len() / self.comm.cells().count());
-        self.channel().count_sent(next, 2 * (data.len() - moved));
-        self.channel().count_received(next, 2 * (data.len() - moved));
-        let piece = self.comm.endpoint().message_limit() / element.size() * element.size();
-        data.chunks_mut(piece).for_each(|piece| leaders.allreduce(piece, element, op));
-        true
-    }
-
-    /// Like [`Session::native_allreduce`], to copy `data` from the leader of `cell` to the others.
-    pub async fn native_broadcast(&mut self, data: &mut [u8], cell: usize) -> bool {
-        let Some(leaders) = self.native_leaders().await else { return false };
-        match self.comm.cells().leader(cell) {
-            root if root == self.comm.rank() => {
-                self.channel().count_sent(self.next_leader(), data.len());
-            }
-            root => self.channel().count_received(root, data.len()),
-        }
-        let limit = self.comm.endpoint().message_limit();
-        data.chunks_mut(limit).for_each(|piece| leaders.broadcast(piece, cell));
-        true
-    }
-
-    /// Stands for MPI's choice of peers in the counts of traffic.
-    fn next_leader(&self) -> usize {
-        let cells = self.comm.cells();
-        cells.leader((cells.part_of(self.comm.rank()) + 1) % cells.count())
-    }
-
-    async fn native_leaders(&self) -> Option<&'a dyn NativeGroup> {
-        if !self.is_blocking {
-            return None;
-        }
-        // MPI's calls block, and until then our peers may need our sends.
-        self.channel().flush().await;
-        let (cells, endpoint) = (self.comm.cells(), self.comm.endpoint());
-        let leaders = self.comm.turns().leaders.get_or_init(|| {
-            let address = |cell| self.channel().address(cells.leader(cell));
-            endpoint.transport.native_group(&(0..cells.count()).map(address).collect::<Vec<_>>())
-        });
-        leaders.as_deref()
-    }
-
-    /// MPI's communicator for all ranks, which must call this straight after a header exchange.
-    pub(crate) async fn native_group(&mut self) -> Option<Box<dyn NativeGroup>> {
-        self.channel().flush().await;
-        let addresses: Vec<_> =
-            (0..self.comm.size()).map(|rank| self.channel().address(rank)).collect();
-        self.comm.endpoint().transport.native_group(&addresses)
     }
 }
 

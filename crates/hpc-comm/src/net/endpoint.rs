@@ -16,7 +16,7 @@ use super::lane::Lanes;
 use super::tags::{self, Tag, TagPool};
 use super::transfer::Transfer;
 use super::transport::Transport;
-use crate::buffer::Buffer;
+use crate::buffer::{Buffer, decode};
 use crate::runtime::Runtime;
 use crate::window::retired::NativeWindows;
 
@@ -159,7 +159,7 @@ impl Endpoint {
             self.departures.borrow().len() < 32 && self.runtime.host.simulator().is_none();
         // A flood must not keep the caller from its own poll.
         for _ in 0..64 {
-            let Some((source, len)) = self.transport.probe(None, tags::INBOX) else { break };
+            let Some((source, len)) = self.transport.probe(tags::INBOX) else { break };
             let transfer = Transfer::receive(self, source, tags::INBOX, Buffer::with_len(len));
             let serial = self.arrivals_started.replace(self.arrivals_started.get() + 1);
             self.arrivals.borrow_mut().push(Arrival { source, serial, transfer });
@@ -273,9 +273,8 @@ impl Endpoint {
 
     /// The watchdog's messages count neither as traffic nor as progress.
     pub fn send_control(&self, dest: usize, message: &impl Serialize) {
-        let bytes = postcard::to_stdvec(message).expect("control messages are plain data");
         let trailer = Trailer { channel: 0, source: 0, kind: kinds::CONTROL };
-        self.send(dest, trailer, Buffer::copy_of(&bytes), false, None);
+        self.send(dest, trailer, Buffer::encoded(message), false, None);
     }
 
     pub fn has_control_message(&self) -> bool {
@@ -284,7 +283,7 @@ impl Endpoint {
 
     pub fn take_control_message<T: DeserializeOwned>(&self) -> Option<(usize, T)> {
         let (source, data) = self.control.borrow_mut().pop_front()?;
-        Some((source, postcard::from_bytes(&data).expect("all ranks run the same library")))
+        Some((source, decode(&data)))
     }
 
     /// Takes back from the transport what must not outlive it. Collective if windows are left.

@@ -18,7 +18,7 @@ pub(crate) trait Transport {
     unsafe fn send(&self, dest: usize, tag: Tag, data: *const [u8], synchronous: bool) -> Handle;
 
     /// The source and length of the next message that no receive has matched.
-    fn probe(&self, source: Option<usize>, tag: Tag) -> Option<(usize, usize)>;
+    fn probe(&self, tag: Tag) -> Option<(usize, usize)>;
 
     /// Starts a receive.
     ///

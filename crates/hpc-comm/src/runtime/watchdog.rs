@@ -130,7 +130,7 @@ impl Watchdog {
             verdict = Some(self.take_census(endpoint, &wait));
         }
         if let Some(report) = verdict {
-            runtime.host.end_job(Error::Stuck(report));
+            runtime.host.end_job(Error::Stuck { report });
             return runtime.host.checkpoint();
         }
         if self.next_query.is_some_and(|due| now >= due) {

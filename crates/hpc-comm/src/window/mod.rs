@@ -129,7 +129,12 @@ impl ByteWindow {
         &self.shared.lens
     }
 
-    /// This rank's bytes, page-aligned. Panics after an epoch that did not end, or during a lease.
+    /// Whether the job ended inside an epoch, so that peers may still use this rank's bytes.
+    pub fn is_poisoned(&self) -> bool {
+        self.shared.is_open.get()
+    }
+
+    /// This rank's bytes, page-aligned. Panics if the window is poisoned, or during a lease.
     pub fn local(&self) -> &[u8] {
         // SAFETY: see `own_bytes`; an epoch needs `&mut self`.
         unsafe { &*self.own_bytes() }
@@ -143,7 +148,7 @@ impl ByteWindow {
 
     /// Nobody else uses these bytes until this rank enters an epoch: all peers have left the last.
     fn own_bytes(&self) -> *mut [u8] {
-        assert!(!self.shared.is_open.get(), "the window is poisoned: an epoch on it did not end");
+        assert!(!self.is_poisoned(), "the window is poisoned: an epoch on it did not end");
         self.shared.memory.own_bytes_unleased()
     }
 

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use crate::buffer::Buffer;
+use crate::buffer::{Buffer, decode};
 use crate::net::native::{NativeAction, NativeCall, NativeLayout, NativeType, NativeWindow};
 
 /// What follows the operand. It ends with its own length.
@@ -28,7 +28,7 @@ pub(super) fn encode(call: &NativeCall<'_>, mut operand: Buffer) -> Buffer {
         NativeLayout::Listed(run, offsets) => (run, Cow::default(), offsets.into()),
     };
     let trailer = Trailer { offset, element, is_complex, action, run, axes, offsets };
-    let trailer = postcard::to_stdvec(&trailer).expect("a call is plain data");
+    let trailer = Buffer::encoded(&trailer);
     operand.extend_from_slice(&trailer);
     operand.push(trailer.len());
     operand
@@ -39,7 +39,7 @@ pub(super) fn serve(native: &dyn NativeWindow, target: usize, mut request: Buffe
     let trailer_len: usize = request.pop();
     let operand_len = request.len() - trailer_len;
     let Trailer { offset, element, is_complex, action, run, axes, offsets } =
-        postcard::from_bytes(&request[operand_len..]).expect("all ranks run the same library");
+        decode(&request[operand_len..]);
     request.resize(operand_len);
     let layout = match offsets.is_empty() {
         true => NativeLayout::Strided(run, &axes),

@@ -134,7 +134,7 @@ fn slow_rank() -> ExitCode {
 }
 
 fn a_slow_rank_is_waited_for(launcher: &Launcher) {
-    crate::expect_sign_off(launcher.scenario(2, "slow rank"));
+    launcher.scenario(2, "slow rank").expect_sign_off();
 }
 
 /// Rank 1 keeps rank 0 waiting three times, and gets round to its queries at the end of an epoch.
@@ -165,7 +165,7 @@ fn late_answers() -> ExitCode {
 }
 
 fn answers_to_old_queries_raise_no_alarm(launcher: &Launcher) {
-    crate::expect_sign_off(launcher.scenario(2, "late answers").env("HPC_SHM", "off"));
+    launcher.scenario(2, "late answers").env("HPC_SHM", "off").expect_sign_off();
 }
 
 fn loose_requests() -> ExitCode {
@@ -210,5 +210,5 @@ fn unobserved() -> ExitCode {
 fn unobserved_transfers_end_before_the_job(launcher: &Launcher) {
     // Without single copies, Open MPI moves a message in many steps, as it does on a network.
     let job = launcher.scenario(2, "unobserved");
-    crate::expect_sign_off(job.env("OMPI_MCA_btl_vader_single_copy_mechanism", "none"));
+    job.env("OMPI_MCA_btl_vader_single_copy_mechanism", "none").expect_sign_off();
 }

@@ -10,7 +10,7 @@ use hpc_comm::mpi::traits::*;
 use hpc_comm::{BoxError, Comm, Error, mpi};
 use test_launch::{Check, Launcher, Scenario, checks};
 
-use crate::{expect_sign_off, sign_off};
+use crate::sign_off;
 
 pub const SCENARIOS: &[Scenario] = &[
     ("guest", || host(guest)),
@@ -19,6 +19,7 @@ pub const SCENARIOS: &[Scenario] = &[
     ("absent rank", || host(absent_rank)),
     ("finalized", finalized),
     ("two groups", || host(two_groups)),
+    ("retry", || host(retry)),
     ("bystander", || host(bystander)),
     ("at exit", at_exit),
     ("other thread", other_thread),
@@ -31,6 +32,7 @@ pub fn checks() -> Vec<Check> {
         a_panic_of_the_host_ends_the_job,
         a_timeout_covers_from_mpi,
         calls_after_finalize_are_errors,
+        a_bad_setting_fails_every_from_mpi,
         a_finished_rank_is_noticed_from_another_group,
         a_send_waits_for_its_own_destination_only,
         the_host_may_finalize_as_the_process_exits,
@@ -76,7 +78,7 @@ fn guest(world: &SimpleCommunicator) -> Result<(), BoxError> {
 }
 
 fn our_traffic_and_the_host_s_stay_apart(launcher: &Launcher) {
-    expect_sign_off(launcher.scenario(3, "guest"));
+    launcher.scenario(3, "guest").expect_sign_off();
 }
 
 fn many_guests(world: &SimpleCommunicator) -> Result<(), BoxError> {
@@ -85,7 +87,7 @@ fn many_guests(world: &SimpleCommunicator) -> Result<(), BoxError> {
 }
 
 fn comms_do_not_use_up_mpi_s_communicators(launcher: &Launcher) {
-    expect_sign_off(launcher.scenario(2, "many guests"));
+    launcher.scenario(2, "many guests").expect_sign_off();
 }
 
 fn host_panic(world: &SimpleCommunicator) -> Result<(), BoxError> {
@@ -112,27 +114,44 @@ fn a_timeout_covers_from_mpi(launcher: &Launcher) {
     job.run().expect_failure(&["rank 0 has waited longer than HPC_TIMEOUT", "Comm::from_mpi"]);
 }
 
+fn retry(world: &SimpleCommunicator) -> Result<(), BoxError> {
+    for _ in 0..2 {
+        let error = Comm::from_mpi(world).expect_err("the setting is bad");
+        assert!(error.to_string().contains("HPC_TIMEOUT"), "{error}");
+    }
+    println!("{}", test_launch::SIGN_OFF);
+    Ok(())
+}
+
+fn a_bad_setting_fails_every_from_mpi(launcher: &Launcher) {
+    launcher.scenario(2, "retry").env("HPC_TIMEOUT", "soon").expect_sign_off();
+}
+
 fn finalized() -> ExitCode {
     let universe = mpi::initialize().expect("MPI starts");
     let world = universe.world();
     let comm = Comm::from_mpi(&world).unwrap();
     let mut window = crate::window(&comm, 64).unwrap();
     let request = comm.irecv::<u8>(0).unwrap();
+    // The goodbye on this one still polls the first, whose communicator must be alive for that.
+    let reversed = world.split_by_color_with_key(Color::with_value(0), -world.rank());
+    let second = Comm::from_mpi(&reversed.expect("a colour")).unwrap();
     drop(universe);
 
+    assert_eq!(second.barrier(), Err(Error::Finalized));
     assert_eq!(comm.barrier(), Err(Error::Finalized));
     assert_eq!(comm.send(0, &[1_u8]), Err(Error::Finalized));
     assert_eq!(request.wait(), Err(Error::Finalized));
     assert_eq!(window.epoch(|_| Ok(())), Err(Error::Finalized));
     assert_eq!(Comm::from_mpi(&world).err(), Some(Error::Finalized));
     drop((comm, window));
-    println!("all done");
+    println!("{}", test_launch::SIGN_OFF);
     ExitCode::SUCCESS
 }
 
 fn calls_after_finalize_are_errors(launcher: &Launcher) {
-    let stdout = expect_sign_off(launcher.scenario(2, "finalized"));
-    assert_eq!(stdout.matches("all done").count(), 2);
+    let stdout = launcher.scenario(2, "finalized").expect_sign_off().stdout;
+    assert_eq!(stdout.matches(test_launch::SIGN_OFF).count(), 2);
 }
 
 /// Rank 1 finalizes, and so waits on the first `Comm`, while rank 0 waits for it on the second.
@@ -176,7 +195,7 @@ fn bystander(world: &SimpleCommunicator) -> Result<(), BoxError> {
 }
 
 fn a_send_waits_for_its_own_destination_only(launcher: &Launcher) {
-    expect_sign_off(launcher.scenario(3, "bystander"));
+    launcher.scenario(3, "bystander").expect_sign_off();
 }
 
 /// As a host does whose MPI belongs to a static object of C++.
@@ -202,7 +221,7 @@ fn at_exit() -> ExitCode {
 }
 
 fn the_host_may_finalize_as_the_process_exits(launcher: &Launcher) {
-    expect_sign_off(launcher.scenario(2, "at exit"));
+    launcher.scenario(2, "at exit").expect_sign_off();
 }
 
 fn other_thread() -> ExitCode {

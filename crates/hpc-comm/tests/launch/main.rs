@@ -32,14 +32,7 @@ fn window(comm: &Comm, len: usize) -> Result<ByteWindow, Error> {
 fn sign_off(comm: &Comm) -> Result<(), hpc_comm::BoxError> {
     comm.barrier()?;
     if comm.rank() == 0 {
-        println!("all done");
+        println!("{}", test_launch::SIGN_OFF);
     }
     Ok(())
-}
-
-#[track_caller]
-fn expect_sign_off(job: test_launch::Job) -> String {
-    let stdout = job.run().expect_success();
-    assert!(stdout.contains("all done"), "{stdout}");
-    stdout
 }

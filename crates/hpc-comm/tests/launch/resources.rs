@@ -8,7 +8,7 @@ use hpc_comm::{BoxError, Comm, run};
 use rustix::process::{Signal, getpid, kill_process};
 use test_launch::{Check, Launcher, Scenario, can_make_namespaces, checks};
 
-use crate::{expect_sign_off, sign_off, window};
+use crate::{sign_off, window};
 
 pub const SCENARIOS: &[Scenario] = &[
     ("many rounds", many_rounds),
@@ -63,7 +63,7 @@ fn many_rounds() -> ExitCode {
 
 /// With more ranks than cores, this also shows that waits yield: MPICH's own would take minutes.
 fn memory_stays_level_over_40_000_rounds(launcher: &Launcher) {
-    expect_sign_off(launcher.scenario(if launcher.nodes == 1 { 3 } else { 2 }, "many rounds"));
+    launcher.scenario(if launcher.nodes == 1 { 3 } else { 2 }, "many rounds").expect_sign_off();
 }
 
 /// The lines of this process's shared mappings.
@@ -96,7 +96,7 @@ fn many_objects() -> ExitCode {
 }
 
 fn dropped_objects_free_what_they_made(launcher: &Launcher) {
-    expect_sign_off(launcher.scenario(3, "many objects"));
+    launcher.scenario(3, "many objects").expect_sign_off();
 }
 
 /// Only a file with a name can outlive its processes, so no new mapping may have one.
@@ -136,5 +136,5 @@ fn large_window() -> ExitCode {
 
 /// Docker gives a container 64 MB there.
 fn windows_do_not_need_dev_shm(launcher: &Launcher) {
-    expect_sign_off(launcher.scenario(2, "large window").with_tmpfs("/dev/shm", "64m"));
+    launcher.scenario(2, "large window").with_tmpfs("/dev/shm", "64m").expect_sign_off();
 }

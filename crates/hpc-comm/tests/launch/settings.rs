@@ -6,8 +6,6 @@ use hpc_comm::testing::{self, RankTest};
 use hpc_comm::{internal, run};
 use test_launch::{Check, Installation, Launcher, Scenario, checks};
 
-use crate::expect_sign_off;
-
 pub const SCENARIOS: &[Scenario] = &[("layout", layout), ("harness", harness)];
 
 pub fn checks() -> Vec<Check> {
@@ -41,7 +39,8 @@ fn layout() -> ExitCode {
 
 fn case_and_spaces_do_not_matter(launcher: &Launcher) {
     let job = launcher.scenario(3, "layout").env("HPC_SHM", " Off\t").env("HPC_RMA", "MESSAGES ");
-    let stdout = expect_sign_off(job.env("HPC_MESSAGE_LIMIT", "1 kib").env("HPC_TIMEOUT", ""));
+    let stdout =
+        job.env("HPC_MESSAGE_LIMIT", "1 kib").env("HPC_TIMEOUT", "").expect_sign_off().stdout;
     assert!(stdout.contains("3 cells, limit 1024"), "{stdout}");
 }
 
@@ -54,7 +53,7 @@ fn a_bad_value_names_its_variable(launcher: &Launcher) {
 }
 
 fn nodes_follow_the_hosts(launcher: &Launcher) {
-    let stdout = expect_sign_off(launcher.scenario(4, "layout"));
+    let stdout = launcher.scenario(4, "layout").expect_sign_off().stdout;
     assert!(stdout.contains(&format!("{0} nodes, {0} cells", launcher.nodes)), "{stdout}");
 }
 
@@ -63,7 +62,7 @@ fn a_setting_of_one_rank_reaches_all(launcher: &Launcher) {
         let script = format!("if [ $RANK = 1 ]; then export {setting}; fi");
         launcher.scenario(3 * launcher.nodes, "layout").on_each_rank(&script)
     };
-    let stdout = expect_sign_off(on_rank_1("HPC_SHM=off"));
+    let stdout = on_rank_1("HPC_SHM=off").expect_sign_off().stdout;
     assert!(stdout.contains(&format!("{} cells", launcher.nodes + 1)), "{stdout}");
     on_rank_1("HPC_RMA=fast").run().expect_failure(&["rank 1 failed: HPC_RMA is \"fast\""]);
     let message = "HPC_MESSAGE_LIMIT: rank 0 has 1073741824 but rank 1 has 64";
@@ -82,7 +81,7 @@ fn the_thread_count_is_checked(launcher: &Launcher) {
         let job = launcher.scenario(1, "layout").env("HPC_RANKS", count);
         job.run().expect_failure(&["HPC_RANKS", "from 1 to 4096"]);
     }
-    expect_sign_off(launcher.scenario(1, "layout").env("HPC_RANKS", " 2\r"));
+    launcher.scenario(1, "layout").env("HPC_RANKS", " 2\r").expect_sign_off();
 }
 
 /// Debian's other MPI, if this is one of Debian's on one node.

@@ -1,7 +1,7 @@
 //! The header exchange: folds, and errors that reach every rank.
 
 use hpc_comm::internal::{
-    self, Buffer, Call, NativeOp, NativeType, collective, failure_detail, spawn_collective,
+    self, Call, NativeOp, NativeType, collective, failure_detail, spawn_collective,
 };
 use hpc_comm::testing::RankTest;
 use hpc_comm::{Comm, Error, rank_tests};
@@ -11,7 +11,7 @@ use crate::{Outcome, pattern};
 pub fn tests() -> Vec<RankTest> {
     let any = rank_tests![
         the_lowest_failure_reaches_every_rank,
-        folds_of_any_length_keep_rank_order,
+        allgathers_take_any_length,
         collectives_in_flight_finish_in_any_order,
         a_collective_inside_another_is_refused,
         mpi_reduces_between_the_cells,
@@ -59,16 +59,12 @@ fn different_lengths_are_one_error_and_touch_nothing(comm: &Comm) -> Outcome {
     Ok(comm.barrier()?)
 }
 
-fn folds_of_any_length_keep_rank_order(comm: &Comm) -> Outcome {
+fn allgathers_take_any_length(comm: &Comm) -> Outcome {
     for unit in [0, 1, 9000] {
         let part = |rank: usize| pattern(rank, unit * (rank % 4));
-        let (call, mut value) = (Call::new("join"), Buffer::copy_of(&part(comm.rank())));
-        collective(comm, "join", async |s| {
-            s.fold_in_rank_order(&call, &mut value, Buffer::extend_from_slice).await
-        })?;
-        assert!(*value == (0..comm.size()).flat_map(part).collect::<Vec<_>>());
-        let all = collective(comm, "gather", async |s| {
-            s.allgather_values(&call, &part(comm.rank())).await
+        let (call, mut all) = (Call::new("gather"), vec![vec![1]; comm.size()]);
+        collective(comm, "gather", async |s| {
+            s.allgather(&call, &part(comm.rank()), |rank, bytes| all[rank] = bytes.to_vec()).await
         })?;
         assert!(all == (0..comm.size()).map(part).collect::<Vec<_>>());
     }

@@ -89,10 +89,8 @@ fn a_lane_carries_messages_of_one_length(comm: &Comm) -> Outcome {
     let (channel, (next, previous)) = (open_channel(comm)?, ring(comm));
     for generation in 0..3 {
         let lane = Lane::open(&channel, previous, 900).ok_or("no lane")?;
-        let addresses = collective(comm, "lanes", async |s| {
-            s.allgather_values(&Call::new("lanes"), &lane.address()).await
-        })?;
-        let sender = LaneSender::new(&channel, next, addresses[next]);
+        comm.send(previous, &Buffer::encoded(&lane.address()))?;
+        let sender = LaneSender::new(&channel, next, internal::decode(&comm.recv(next)?));
         for round in generation..generation + 5 {
             sender.send(Buffer::copy_of(&pattern(round, 900)));
             assert!(*internal::wait(comm, "a lane", || lane.take())? == pattern(round, 900));

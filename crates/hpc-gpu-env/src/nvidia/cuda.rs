@@ -62,7 +62,7 @@ fn inspect(ordinal: i32) -> Result<Gpu, String> {
     };
 
     Ok(Gpu {
-        name: device::get_name(handle).map_err(failed("cuDeviceGetName"))?,
+        name: Some(device::get_name(handle).map_err(failed("cuDeviceGetName"))?),
         pci_address: pci_address(handle),
         memory_bytes: Some(memory as u64),
         compute_mode,

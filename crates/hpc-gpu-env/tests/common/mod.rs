@@ -12,7 +12,7 @@ pub fn uuid(letter: char) -> Uuid {
 pub fn view(letters: &str) -> View {
     let gpu = |(ordinal, letter)| {
         let mut gpu = Gpu::new(ordinal, uuid(letter));
-        gpu.name = letter.to_string();
+        gpu.name = Some(letter.to_string());
         gpu
     };
     let mut view = View::new(letters.chars().enumerate().map(gpu));
@@ -23,5 +23,5 @@ pub fn view(letters: &str) -> View {
 }
 
 pub fn letters(assignment: &Assignment) -> String {
-    assignment.gpus.iter().map(|gpu| gpu.name.as_str()).collect()
+    assignment.gpus.iter().filter_map(|gpu| gpu.name.as_deref()).collect()
 }

@@ -18,7 +18,7 @@ linked = ["cudarc/dynamic-linking"]
 
 [dependencies]
 cudarc = { version = "0.19", default-features = false, features = ["std", "driver", "cuda-12060"] }
-hpc-gpu-env = { path = CRATE, default-features = false }
+hpc-gpu-env = { path = CRATE }
 
 [profile.dev]
 debug = false

@@ -141,7 +141,7 @@ proptest! {
             prop_assert!(node.choices(rank).contains(&answer[rank]));
             for gpu in &assignment.gpus {
                 prop_assert_eq!(gpu.uuid, views[rank].gpus[gpu.ordinal].uuid);
-                let sharers = answer.iter().filter(|held| held.contains(&gpu.name));
+                let sharers = answer.iter().filter(|held| held.contains(gpu.name.as_ref().unwrap()));
                 prop_assert_eq!(gpu.sharers, sharers.count());
             }
         }

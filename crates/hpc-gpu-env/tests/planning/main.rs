@@ -5,6 +5,5 @@ mod brute_force;
 mod common;
 mod growth;
 mod layouts;
-mod spans;
 mod text;
 mod threads;

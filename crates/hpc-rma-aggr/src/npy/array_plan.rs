@@ -156,7 +156,7 @@ impl<T: Element> ArrayPlan<T> {
             let mut transposed = data.to_vec();
             let slices = &mut [bytemuck::cast_slice_mut(&mut transposed)];
             let stats = self.foreign_plan(layout)?.read(path, slices)?;
-            element::from_fortran_order(&self.block.count, &transposed, data);
+            element::from_fortran_order(&self.block.counts(), &transposed, data);
             stats
         } else {
             self.foreign_plan(layout)?.read(path, &mut [bytemuck::cast_slice_mut(data)])?
@@ -179,7 +179,7 @@ impl<T: Element> ArrayPlan<T> {
     }
 
     fn check(&self, path: &Path, data: &[T], must_cover: bool) -> Result<()> {
-        let (given, declared) = (size_of_val(data) as u64, bytes_in::<T>(&self.block.count));
+        let (given, declared) = (size_of_val(data) as u64, bytes_in::<T>(&self.block.counts()));
         let whole = bytes_in::<T>(&self.block.shape);
         // More than the whole is an overlap, which the plan reports with its place.
         let covered = self.report().bytes - self.own.0.offset;

@@ -8,6 +8,7 @@ pub trait Element: sealed::Sealed {}
 mod sealed {
     pub trait Sealed: bytemuck::Pod {
         /// NumPy's letter for the kind of number.
+        #[doc(hidden)]
         const KIND: char;
     }
 }

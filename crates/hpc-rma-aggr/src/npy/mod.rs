@@ -8,7 +8,7 @@
 //! # let path = folder.path().join("field.npy");
 //! // Three ranks write two columns each.
 //! hpc_comm::Threads::new(3).run(|comm| {
-//!     let block = Block::new(&[2, 6], &[0, 2 * comm.rank()], &[2, 2]); // shape, start, count
+//!     let block = Block::new(&[2, 6], &[0..2, 2 * comm.rank()..2 * comm.rank() + 2]); // shape, ranges
 //!     let mine = [comm.rank() as f64; 4];
 //!     Ok(ArrayPlan::new(comm, &Config::new(), &block)?.create(&path, &mine)?)
 //! })?;
@@ -16,7 +16,7 @@
 //! // Two ranks read a row each.
 //! hpc_comm::Threads::new(2).run(|comm| {
 //!     let header = Header::read(comm, &path)?;
-//!     let block = Block::new(header.shape(), &[comm.rank(), 0], &[1, header.shape()[1]]);
+//!     let block = Block::new(header.shape(), &[comm.rank()..comm.rank() + 1, 0..header.shape()[1]]);
 //!     let mut row = vec![0.0; header.shape()[1]];
 //!     ArrayPlan::new(comm, &Config::new(), &block)?.read(&path, &mut row)?;
 //!     assert_eq!(row, [0.0, 0.0, 1.0, 1.0, 2.0, 2.0]);

@@ -46,7 +46,7 @@ pub struct Placement {
     /// One for each aggregator, `None` if nobody contributes to it.
     pub sites: Vec<Option<Site>>,
     /// The bytes that cross the busiest link, gathering and writing together.
-    pub busiest_link: u64,
+    pub busiest_link_bytes: u64,
 }
 
 /// Places aggregator `i` on one of the nodes in `shares[i]`. Only [`Strategy::Random`] uses `seed`.
@@ -92,7 +92,7 @@ pub fn place(
     let site = |(node, shares): (Option<usize>, &Vec<Share>)| Some(election.site(shares, node?));
     Placement {
         sites: chosen.into_iter().zip(shares).map(site).collect(),
-        busiest_link: saturate(election.loads.values().copied().max().unwrap_or(0)),
+        busiest_link_bytes: saturate(election.loads.values().copied().max().unwrap_or(0)),
     }
 }
 

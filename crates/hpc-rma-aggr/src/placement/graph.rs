@@ -147,7 +147,7 @@ fn checked_size(factors: &[usize]) -> Result<usize> {
     let product = factors.iter().try_fold(1_usize, |product, &factor| product.checked_mul(factor));
     product
         .filter(|product| (1..=MOST_GENERATED).contains(product))
-        .ok_or_else(|| Error::Network(format!("the product of {factors:?} is not from 1 to 2^22")))
+        .ok_or_else(|| invalid(format!("the product of {factors:?} is not from 1 to 2^22")))
 }
 
 impl Description {
@@ -165,7 +165,7 @@ impl TryFrom<Description> for Graph {
     type Error = Error;
 
     fn try_from(description: Description) -> Result<Self> {
-        let refuse = |cause: String| Err(Error::Network(cause));
+        let refuse = |cause: String| Err(invalid(cause));
         let Description { nodes, switches, storage, links, latency, bandwidth } = &description;
         if nodes.is_empty() || storage.is_empty() {
             return refuse("it needs at least one node and one storage".to_owned());
@@ -252,4 +252,8 @@ impl Topology for Graph {
     fn bandwidth(&self) -> f64 {
         self.description.bandwidth.unwrap_or(USUAL_BANDWIDTH)
     }
+}
+
+fn invalid(cause: String) -> Error {
+    Error::InvalidArgument(format!("the network is not valid: {cause}"))
 }

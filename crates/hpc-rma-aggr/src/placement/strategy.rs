@@ -68,14 +68,16 @@ impl FromStr for Strategy {
     fn from_str(text: &str) -> Result<Self, Error> {
         let letters = |name: &str| name.trim().replace(['_', '-', ' '], "").to_lowercase();
         let found = Self::ALL.iter().find(|strategy| letters(strategy.name()) == letters(text));
-        found.copied().ok_or_else(|| Error::Setting {
-            name: "the strategy",
-            value: text.to_owned(),
-            expected: Self::CHOICES,
+        found.copied().ok_or_else(|| {
+            Error::InvalidArgument(format!(
+                "the strategy is {text:?}, but must be {}",
+                Self::CHOICES
+            ))
         })
     }
 }
 
+#[doc(hidden)]
 impl TryFrom<String> for Strategy {
     type Error = Error;
 
@@ -84,6 +86,7 @@ impl TryFrom<String> for Strategy {
     }
 }
 
+#[doc(hidden)]
 impl From<Strategy> for String {
     fn from(strategy: Strategy) -> Self {
         strategy.to_string()

@@ -60,3 +60,38 @@ pub trait Topology {
         USUAL_BANDWIDTH
     }
 }
+
+macro_rules! forward {
+    ($($pointer:ty),*) => {$(
+        impl<T: Topology + ?Sized> Topology for $pointer {
+            fn node(&self, host: &Host) -> Option<usize> {
+                T::node(self, host)
+            }
+
+            fn route(&self, from: usize, to: usize, links: &mut Vec<usize>) {
+                T::route(self, from, to, links);
+            }
+
+            fn route_to_storage(&self, from: usize, links: &mut Vec<usize>) {
+                T::route_to_storage(self, from, links);
+            }
+
+            fn distance(&self, from: usize, to: usize) -> usize {
+                T::distance(self, from, to)
+            }
+
+            fn distance_to_storage(&self, from: usize) -> usize {
+                T::distance_to_storage(self, from)
+            }
+
+            fn latency(&self) -> f64 {
+                T::latency(self)
+            }
+
+            fn bandwidth(&self) -> f64 {
+                T::bandwidth(self)
+            }
+        }
+    )*};
+}
+forward!(&T, Box<T>, std::rc::Rc<T>, std::sync::Arc<T>);

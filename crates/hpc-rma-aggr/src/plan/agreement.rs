@@ -36,7 +36,7 @@ pub(crate) fn share<T: Serialize + DeserializeOwned>(
 ) -> Result<Option<T>> {
     let call = call.failing_with(outcome.as_ref().err());
     let value = outcome.ok().flatten();
-    internal::collective(comm, "the opening of a file", async |session| {
+    internal::collective(comm, call.name(), async |session| {
         session.fold_value(&call, &value, Option::or).await
     })
     .map_err(|error| Error::agreed(error, path))

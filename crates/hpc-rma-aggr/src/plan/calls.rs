@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use hpc_comm::Comm;
-use hpc_comm::internal::{self, Buffer, Call};
+use hpc_comm::internal::{self, Call};
 use tracing::{Span, debug_span};
 
 use super::{Plan, agree_on, call_on, share};
@@ -229,17 +229,17 @@ impl Started {
         self.times.total += began.elapsed();
 
         let call = Call::new("the commit of a file").failing_with(committed.as_ref().err());
-        let mut tally = Buffer::copy_of(bytemuck::bytes_of(&self.times.tally()));
+        let mut tally = self.times.tally();
         let read = bytemuck::pod_read_unaligned;
-        let merge = |ours: &mut Buffer, theirs: &[u8]| {
+        let merge = |ours: &mut [u8], theirs: &[u8]| {
             let merged = stats::merge(read(ours), read(theirs));
-            ours.assign(bytemuck::bytes_of(&merged));
+            ours.copy_from_slice(bytemuck::bytes_of(&merged));
         };
         internal::collective(&comm, NAME, async |session| {
-            session.fold(&call, &mut tally, merge).await
+            session.fold_in_place(&call, bytemuck::bytes_of_mut(&mut tally), merge).await
         })
         .map_err(|error| Error::agreed(error, &self.path))?;
-        Ok(Stats::new(self.bytes[1], read(&tally), comm.size()))
+        Ok(Stats::new(self.bytes[1], tally, comm.size()))
     }
 }
 

@@ -51,7 +51,7 @@ impl Totals {
 }
 
 fn declare(comm: &Comm, config: &Config, extents: &[Extent]) -> Result<Declared, Fault> {
-    config.check().map_err(|error| Fault::Plan(error.to_string()))?;
+    config.check().map_err(Fault::Plan)?;
     Declared::new(extents, config.domain_size(comm.size()), config.shortcut(comm))
         .map_err(Fault::Plan)
 }
@@ -115,7 +115,7 @@ async fn without_aggregators(
             bytes,
             direct_bytes,
             aggregates_reads,
-            busiest_link: 0,
+            busiest_link_bytes: 0,
             aggregators: Vec::new(),
         },
         is_disjoint: false,
@@ -141,7 +141,7 @@ fn add_aggregators(
         let own = Vec::from_iter(describe(comm, &verdict, &hand, &claims));
         report.aggregators = session.fold_value(&Call::new(NAME), &own, concatenate).await?;
         report.aggregators.sort_by_key(|aggregator| aggregator.rank);
-        report.busiest_link = verdict.busiest_link;
+        report.busiest_link_bytes = verdict.busiest_link_bytes;
         Ok::<_, hpc_comm::Error>((contributions, hand, claims))
     })?;
 

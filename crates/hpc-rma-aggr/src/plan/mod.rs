@@ -86,9 +86,9 @@ impl Plan {
         comm: &Comm,
         config: &Config,
         extents: &[Extent],
-        topology: &dyn Topology,
+        topology: impl Topology,
     ) -> Result<Self> {
-        making::make(comm, config, extents, Some(topology))
+        making::make(comm, config, extents, Some(&topology))
     }
 
     /// What the plan does.

@@ -25,7 +25,7 @@ pub struct Report {
     /// Whether reads go through the aggregators too. See [`Config::direct_size`](crate::Config::direct_size).
     pub aggregates_reads: bool,
     /// The aggregated bytes that cross the busiest link of the network.
-    pub busiest_link: u64,
+    pub busiest_link_bytes: u64,
     /// In the order of their ranks.
     pub aggregators: Vec<Aggregator>,
 }
@@ -55,7 +55,8 @@ pub struct Aggregator {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [bytes, direct, domain, busiest] =
-            [self.bytes, self.direct_bytes, self.domain_size, self.busiest_link].map(ByteSize);
+            [self.bytes, self.direct_bytes, self.domain_size, self.busiest_link_bytes]
+                .map(ByteSize);
         write!(f, "{bytes}, of which {direct} skip aggregation")?;
         if self.aggregators.is_empty() {
             return Ok(());

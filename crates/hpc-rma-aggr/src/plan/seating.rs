@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use hpc_comm::Comm;
-use hpc_comm::internal::{self, Buffer, Call, Channel, Kind, Session, until};
+use hpc_comm::internal::{self, Buffer, Call, Channel, Kind, Session, decode, until};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -42,15 +42,7 @@ struct Ballot {
 pub(super) struct Verdict {
     /// For each seat that is taken: its node in the `Comm`, and what that costs.
     pub sites: BTreeMap<usize, (usize, Site)>,
-    pub busiest_link: u64,
-}
-
-fn encode(value: &impl Serialize) -> Buffer {
-    Buffer::copy_of(&postcard::to_stdvec(value).expect("plans are plain data"))
-}
-
-fn decode<T: DeserializeOwned>(bytes: &[u8]) -> T {
-    postcard::from_bytes(bytes).expect("all ranks run the same library")
+    pub busiest_link_bytes: u64,
 }
 
 /// The values of `count` ranks, by rank. One of them is this rank's `own`.
@@ -109,10 +101,14 @@ impl Seating {
                 let ballots = Vec::from_iter(ballots.into_values());
                 verdict = decide(config, topology, self.domains.seats, &ballots).map(Some);
             } else {
-                channel.send(0, FROM_NODE, encode(&ballot));
+                channel.send(0, FROM_NODE, Buffer::encoded(&ballot));
             }
         } else {
-            channel.send(internal::nodes(comm).leader(comm.node()), FROM_RANK, encode(&own));
+            channel.send(
+                internal::nodes(comm).leader(comm.node()),
+                FROM_RANK,
+                Buffer::encoded(&own),
+            );
         }
         let call = Call::new("the placing of aggregators").failing_with(verdict.as_ref().err());
         let verdict = session.fold_value(&call, &verdict.ok().flatten(), Option::or).await?;
@@ -145,7 +141,7 @@ impl Seating {
         }
         let mut claims = outgoing.remove(&comm.rank()).unwrap_or_default();
         for (peer, claims) in outgoing {
-            channel.send_synchronous(peer, CLAIMS, encode(&claims));
+            channel.send_synchronous(peer, CLAIMS, Buffer::encoded(&claims));
         }
         channel.seal().await;
         while let Some(message) = channel.take_if(|_, kind| kind == CLAIMS) {
@@ -198,7 +194,7 @@ fn decide(
         Some((seat, (hosts[seat][share], site)))
     };
     let sites = placement.sites.into_iter().enumerate().filter_map(site).collect();
-    Ok(Verdict { sites, busiest_link: placement.busiest_link })
+    Ok(Verdict { sites, busiest_link_bytes: placement.busiest_link_bytes })
 }
 
 /// For each of a node's seats, the contributor with the fewest seats so far and then the most bytes.

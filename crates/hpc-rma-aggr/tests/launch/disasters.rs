@@ -11,7 +11,7 @@ use rustix::process::{Signal, getpid, kill_process};
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use test_launch::{Check, Launcher, Scenario, can_make_namespaces, checks};
 
-use crate::{expect_sign_off, interleaved, sign_off};
+use crate::{interleaved, sign_off};
 
 pub const SCENARIOS: &[Scenario] =
     &[("full disk", full_disk), ("no permission", no_permission), ("killed", killed)];
@@ -65,7 +65,7 @@ fn full_disk() -> ExitCode {
 fn a_full_tmpfs_keeps_the_old_file(launcher: &Launcher) {
     let folder = folder_with_disk();
     let job = launcher.scenario(3, "full disk").in_folder(folder.path());
-    expect_sign_off(job.with_tmpfs(folder.path().join("disk"), "1m"));
+    job.with_tmpfs(folder.path().join("disk"), "1m").expect_sign_off();
 }
 
 fn no_permission() -> ExitCode {
@@ -97,7 +97,7 @@ fn no_permission() -> ExitCode {
 
 fn a_missing_permission_is_an_error(launcher: &Launcher) {
     let folder = folder_with_disk();
-    expect_sign_off(launcher.scenario(2, "no permission").in_folder(folder.path()));
+    launcher.scenario(2, "no permission").in_folder(folder.path()).expect_sign_off();
 }
 
 /// The process that is about to take the step named by the first argument kills itself.
@@ -132,6 +132,6 @@ fn kill_9_leaves_the_old_file_whole(launcher: &Launcher) {
         assert_eq!(lens.filter(|&len| len > OLD.len() as u64).count(), kills, "it died too early");
     }
     // What the dead have left behind is not in the way.
-    expect_sign_off(job);
+    job.expect_sign_off();
     assert!(fs::read(&path).unwrap() == vec![1; 2 * LEN]);
 }

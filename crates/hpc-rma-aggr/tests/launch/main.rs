@@ -30,14 +30,7 @@ fn interleaved(comm: &Comm, config: &Config, len: usize) -> Result<Plan, Error> 
 fn sign_off(comm: &Comm) -> Result<(), BoxError> {
     comm.barrier()?;
     if comm.rank() == 0 {
-        println!("all done");
+        println!("{}", test_launch::SIGN_OFF);
     }
     Ok(())
-}
-
-#[track_caller]
-fn expect_sign_off(job: test_launch::Job) -> test_launch::Outcome {
-    let outcome = job.run();
-    assert!(outcome.succeeded && outcome.stdout.contains("all done"), "{outcome}");
-    outcome
 }

@@ -6,7 +6,7 @@ use hpc_comm::run;
 use hpc_rma_aggr::Config;
 use test_launch::{Check, Job, Launcher, Scenario, checks};
 
-use crate::{expect_sign_off, interleaved, sign_off};
+use crate::{interleaved, sign_off};
 
 pub const SCENARIOS: &[Scenario] = &[("checkpoint", checkpoint)];
 
@@ -38,7 +38,7 @@ fn variables_are_read_as_typed(launcher: &Launcher) {
         "export TAPIOCA_STRATEGY=' contention_Aware' TAPIOCA_NBAGGR='1 ' TAPIOCA_BUFFERSIZE='2 kib' \
          TAPIOCA_PIPELINING=False TAPIOCA_COMMSPLIT=TRUE TAPIOCA_DEVNULL='True\r'",
     );
-    let outcome = expect_sign_off(job);
+    let outcome = job.expect_sign_off();
     for part in [r#""CONTENTION_AWARE""#, r#""domain_size":2048"#, r#""rounds":7"#] {
         assert!(outcome.stdout.contains(part), "{outcome}");
     }
@@ -61,7 +61,7 @@ fn ranks_that_disagree_name_the_variable(launcher: &Launcher) {
 fn slurms_addresses_set_the_distances(launcher: &Launcher) {
     let folder = tempfile::tempdir().unwrap();
     let script = "export SLURM_TOPOLOGY_ADDR=top.leaf$RANK.node$RANK";
-    let outcome = expect_sign_off(job(launcher, &folder).on_each_rank(script));
+    let outcome = job(launcher, &folder).on_each_rank(script).expect_sign_off();
     // One rank's bytes go up two cables and down two.
     assert!(outcome.stdout.contains(r#""gather_hop_bytes":25600"#), "{outcome}");
 }

@@ -41,7 +41,7 @@ fn table(graph: &Graph, shares: &[Vec<Share>]) -> String {
         let gather: u64 = sites.clone().map(|site| site.gather_hop_bytes).sum();
         let storage: u64 = sites.map(|site| site.storage_hop_bytes).sum();
         let [gather, storage, both, link] =
-            [gather, storage, gather + storage, placement.busiest_link]
+            [gather, storage, gather + storage, placement.busiest_link_bytes]
                 .map(|bytes| bytes as f64 / f64::from(1 << 30));
         format!("| `{strategy}` | {gather:.1} | {storage:.1} | {both:.1} | {link:.2} |\n")
     };
@@ -82,5 +82,5 @@ fn a_plan_reports_what_the_tables_count() {
     let found =
         report.aggregators.iter().map(|a| (a.node, a.gather_hop_bytes, a.storage_hop_bytes));
     assert_eq!(Vec::from_iter(found), expected);
-    assert_eq!(report.busiest_link, placement.busiest_link / SCALE);
+    assert_eq!(report.busiest_link_bytes, placement.busiest_link_bytes / SCALE);
 }

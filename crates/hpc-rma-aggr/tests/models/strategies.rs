@@ -90,7 +90,7 @@ fn contention_aware_keeps_off_the_links_that_earlier_aggregators_load() {
         [(Strategy::TopologyAware, 1, 120), (Strategy::ContentionAware, 2, 100)]
     {
         assert_eq!(nodes(strategy, 0, &graph, &shares), [0, node]);
-        assert_eq!(place(strategy, 0, &graph, &shares).busiest_link, load);
+        assert_eq!(place(strategy, 0, &graph, &shares).busiest_link_bytes, load);
     }
 }
 
@@ -126,6 +126,9 @@ fn every_strategy_seats_contributors_spreads_them_and_counts_their_traffic() {
             }
             assert_eq!((site.gather_hop_bytes, site.storage_hop_bytes), (gather, storage));
         }
-        assert_eq!(Some(placement.busiest_link), leftwards.into_iter().chain(rightwards).max());
+        assert_eq!(
+            Some(placement.busiest_link_bytes),
+            leftwards.into_iter().chain(rightwards).max()
+        );
     }
 }

@@ -31,10 +31,10 @@ fn saved(name: &str) -> PathBuf {
 /// This rank's slab along `axis`, which may be empty, and the flat index of each of its elements.
 fn slab(comm: &Comm, axis: usize) -> (Block, Vec<u16>) {
     let [first, end] = [0, 1].map(|next| (comm.rank() + next) * SHAPE[axis] / comm.size());
-    let (mut start, mut count) = ([0; 3], SHAPE);
-    (start[axis], count[axis]) = (first, end - first);
+    let mut ranges = SHAPE.map(|len| 0..len);
+    ranges[axis] = first..end;
     let is_inside = |at: &u16| (first..end).contains(&[at / 20, at / 5 % 4, at % 5][axis].into());
-    (Block::new(&SHAPE, &start, &count), (0..60).filter(is_inside).collect())
+    (Block::new(&SHAPE, &ranges), (0..60).filter(is_inside).collect())
 }
 
 fn any_split_gives_the_bytes_that_numpy_saves(comm: &Comm) -> Outcome {
@@ -81,18 +81,16 @@ fn numpys_files_load_in_any_order_of_axes_and_bytes(comm: &Comm) -> Outcome {
 
 fn scalars_vectors_and_empty_arrays_work(comm: &Comm) -> Outcome {
     let (config, mut scalar) = (small(16), [0.0]);
-    ArrayPlan::new(comm, &config, &Block::new(&[], &[], &[]))?
-        .read(saved("scalar.npy"), &mut scalar)?;
+    ArrayPlan::new(comm, &config, &Block::new(&[], &[]))?.read(saved("scalar.npy"), &mut scalar)?;
     assert_eq!(scalar, [2.5]);
     Folder::with(comm, |folder| {
-        let mut plan =
-            ArrayPlan::<u64>::new(comm, &config, &Block::new(&[0, 3], &[0, 0], &[0, 3]))?;
+        let mut plan = ArrayPlan::<u64>::new(comm, &config, &Block::new(&[0, 3], &[0..0, 0..3]))?;
         plan.create(folder.join("a.npy"), &[])?;
         plan.read(folder.join("a.npy"), &mut [])?;
         folder.expect(&[("a.npy", &std::fs::read(saved("empty.npy"))?)])?;
 
         let [start, end] = [0, 1].map(|next| (comm.rank() + next) * 7 / comm.size());
-        let (block, data) = (Block::new(&[7], &[start], &[end - start]), start as u8..end as u8);
+        let (block, data) = (Block::new(&[7], &[start..end]), start as u8..end as u8);
         ArrayPlan::new(comm, &config, &block)?
             .create(folder.join("a.npy"), &Vec::from_iter(data))?;
         folder.expect(&[("a.npy", &std::fs::read(saved("vector.npy"))?)])
@@ -132,7 +130,7 @@ fn damaged_files_name_the_cause(comm: &Comm) -> Outcome {
 }
 
 fn mismatches_name_both_sides(comm: &Comm) -> Outcome {
-    let block = Block::new(&[4, 3, 5], &[0; 3], &[0; 3]);
+    let block = Block::new(&[4, 3, 5], &[0..0, 0..0, 0..0]);
     let mut plan = ArrayPlan::<f64>::new(comm, &Config::new(), &block)?;
     refusal(comm, plan.read(saved("u2-big.npy"), &mut []), &["u16", ">u2", "f64"])?;
     refusal(comm, plan.read(saved("records.npy"), &mut []), &["'id'", "f64"])?;
@@ -145,17 +143,18 @@ fn bad_blocks_are_refused(comm: &Comm) -> Outcome {
     let plan = |block| ArrayPlan::<u64>::new(comm, &small(64), &block);
     let (rank, ranks) = (comm.rank(), comm.size());
     let last = format!("rank {}", ranks - 1);
-    refusal(comm, plan(Block::new(&[ranks], &[rank + 1], &[1])), &[&last, "leaves its array"])?;
-    refusal(comm, plan(Block::new(&[4, 4], &[0], &[1])), &["another number of axes"])?;
-    refusal(comm, plan(Block::new(&[1; 65], &[0; 65], &[1; 65])), &["65 axes"])?;
-    refusal(comm, plan(Block::new(&[1 << 31; 3], &[0; 3], &[1; 3])), &["2^63"])?;
+    refusal(comm, plan(Block::new(&[ranks], &[rank + 1..rank + 2])), &[&last, "leaves its array"])?;
+    refusal(comm, plan(Block::new(&[4, 4], &[0..1])), &["another number of axes"])?;
+    refusal(comm, plan(Block::new(&[ranks], &[ranks..rank])), &["runs backwards"])?;
+    refusal(comm, plan(Block::new(&[1; 65], &vec![0..1; 65])), &["65 axes"])?;
+    refusal(comm, plan(Block::new(&[1 << 31; 3], &[0..1, 0..1, 0..1])), &["2^63"])?;
     Folder::with(comm, |folder| {
         let path = folder.join("a.npy");
-        let gap = plan(Block::new(&[ranks + 1], &[rank], &[1]))?.create(&path, &[1]);
+        let gap = plan(Block::new(&[ranks + 1], &[rank..rank + 1]))?.create(&path, &[1]);
         refusal(comm, gap, &[&format!("hold {ranks} of its {} elements", ranks + 1)])?;
         if ranks > 1 {
-            refusal(comm, plan(Block::new(&[1], &[0], &[1]))?.create(&path, &[1]), &["overlap"])?;
-            refusal(comm, plan(Block::new(&[rank], &[0], &[0])), &["disagree on the shape"])?;
+            refusal(comm, plan(Block::new(&[1], &[0..1]))?.create(&path, &[1]), &["overlap"])?;
+            refusal(comm, plan(Block::new(&[rank], &[0..0])), &["disagree on the shape"])?;
         }
         folder.expect(&[])
     })

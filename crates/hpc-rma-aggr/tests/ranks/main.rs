@@ -1,4 +1,6 @@
 //! The tests that run on threads, in the simulator and on MPI.
+// A block of one axis is a list of one range.
+#![allow(clippy::single_range_in_vec_init)]
 
 mod arrays;
 mod background;

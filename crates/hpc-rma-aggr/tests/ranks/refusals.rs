@@ -82,7 +82,7 @@ fn impossible_extents_and_settings_are_refused(comm: &Comm) -> Outcome {
         (Extent::strided(0, 1, 1 << 40, 1 << 40), "extent 1 does not fit"),
         (Extent::strided(0, 1 << 40, 0, 1 << 40), "extent 1 does not fit"),
         (Extent::strided(0, 1, 64, 1 << 40), "more than 2^28 domains"),
-        (Extent::block(0, 8, &Block::new(&[4], &[3], &[2])), "leaves its array"),
+        (Extent::block(0, 8, &Block::new(&[4], &[3..5])), "leaves its array"),
     ] {
         let extents = [Extent::new(rank, 1), extent];
         let own = &extents[..if rank == ranks - 1 { 2 } else { 1 }];

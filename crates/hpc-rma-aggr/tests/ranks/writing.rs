@@ -47,15 +47,15 @@ fn draw(rng: &mut Rng, ranks: usize) -> Drawn {
         _ => {
             let (size, shape) = (rng.usize(1..4), [(); 3].map(|()| rng.usize(1..6)));
             let first = shape.map(|len| rng.usize(..len));
-            let count = [0, 1, 2].map(|axis| rng.usize(1..=shape[axis] - first[axis]));
+            let ranges =
+                [0, 1, 2].map(|axis| first[axis]..rng.usize(first[axis] + 1..=shape[axis]));
             let is_inside = |byte: &usize| {
                 let at = byte / size;
                 let index = [at / shape[2] / shape[1], at / shape[2] % shape[1], at % shape[2]];
-                (0..3).all(|axis| (first[axis]..first[axis] + count[axis]).contains(&index[axis]))
+                (0..3).all(|axis| ranges[axis].contains(&index[axis]))
             };
             let inside = (0..size * shape.iter().product::<usize>()).filter(is_inside);
-            let extent =
-                Extent::block(start as u64, size as u64, &Block::new(&shape, &first, &count));
+            let extent = Extent::block(start as u64, size as u64, &Block::new(&shape, &ranges));
             (extent, inside.map(|byte| start + byte).collect())
         }
     };

@@ -78,8 +78,8 @@ impl Distribution {
         let grid = Vec::from_iter(cuts.iter().map(|cuts| cuts.len() - 1));
         let shape = Vec::from_iter(cuts.iter().map(|cuts| cuts[cuts.len() - 1]));
         let at_least_one = Vec::from_iter(shape.iter().map(|&len| len.max(1)));
-        shape::checked_len(&at_least_one).ok_or(Error::Overflow("the array's length"))?;
-        shape::checked_len(&grid).ok_or(Error::Overflow("the number of blocks"))?;
+        shape::checked_len(&at_least_one).ok_or(Error::TooLarge { what: "the array's length" })?;
+        shape::checked_len(&grid).ok_or(Error::TooLarge { what: "the number of blocks" })?;
         Ok(Self { shape, grid, cuts })
     }
 
@@ -120,7 +120,7 @@ impl Distribution {
             .any(|(range, &len)| range.start > range.end || range.end > len)
         {
             let message = format!("the patch {patch:?} is not inside the shape {:?}", self.shape);
-            return Err(Error::OutOfBounds(message));
+            return Err(Error::out_of_bounds(message));
         }
         let along = |(axis, range): (usize, &Range<usize>)| {
             Vec::from_iter(self.overlaps(axis, range.clone()))

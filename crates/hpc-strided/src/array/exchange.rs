@@ -94,8 +94,7 @@ impl Link {
             .then(|| Lane::open(channel, peer, bytes_of(&traffic.incoming, size)))
             .flatten();
         let greeting = (offer.as_ref().map(Offer::address), lane.as_ref().map(Lane::address));
-        let greeting = postcard::to_stdvec(&greeting).expect("addresses are plain data");
-        channel.send(peer, GREETING, Buffer::copy_of(&greeting));
+        channel.send(peer, GREETING, Buffer::encoded(&greeting));
         let (outlet, inlet) = (
             slots.map_or(Outlet::Channel, Outlet::Slots),
             lane.map_or(Inlet::Channel, Inlet::Lane),
@@ -106,7 +105,7 @@ impl Link {
     /// Connects to the peer's ends, and tells it whether its slots could be attached.
     fn answer(&mut self, comm: &Comm, channel: &Channel, greeting: &[u8]) {
         let (slots, lane): (Option<SegmentAddress>, Option<LaneAddress>) =
-            postcard::from_bytes(greeting).expect("all ranks run the same library");
+            internal::decode(greeting);
         if let Some(lane) = lane {
             self.outlet = Outlet::Lane(LaneSender::new(channel, self.peer, lane));
         }

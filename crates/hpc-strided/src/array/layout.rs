@@ -67,7 +67,7 @@ impl Layout {
             len.max(1).saturating_add(ghosts.width().saturating_mul(2))
         };
         let padded = Vec::from_iter(distribution.shape().iter().zip(ghosts).map(pad));
-        shape::checked_len(&padded).ok_or(Error::Overflow("the array with its ghosts"))?;
+        shape::checked_len(&padded).ok_or(Error::TooLarge { what: "the array with its ghosts" })?;
         Ok(Self { distribution: distribution.clone(), ghosts: ghosts.into() })
     }
 
@@ -114,7 +114,7 @@ impl Layout {
             let Some((place, _)) = distribution.overlaps(axis, inside).next() else {
                 let message =
                     format!("the index {index:?} is outside the shape {:?}", distribution.shape());
-                return Err(Error::OutOfBounds(message));
+                return Err(Error::out_of_bounds(message));
             };
             let (block, width) = (distribution.range_at(axis, place), self.ghosts[axis].width());
             rank = rank * distribution.grid()[axis] + place;

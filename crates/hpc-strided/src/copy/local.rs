@@ -42,10 +42,12 @@ impl<T: Pod, D: Dimension> Sink<T> for ArrayViewMut<'_, T, D> {}
 
 mod sealed {
     pub trait Source<T> {
+        #[doc(hidden)]
         fn input(&self) -> super::Input<'_>;
     }
 
     pub trait Sink<T>: Source<T> {
+        #[doc(hidden)]
         fn output(&mut self) -> super::Output<'_>;
     }
 }

@@ -55,7 +55,7 @@ impl<T: Integer> Rma<'_, T> {
 
 impl Router<'_> {
     fn check_index(&self, target: usize, index: usize) -> Result<()> {
-        self.check_bounds(target, index.checked_add(1).ok_or(Error::Overflow("an index"))?)
+        self.check_bounds(target, index.checked_add(1).ok_or(Error::TooLarge { what: "an index" })?)
     }
 
     /// Returns the element's old value.

@@ -99,7 +99,8 @@ impl<T: Pod> Window<T> {
             );
         }
         let total = len as u128 * size_of::<T>() as u128 + base(mutexes) as u128;
-        let total = isize::try_from(total).map_err(|_| Error::Overflow("the window's size"));
+        let total =
+            isize::try_from(total).map_err(|_| Error::TooLarge { what: "the window's size" });
         let call = call.same_type::<T>().failing(total.as_ref().err());
         let (total, element) = (total.unwrap_or(0) as usize, native_integer::<T>());
         let bytes = ByteWindow::of_integers(comm, &call, total, element, None, route::serve)?;
@@ -136,7 +137,7 @@ impl<T: Pod> Window<T> {
     /// in MPI calls of its own.
     pub fn epoch<R>(&mut self, body: impl FnOnce(&Rma<'_, T>) -> Result<R, BoxError>) -> Result<R> {
         let mutexes = self.mutexes;
-        if mutexes > 0 {
+        if mutexes > 0 && !self.bytes.is_poisoned() {
             // A failed epoch may have left them locked.
             self.bytes.local_mut()[..base(mutexes)].fill(0);
         }

@@ -51,7 +51,7 @@ impl<'a> Mutexes<'a> {
         if mutex < self.count {
             return Ok(());
         }
-        Err(Error::OutOfBounds(format!(
+        Err(Error::out_of_bounds(format!(
             "there is no mutex {mutex} among the {} of each rank: see Window::with_mutexes",
             self.count
         )))

@@ -25,6 +25,7 @@ pub(super) mod sealed {
     }
 
     pub trait Selection {
+        #[doc(hidden)]
         fn elements(&self) -> Elements<'_>;
     }
 }
@@ -52,8 +53,8 @@ selections!(
 impl Router<'_> {
     #[inline]
     pub(crate) fn check_rank(&self, rank: usize) -> Result<()> {
-        let ranks = self.epoch.lens().len();
-        if rank < ranks { Ok(()) } else { Err(Error::UnknownRank { rank, ranks }) }
+        let size = self.epoch.lens().len();
+        if rank < size { Ok(()) } else { Err(Error::NoSuchRank { rank, size }) }
     }
 
     /// Checks the rank, and that it has the elements before `end`.
@@ -109,7 +110,7 @@ impl Router<'_> {
 
 #[cold]
 fn outside(index: usize, target: usize, len: usize) -> Error {
-    Error::OutOfBounds(format!("element {index} is outside the {len} elements of rank {target}"))
+    Error::out_of_bounds(format!("element {index} is outside the {len} elements of rank {target}"))
 }
 
 #[cold]
@@ -139,5 +140,5 @@ fn span_of(indices: &[usize], extents: [Option<Extent<'_>>; 2]) -> Result<Range<
     let Some(&first) = indices.first() else { return Ok(0..0) };
     let (low, high) =
         indices.iter().fold((first, first), |(low, high), &at| (low.min(at), high.max(at)));
-    Ok(low..high.checked_add(1).ok_or(Error::Overflow("an index"))?)
+    Ok(low..high.checked_add(1).ok_or(Error::TooLarge { what: "an index" })?)
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use hpc_comm::Threads;
+use hpc_comm::{Sim, Threads};
 use hpc_strided::ndarray::Ix1;
 use hpc_strided::{DistributedArray, Distribution, Ghosts, Window};
 
@@ -79,4 +79,20 @@ fn an_array_refuses_updates_after_one_that_failed() {
         });
         job.unwrap();
     }
+}
+
+#[test]
+fn an_epoch_after_the_end_of_the_job_is_an_error() {
+    let refusal = std::cell::RefCell::new(String::new());
+    let job = Sim::new(2).run(|comm| {
+        let mut window = Window::<u8>::with_mutexes(comm, 1, 1)?;
+        let first = window.epoch(|rma| match comm.rank() {
+            0 => Ok(rma.barrier()?),
+            _ => comm.abort("enough"),
+        });
+        assert!(first.is_err());
+        *refusal.borrow_mut() = window.epoch(|_| Ok(())).unwrap_err().to_string();
+        Ok(())
+    });
+    assert!(job.is_err() && refusal.borrow().contains("the job has ended"), "{refusal:?}");
 }

@@ -82,7 +82,7 @@ proptest! {
         match put?.remove(0) {
             Ok(()) => prop_assert!(is_inside && is_distinct),
             Err(Error::SelfOverlap { .. }) => prop_assert!(is_inside && !is_distinct),
-            Err(error) => prop_assert!(matches!(error, Error::OutOfBounds(_)) && !is_inside),
+            Err(error) => prop_assert!(matches!(error, Error::OutOfBounds { .. }) && !is_inside, "{error}"),
         }
     }
 }

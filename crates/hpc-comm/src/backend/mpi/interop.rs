@@ -15,31 +15,31 @@ use crate::collective::session::collective;
 use crate::error::{Error, Result};
 
 impl Comm {
-    /// A `Comm` of the ranks of `host`, for a program that owns MPI. Collective over `host`, on the
-    /// thread that initialized MPI. Its traffic never meets the host's.
+    /// A `Comm` of the ranks of `communicator`, for a program that owns MPI. Collective over `communicator`, on the
+    /// thread that initialized MPI. Its traffic never meets the program's.
     ///
-    /// Without [`run`](crate::run), the host must end the job when a rank fails: call
+    /// Without [`run`](crate::run), the program must end the job when a rank fails: call
     /// [`Comm::abort`] on an error that not all ranks have. Finalizing MPI waits for all ranks, and
     /// frees what this library holds; after that every call returns [`Error::Finalized`].
-    pub fn from_mpi(host: &impl Communicator) -> Result<Self> {
+    pub fn from_mpi(communicator: &impl Communicator) -> Result<Self> {
         let refuse = |why: &str| Err(Error::InvalidArgument(format!("Comm::from_mpi {why}")));
         if !is_initialized()? {
             return refuse("needs MPI to be initialized");
         }
-        let host = host.as_raw();
-        // SAFETY: MPI is alive, and so is `host`. The first call may be made on any thread.
+        let theirs = communicator.as_raw();
+        // SAFETY: MPI is alive, and so is `communicator`. The first call may be made on any thread.
         unsafe {
             if ask!(MPI_Is_thread_main()) == 0 {
                 return refuse("must be called on the thread that initialized MPI");
             }
-            if ask!(MPI_Comm_test_inter(host)) != 0 {
+            if ask!(MPI_Comm_test_inter(theirs)) != 0 {
                 return refuse("cannot take an intercommunicator");
             }
         }
         // MPICH has room for 2,046 communicators, so equal groups of ranks share one of ours.
         // SAFETY: both communicators are alive.
         let is_congruent = |ours| unsafe {
-            let relation: c_int = ask!(MPI_Comm_compare(host, ours));
+            let relation: c_int = ask!(MPI_Comm_compare(theirs, ours));
             relation == ffi::RSMPI_CONGRUENT
         };
         let known = ROOTS.with(|roots| {
@@ -47,8 +47,8 @@ impl Comm {
         });
         let (runtime, settings) = runtime();
         match known {
-            Some(whole) => whole.duplicate(),
-            None => adopt(&runtime, host, settings, false),
+            Some(whole) => whole.agree(settings).and_then(|()| whole.duplicate()),
+            None => adopt(&runtime, theirs, settings, false),
         }
     }
 

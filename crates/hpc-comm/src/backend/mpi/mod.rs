@@ -14,7 +14,7 @@ use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::ptr::null_mut;
 use std::rc::Rc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use self::ffi::{MPI_Comm, MPI_Request, ask, call};
@@ -71,7 +71,9 @@ fn is_initialized() -> Result<bool> {
 
 /// Initializes MPI, runs `program`, and finalizes. Once MPI is up, a failure aborts the job.
 pub(crate) fn run(program: impl FnOnce(&Comm) -> Result<(), BoxError>) -> Result<()> {
-    if is_initialized()? {
+    // Two threads, such as two tests, could both find MPI not initialized.
+    static HAS_RUN: AtomicBool = AtomicBool::new(false);
+    if is_initialized()? || HAS_RUN.swap(true, Ordering::Relaxed) {
         return Err(Error::InvalidArgument(
             "MPI is initialized already: use Comm::from_mpi, not run".to_owned(),
         ));
@@ -141,11 +143,13 @@ unsafe extern "C" fn on_finalize(_: MPI_Comm, _: c_int, _: *mut c_void, _: *mut 
             "it finalized MPI inside an epoch or a collective",
         ));
     }
-    for Root { mut raw, whole, is_run } in ROOTS.with(|roots| roots.take()) {
-        if !is_run && let Err(error) = connect::finish(&whole) {
-            ffi::abort(error);
-        }
-        // SAFETY: the communicator is ours, and nothing uses it after the flag below is set.
+    let roots = ROOTS.with(|roots| roots.take());
+    for root in roots.iter().filter(|root| !root.is_run) {
+        connect::finish(&root.whole).unwrap_or_else(|error| ffi::abort(error));
+    }
+    // Only now, since a wait on one root polls the communicators of all.
+    for Root { mut raw, .. } in roots {
+        // SAFETY: the communicator is ours, and nothing waits before the flag below is set.
         unsafe { call!(MPI_Comm_free(&mut raw)) };
     }
     ffi::FINALIZED.store(true, Ordering::Relaxed);
@@ -183,11 +187,13 @@ fn check_launcher() -> Result<()> {
     // SAFETY: MPI is initialized.
     let size: c_int = unsafe { ask!(MPI_Comm_size(ffi::RSMPI_COMM_WORLD)) };
     match settings::launcher() {
-        Some((variable, ranks)) if ranks > 1 && size == 1 => Err(Error::Launcher(format!(
-            "the launcher started {ranks} ranks (says {variable}), but MPI sees only one: this program \
+        Some((variable, ranks)) if ranks > 1 && size == 1 => Err(Error::Launcher {
+            cause: format!(
+                "the launcher started {ranks} ranks (says {variable}), but MPI sees only one: this program \
              was built with {}, and needs the launcher of that MPI",
-            ffi::library()
-        ))),
+                ffi::library()
+            ),
+        }),
         _ => Ok(()),
     }
 }
@@ -233,6 +239,8 @@ fn adopt(
     // Ranks that cut messages at different places could not even agree on an error.
     let limit_of = |rank: usize| -> c_int { table[rank][1] };
     if let Some(other) = (0..table.len()).find(|&other| limit_of(other) != limit_of(0)) {
+        // SAFETY: the communicator is ours, and nothing else knows of it.
+        unsafe { call!(MPI_Comm_free(&mut { raw })) };
         let sides = format!("rank 0 has {} but rank {other} has {}", limit_of(0), limit_of(other));
         return settings
             .and(Err(Error::Mismatch { subject: "value of HPC_MESSAGE_LIMIT".to_owned(), sides }));

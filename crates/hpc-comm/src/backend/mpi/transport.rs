@@ -4,28 +4,23 @@ use std::cell::RefCell;
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
 
+use slab::Slab;
+
 use super::ffi::{self, MPI_Comm, MPI_Request, MPI_Status, ask, call, int};
 use super::group::MpiGroup;
 use crate::net::native::{NativeGroup, NativeType, RmaSupport};
 use crate::net::tags::Tag;
 use crate::net::transport::{Handle, Transport};
 
-#[derive(Clone, Copy)]
 struct Request {
     raw: MPI_Request,
     is_receive: bool,
 }
 
-#[derive(Default)]
-struct Requests {
-    table: Vec<Request>,
-    free: Vec<usize>,
-}
-
 /// Its calls need MPI to be alive: every caller has passed a checkpoint, or asked the host.
 pub(super) struct MpiTransport {
     comm: MPI_Comm,
-    requests: RefCell<Requests>,
+    requests: RefCell<Slab<Request>>,
     rma_support: RmaSupport,
 }
 
@@ -40,12 +35,7 @@ impl MpiTransport {
     }
 
     fn track(&self, raw: MPI_Request, is_receive: bool) -> Handle {
-        let Requests { table, free } = &mut *self.requests.borrow_mut();
-        let request = Request { raw, is_receive };
-        Handle(free.pop().inspect(|&index| table[index] = request).unwrap_or_else(|| {
-            table.push(request);
-            table.len() - 1
-        }))
+        Handle(self.requests.borrow_mut().insert(Request { raw, is_receive }))
     }
 }
 
@@ -80,17 +70,11 @@ impl Transport for MpiTransport {
         self.track(raw, false)
     }
 
-    fn probe(&self, source: Option<usize>, tag: Tag) -> Option<(usize, usize)> {
+    fn probe(&self, tag: Tag) -> Option<(usize, usize)> {
         let mut found = 0;
         // SAFETY: a probe touches only its results.
-        let status: MPI_Status = unsafe {
-            ask!(MPI_Iprobe(
-                source.map_or(ffi::RSMPI_ANY_SOURCE, int),
-                tag.into(),
-                self.comm,
-                &mut found
-            ))
-        };
+        let status: MPI_Status =
+            unsafe { ask!(MPI_Iprobe(ffi::RSMPI_ANY_SOURCE, tag.into(), self.comm, &mut found)) };
         (found != 0).then(|| (status.MPI_SOURCE as usize, received_len(&status)))
     }
 
@@ -107,25 +91,20 @@ impl Transport for MpiTransport {
         if ffi::is_finalized() {
             return None;
         }
-        let Requests { table, free } = &mut *self.requests.borrow_mut();
-        let (request, mut done) = (&mut table[handle.0], 0);
+        let (mut requests, mut done) = (self.requests.borrow_mut(), 0);
         // SAFETY: the request is in flight, since a handle is tested only until it is done.
-        let status = unsafe { ask!(MPI_Test(&mut request.raw, &mut done)) };
-        (done != 0).then(|| {
-            free.push(handle.0);
-            if request.is_receive { received_len(&status) } else { 0 }
-        })
+        let status = unsafe { ask!(MPI_Test(&mut requests[handle.0].raw, &mut done)) };
+        (done != 0)
+            .then(|| if requests.remove(handle.0).is_receive { received_len(&status) } else { 0 })
     }
 
     fn cancel(&self, handle: Handle) {
-        let Requests { table, free } = &mut *self.requests.borrow_mut();
-        let raw = &mut table[handle.0].raw;
+        let raw = &mut self.requests.borrow_mut().remove(handle.0).raw;
         // SAFETY: as in `test`. A cancelled receive finishes whatever other ranks do.
         unsafe {
             call!(MPI_Cancel(raw));
             call!(MPI_Wait(raw, MaybeUninit::zeroed().as_mut_ptr()));
         }
-        free.push(handle.0);
     }
 
     fn rma_support(&self) -> RmaSupport {

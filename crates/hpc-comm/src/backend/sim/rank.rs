@@ -91,7 +91,8 @@ impl Rank {
         }
         requeue(&mut self.world.borrow_mut(), self.rank);
         let spans = leave_spans();
-        // SAFETY: this rank has the turn, so we are on its stack, inside the body that set this.
+        // SAFETY: this rank has the turn, so the body that set this is running, here or further up
+        // in a nested simulation.
         unsafe { &*self.yielder.get() }.suspend(());
         if !spans.is_empty() {
             tracing::dispatcher::get_default(|dispatch| {

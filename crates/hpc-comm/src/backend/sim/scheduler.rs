@@ -113,6 +113,6 @@ impl Referee<'_> {
 
     fn stop(world: &mut World, headline: &str, absent: &str) {
         let lines = summarize(&world.waits.take().unwrap_or_default(), absent);
-        world.ended.get_or_insert(Error::Stuck(format!("{headline}:{lines}")));
+        world.ended.get_or_insert(Error::Stuck { report: format!("{headline}:{lines}") });
     }
 }

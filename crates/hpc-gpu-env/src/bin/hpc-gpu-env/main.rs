@@ -99,7 +99,7 @@ fn survey(comm: &Comm, options: &Options) -> Result<Rank, BoxError> {
 /// Every rank's entry, node after node, on rank 0.
 fn gather(comm: &Comm, own: Rank) -> Result<Option<Vec<Rank>>, BoxError> {
     if comm.rank() != 0 {
-        comm.isend(0, serde_json::to_vec(&own)?)?.wait()?;
+        comm.send(0, &serde_json::to_vec(&own)?)?;
         return Ok(None);
     }
     let mut ranks = vec![own];

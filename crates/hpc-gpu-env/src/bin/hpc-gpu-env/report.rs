@@ -49,6 +49,7 @@ impl Report {
                 writeln!(table, "{start}\t-\t-\t-\t-")?;
             }
             for Gpu { ordinal, numa_node, name, uuid, .. } in gpus {
+                let name = name.as_deref().unwrap_or("?");
                 let numa_node = numa_node.map_or("?".to_owned(), |node| node.to_string());
                 writeln!(table, "{start}\t{ordinal}\t{numa_node}\t{name}\t{uuid}")?;
             }
