@@ -20,7 +20,7 @@ pub use crate::runtime::task::{Task, until};
 pub use crate::runtime::worker::{Pending, Worker};
 pub use crate::settings::{RmaRoute, parse_variable, size, switch};
 pub use crate::shm::board::{Board, Parts};
-pub use crate::shm::copy::{Copier, LINE, stream_pieces};
+pub use crate::shm::copy::{Copier, LINE, stream, stream_pieces};
 pub use crate::shm::segment::{Offer, SegmentAddress};
 pub use crate::shm::slot::{SlotReader, SlotWriter};
 pub use crate::window::epoch::{Epoch, Question};

@@ -17,6 +17,9 @@ pub(crate) enum Interruptible {
 
 /// Calls that find no work still serve the network this often.
 const SERVICE_PERIOD: u32 = 64;
+/// A wait on shared memory rests this often before it calls MPI each time. On a crowded node MPI
+/// yields too, which would cost the rank a second turn.
+const QUIET_RESTS: u32 = 4;
 /// A pump may take in a single message, and each turn polls all jobs. So while messages keep
 /// coming, a turn makes one more pump for this many jobs.
 const JOBS_PER_PUMP: usize = 16;
@@ -93,7 +96,8 @@ impl Endpoint {
                 let now = Instant::now();
                 runtime.backoff.rest(now, watchdog.quiet_time(now), self.is_transferring());
                 runtime.host.checkpoint()?;
-                runtime.advance(true);
+                let is_long = misses >= runtime.backoff.spins() + QUIET_RESTS;
+                runtime.advance(runtime.wants_messages.take() || is_long || runtime.tick_is_due());
                 watchdog.is_due(self, now)
             };
             if describe {

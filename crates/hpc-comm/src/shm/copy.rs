@@ -79,7 +79,8 @@ fn time(copy: impl FnOnce()) -> Duration {
     start.elapsed()
 }
 
-fn stream(to: &mut [u8], from: &[u8]) {
+/// Like `to.copy_from_slice(from)`, with streaming stores.
+pub fn stream(to: &mut [u8], from: &[u8]) {
     assert_eq!(to.len(), from.len());
     stream_pieces(from.len(), std::iter::once((to, from)));
 }

@@ -102,21 +102,14 @@ impl Epoch<'_> {
     #[inline(always)]
     fn lock(&self, target: usize, range: Range<usize>, access: Access) -> Result<Guard<'_>> {
         self.comm().runtime().tick()?;
-        match self.try_lock(target, range.clone(), access) {
-            Some(guard) => Ok(guard),
-            None => self.wait_for_lock(target, range, access),
-        }
+        self.window
+            .memory
+            .lock(self.index_of(target), range, access, |poll| self.wait_for_lock(poll))
     }
 
     #[cold]
-    fn wait_for_lock(
-        &self,
-        target: usize,
-        range: Range<usize>,
-        access: Access,
-    ) -> Result<Guard<'_>> {
-        let attempt = || self.try_lock(target, range.clone(), access);
-        self.comm().endpoint().wait("a window's lock", Interruptible::Yes, attempt)
+    fn wait_for_lock(&self, poll: &mut dyn FnMut() -> Option<()>) -> Result<()> {
+        self.comm().endpoint().wait("a window's lock", Interruptible::Yes, poll)
     }
 
     /// Runs `read` on bytes of a direct target. It holds their lock and must not communicate.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::view::{View, ViewMut};
+use crate::error::Result;
 use crate::shm::protocol::{Access, Lock};
 use crate::shm::segment::{PAGE, Segment};
 
@@ -61,6 +62,7 @@ impl Layout {
 }
 
 /// A range of one member's bytes.
+#[derive(Clone)]
 struct Region {
     part: Part,
     range: Range<usize>,
@@ -96,12 +98,12 @@ impl Region {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn unlock(&self, segment: &Segment, stripes: Range<usize>) {
         stripes.for_each(|stripe| self.lock(segment, stripe).unlock(self.access));
     }
 
-    #[inline]
+    #[inline(always)]
     fn bytes(&self, segment: &Segment) -> *mut [u8] {
         segment.bytes(self.part.start + PAGE + self.range.start, self.range.len())
     }
@@ -111,13 +113,13 @@ impl Region {
 pub(super) struct Guard<'a>(&'a Segment, Region);
 
 impl Guard<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self) -> View<'_> {
         // SAFETY: during an epoch every access but MPI's holds the locks, and ours keep writers out.
         unsafe { View::new(self.1.bytes(self.0)) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bytes_mut(&mut self) -> ViewMut<'_> {
         assert!(self.1.access == Access::Exclusive);
         // SAFETY: during an epoch every access but MPI's holds the locks, and ours keep all others out.
@@ -149,6 +151,24 @@ impl Memory {
     pub fn try_lock(&self, index: usize, range: Range<usize>, access: Access) -> Option<Guard<'_>> {
         let region = Region { part: self.layout.0[index], range, access };
         region.try_lock(&self.segment).then(|| Guard(&self.segment, region))
+    }
+
+    /// `wait` must poll its argument until that holds the locks.
+    #[inline(always)]
+    pub fn lock(
+        &self,
+        index: usize,
+        range: Range<usize>,
+        access: Access,
+        wait: impl FnOnce(&mut dyn FnMut() -> Option<()>) -> Result<()>,
+    ) -> Result<Guard<'_>> {
+        let region = Region { part: self.layout.0[index], range, access };
+        // No guard comes out of the slow path, so that the fast one keeps its own in registers.
+        if !region.try_lock(&self.segment) {
+            let (region, segment) = (region.clone(), &self.segment);
+            wait(&mut move || region.try_lock(segment).then_some(()))?;
+        }
+        Ok(Guard(&self.segment, region))
     }
 
     /// Runs `write` on this rank's own bytes, unless they are locked.

@@ -169,7 +169,7 @@ impl Shared {
         self.exposure.as_ref().map(|exposure| &*exposure.0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn route(&self, target: usize) -> Route {
         let cells = self.comm.cells();
         if cells.part_of(target) == cells.part_of(self.comm.rank()) {

@@ -116,7 +116,7 @@ impl Transfer<'_, '_> {
         }
     }
 
-    pub(super) fn get(&mut self, parts: &Parts<'_>, base: u64, buffer: &[u8]) {
+    fn get(&mut self, parts: &Parts<'_>, base: u64, buffer: &[u8]) {
         for (Placed { pattern, start }, positions) in parts {
             self.data.visit(*start, positions.clone(), |positions, span| {
                 if let Span::Sink(packed) = span {

@@ -6,13 +6,16 @@ use hpc_comm::internal::{self, Buffer};
 use hpc_comm::{Comm, Error};
 
 use super::Transfer;
+use super::copy::gather;
 use super::data::Span;
 use crate::layout::{Pattern, Placed};
 
 /// Between steps of this size the rank reports progress and serves its peers.
 const STEP: u64 = 16 << 20;
 /// A sieve's contents stay in the cache until its pieces have been picked out.
-const SIEVE: u64 = 256 << 10;
+const SIEVE: u64 = 128 << 10;
+/// More would not stay in the cache, so its lines need not be fetched before they are overwritten.
+const LONGEST_CACHED_READ: u64 = 4 << 20;
 /// Longer pieces are worth a system call each.
 const LONGEST_SIEVED_PIECE: u64 = 8 << 10;
 
@@ -56,14 +59,23 @@ impl Transfer<'_, '_> {
         Ok(())
     }
 
-    fn sieve(&mut self, comm: &Comm, placed: &Placed) -> Result<(), Error> {
-        let (pattern, mut sieve, mut position) = (&placed.pattern, Buffer::new(), 0);
+    fn sieve(&mut self, comm: &Comm, Placed { pattern, start }: &Placed) -> Result<(), Error> {
+        let (mut sieve, mut packed, mut position) = (Buffer::new(), Buffer::new(), 0);
         while position < pattern.bytes() {
-            let positions = position..pattern.position_of(pattern.offset_of(position) + SIEVE);
-            let (hull, end) = (pattern.hull(&positions), positions.end);
+            let end = pattern.position_of(pattern.offset_of(position) + SIEVE);
+            let hull = pattern.hull(&(position..end));
             sieve.resize((hull.end - hull.start) as usize);
+            packed.resize((end - position) as usize);
             self.file.read(hull.start, &mut sieve);
-            self.get(&[(placed, positions)], hull.start, &sieve);
+            gather(pattern, position..end, &mut packed, hull.start, &sieve);
+            self.data.visit(*start, position..end, |part, span| {
+                let Span::Sink(to) = span else { unreachable!("only reads are sieved") };
+                let from = &packed[(part.start - position) as usize..][..to.len()];
+                match pattern.bytes() > LONGEST_CACHED_READ {
+                    true => internal::stream(to, from),
+                    false => to.copy_from_slice(from),
+                }
+            });
             self.advance(end - position);
             position = end;
             internal::tick(comm)?;

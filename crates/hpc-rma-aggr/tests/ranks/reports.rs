@@ -128,11 +128,13 @@ fn long_pieces_are_read_without_aggregation(comm: &Comm) -> Outcome {
 }
 
 fn one_node_reads_dense_pieces_with_their_gaps(comm: &Comm) -> Outcome {
-    let file = Vec::from_iter((0..700_000).map(|at| (at % 251) as u8));
+    // A rank's share of the longer file is past the size from which it is streamed.
+    let range = if comm.size() == 1 { 9_000_000 } else { 690_000 };
+    let file = Vec::from_iter((0..range + 10_000).map(|at| (at % 251) as u8));
     Folder::with(comm, |folder| {
         let path = folder.file("file", &file)?;
         for (len, stride, is_dense) in [(7, 13, true), (5000, 10_000, true), (7, 15, false)] {
-            let (start, count) = (3 * comm.rank(), 690_000 / stride);
+            let (start, count) = (3 * comm.rank(), range / stride);
             let own = Vec::from_iter(file[start..].chunks(stride).take(count).map(|at| &at[..len]));
             let extent = Extent::strided(start as u64, len as u64, stride as u64, count as u64);
             let mut plan = Plan::new(comm, &Config::new(), &[extent])?;
@@ -143,7 +145,10 @@ fn one_node_reads_dense_pieces_with_their_gaps(comm: &Comm) -> Outcome {
             let is_sieved = is_dense && comm.node_count() == 1;
             assert_eq!(plan.report().aggregates_reads, !is_sieved);
             let is_read = |step: &&Step| matches!(step, Step::Read { .. });
-            assert!(!is_sieved || steps.lock().unwrap().iter().filter(is_read).count() == 3);
+            assert!(
+                !is_sieved
+                    || steps.lock().unwrap().iter().filter(is_read).count() < range / 100_000 + 2
+            );
         }
         Ok(())
     })
