@@ -18,12 +18,11 @@ const MOST_IN_HEADER: usize = 128 << 10;
 
 pub(crate) fn allgather(
     comm: &Comm,
-    name: &'static str,
     call: &Call,
     own: &[u8],
     into: &mut dyn Store,
 ) -> Result<Senders> {
-    collective(comm, name, async |session| {
+    collective(comm, call.name(), async |session| {
         let mut written = Buffer::new();
         if !own.is_empty() {
             let rides = own.len() <= HEADER_ROOM && own.len() * comm.size() <= MOST_IN_HEADER;

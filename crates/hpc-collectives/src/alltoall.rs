@@ -35,7 +35,7 @@ pub(crate) fn equal_letters<T: Pod>(data: &[T], ranks: usize) -> Result<Letters<
 pub(crate) fn alltoall<T: Pod>(comm: &Comm, data: &[T], into: &mut Vec<T>) -> Result<()> {
     let letters = equal_letters(data, comm.size());
     let call = typed::<T>("alltoall").same("length", data.len()).failing(letters.as_ref().err());
-    exchange(comm, "alltoall", &call, letters.as_deref().unwrap_or_default(), into).map(drop)
+    exchange(comm, &call, letters.as_deref().unwrap_or_default(), into).map(drop)
 }
 
 pub(crate) fn alltoallv<T: Pod>(
@@ -46,7 +46,7 @@ pub(crate) fn alltoallv<T: Pod>(
     let letters = letters(&outgoing, comm.size());
     let call = typed::<T>("alltoallv").failing(letters.as_ref().err());
     let letters = letters.as_deref().unwrap_or_default();
-    let senders = exchange(comm, "alltoallv", &call, letters, &mut into.flat)?;
+    let senders = exchange(comm, &call, letters, &mut into.flat)?;
     into.divide(comm.size(), senders);
     Ok(())
 }

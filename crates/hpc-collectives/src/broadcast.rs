@@ -13,13 +13,12 @@ use crate::team::{Team, segment_len};
 /// Gives `data` on every rank the length and contents that it has on `root`. `len` is its length now.
 pub(crate) fn broadcast(
     comm: &Comm,
-    name: &'static str,
     call: Call,
     (data, len): (&mut dyn Store, usize),
     root: usize,
 ) -> Result<()> {
     let call = rooted(comm, call, root);
-    collective(comm, name, async |session| {
+    collective(comm, call.name(), async |session| {
         let mut notes = Buffer::new();
         if comm.rank() == root {
             Note::new(root, root, data.resize(len), len <= HEADER_ROOM).write(&mut notes);

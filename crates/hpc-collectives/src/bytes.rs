@@ -109,11 +109,11 @@ mod tests {
             let (call, into) = (Call::new("test"), &mut Scarce(comm.rank()));
             let mut data = vec![0; if comm.rank() == 0 { LARGE_ALLOCATION as usize } else { 0 }];
             let letter = (comm.rank() == 0).then_some((1, &data[..]));
-            let exchanged = exchange::exchange(comm, "test", &call, letter.as_slice(), into).err();
-            let gathered = allgather::allgather(comm, "test", &call, &data, into).err();
+            let exchanged = exchange::exchange(comm, &call, letter.as_slice(), into).err();
+            let gathered = allgather::allgather(comm, &call, &data, into).err();
             let len = data.len();
             let into: &mut dyn Store = if comm.rank() == 0 { &mut data } else { into };
-            let spread = broadcast::broadcast(comm, "test", call, (into, len), 0).err();
+            let spread = broadcast::broadcast(comm, call, (into, len), 0).err();
             Ok([exchanged, gathered, spread].map(|error| error.map(|error| error.to_string())))
         });
         let message = "rank 1 failed: there is no memory for 16777216 bytes";

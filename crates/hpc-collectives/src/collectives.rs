@@ -51,7 +51,7 @@ pub trait Collectives: Sealed {
     #[inline]
     fn allreduce<T: Pod, O: Op<T>>(&self, data: &mut [T], op: O) -> Result<()> {
         let call = reduce::header::<T, O>("allreduce", data.len());
-        Ok(reduce::allreduce(self.as_comm(), "allreduce", &call, data, op)?)
+        Ok(reduce::allreduce(self.as_comm(), &call, data, op)?)
     }
 
     /// [`allreduce`](Self::allreduce) for one value.
@@ -181,13 +181,13 @@ pub trait Collectives: Sealed {
     /// Copies `data` from `root` to every rank.
     fn broadcast<T: Pod>(&self, data: &mut [T], root: usize) -> Result<()> {
         let (call, len) = (typed::<T>("broadcast").same("length", data.len()), size_of_val(data));
-        Ok(broadcast(self.as_comm(), "broadcast", call, (&mut bytes_mut(data), len), root)?)
+        Ok(broadcast(self.as_comm(), call, (&mut bytes_mut(data), len), root)?)
     }
 
     /// Like [`broadcast`](Self::broadcast), but only `root` needs to know the length.
     fn broadcast_vec<T: Pod>(&self, data: &mut Vec<T>, root: usize) -> Result<()> {
         let (call, len) = (typed::<T>("broadcast_vec"), size_of_val(&data[..]));
-        Ok(broadcast(self.as_comm(), "broadcast_vec", call, (data, len), root)?)
+        Ok(broadcast(self.as_comm(), call, (data, len), root)?)
     }
 
     /// Gives every rank the serde value of `root`. The other ranks' `value` is ignored.
@@ -208,7 +208,7 @@ pub trait Collectives: Sealed {
     /// [`gather`](Self::gather) into the caller's buffer, which changes on `root` only.
     fn gather_into<T: Pod>(&self, data: &[T], root: usize, into: &mut Vec<T>) -> Result<()> {
         let call = typed::<T>("gather").same("length", data.len());
-        Ok(gather::gather(self.as_comm(), "gather", call, bytes(data), root, into).map(drop)?)
+        Ok(gather::gather(self.as_comm(), call, bytes(data), root, into).map(drop)?)
     }
 
     /// Like [`gather`](Self::gather), for lengths that differ.
@@ -220,9 +220,7 @@ pub trait Collectives: Sealed {
     /// [`gatherv`](Self::gatherv) into the caller's buffer, which changes on `root` only.
     fn gatherv_into<T: Pod>(&self, data: &[T], root: usize, into: &mut Parts<T>) -> Result<()> {
         let (comm, call) = (self.as_comm(), typed::<T>("gatherv"));
-        if let Some(senders) =
-            gather::gather(comm, "gatherv", call, bytes(data), root, &mut into.flat)?
-        {
+        if let Some(senders) = gather::gather(comm, call, bytes(data), root, &mut into.flat)? {
             into.divide(comm.size(), senders);
         }
         Ok(())
@@ -285,7 +283,7 @@ pub trait Collectives: Sealed {
     /// [`allgather`](Self::allgather) into the caller's buffer.
     fn allgather_into<T: Pod>(&self, data: &[T], into: &mut Vec<T>) -> Result<()> {
         let call = typed::<T>("allgather").same("length", data.len());
-        Ok(allgather(self.as_comm(), "allgather", &call, bytes(data), into).map(drop)?)
+        Ok(allgather(self.as_comm(), &call, bytes(data), into).map(drop)?)
     }
 
     /// Like [`allgather`](Self::allgather), for lengths that differ.
@@ -296,7 +294,7 @@ pub trait Collectives: Sealed {
     /// [`allgatherv`](Self::allgatherv) into the caller's buffer.
     fn allgatherv_into<T: Pod>(&self, data: &[T], into: &mut Parts<T>) -> Result<()> {
         let (comm, call) = (self.as_comm(), typed::<T>("allgatherv"));
-        let senders = allgather(comm, "allgatherv", &call, bytes(data), &mut into.flat)?;
+        let senders = allgather(comm, &call, bytes(data), &mut into.flat)?;
         into.divide(comm.size(), senders);
         Ok(())
     }

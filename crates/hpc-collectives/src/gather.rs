@@ -11,7 +11,6 @@ use crate::exchange::{Letters, Senders, exchange};
 /// Returns `None`, and leaves `into` alone, except on the root.
 pub(crate) fn gather(
     comm: &Comm,
-    name: &'static str,
     call: Call,
     own: &[u8],
     root: usize,
@@ -20,7 +19,7 @@ pub(crate) fn gather(
     let letter = (root < comm.size() && !own.is_empty()).then_some((root, own));
     let (is_root, mut nothing) = (comm.rank() == root, Vec::<u8>::new());
     let into = if is_root { into } else { &mut nothing };
-    let senders = exchange(comm, name, &rooted(comm, call, root), letter.as_slice(), into)?;
+    let senders = exchange(comm, &rooted(comm, call, root), letter.as_slice(), into)?;
     Ok(is_root.then_some(senders))
 }
 
@@ -34,5 +33,5 @@ pub(crate) fn scatter<'a, T: Pod>(
 ) -> Result<()> {
     let letters = if comm.rank() == root { letters() } else { Ok(Letters::new()) };
     let call = rooted(comm, typed::<T>(name), root).failing(letters.as_ref().err());
-    exchange(comm, name, &call, letters.as_deref().unwrap_or_default(), into).map(drop)
+    exchange(comm, &call, letters.as_deref().unwrap_or_default(), into).map(drop)
 }

@@ -38,7 +38,7 @@ pub(crate) fn alltoall_sparse<T: Pod>(
     let (messages, flat) = (join(messages), &mut into.parts.flat);
     let senders = if cells(comm).count() == 1 {
         let letters: Letters<'_> = messages.iter().map(|(dest, bytes)| (*dest, &**bytes)).collect();
-        exchange(comm, NAME, &call, &letters, flat)?
+        exchange(comm, &call, &letters, flat)?
     } else {
         by_consensus(comm, &call, messages, flat)?
     };

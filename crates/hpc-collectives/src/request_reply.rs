@@ -103,7 +103,7 @@ pub(crate) fn request_reply<Q: Pod, A: Pod>(
         backlog.top_up(slots, checked);
         let call = Call::new(NAME).same_type::<(Q, A)>().failing(fault.as_ref());
         let mut is_busy = [u8::from(!backlog.waiting.is_empty())];
-        allreduce(comm, NAME, &call, &mut is_busy, Max)?;
+        allreduce(comm, &call, &mut is_busy, Max)?;
         if is_busy == [0] {
             break;
         }
@@ -140,7 +140,7 @@ fn tell(comm: &Comm, counts: &Counts) -> Result<Counts> {
     let letters: Letters<'_> =
         counts.iter().map(|(rank, count)| (*rank, bytemuck::bytes_of(count))).collect();
     let mut told = Vec::<usize>::new();
-    let senders = exchange(comm, NAME, &Call::new(NAME), &letters, &mut told)?;
+    let senders = exchange(comm, &Call::new(NAME), &letters, &mut told)?;
     Ok(senders.iter().map(|&(rank, _)| rank).zip(told).collect())
 }
 
@@ -159,7 +159,7 @@ fn send_runs<T: Pod>(
 ) -> Result<()> {
     let letter = |&(rank, count): &(usize, usize)| Some((rank, bytes(data.split_off(..count)?)));
     let letters: Letters<'_> = counts.iter().map_while(letter).collect();
-    exchange(comm, NAME, &Call::new(NAME), &letters, into).map(drop)
+    exchange(comm, &Call::new(NAME), &letters, into).map(drop)
 }
 
 #[cfg(test)]

@@ -17,8 +17,8 @@ const SEGMENT: usize = 256 << 10;
 
 pub(crate) fn inclusive<T: Pod, O: Op<T>>(comm: &Comm, data: &mut [T], op: O) -> Result<()> {
     let (call, kernel) = (header::<T, O>("inclusive_scan", data.len()), kernel(op));
-    let (name, reducer) = ("inclusive_scan", Reducer::new::<T, O>(&kernel));
-    scan(comm, name, &call, bytes_mut(data), reducer, size_of::<T>(), &|own, before| {
+    let reducer = Reducer::new::<T, O>(&kernel);
+    scan(comm, &call, bytes_mut(data), reducer, size_of::<T>(), &|own, before| {
         before.inspect(|before| kernel(own, before, Origin::Earlier));
     })?;
     O::finish(data);
@@ -32,8 +32,8 @@ pub(crate) fn exclusive<T: Pod, O: Op<T>>(
     op: O,
 ) -> Result<()> {
     let (call, kernel) = (header::<T, O>("exclusive_scan", data.len()), kernel(op));
-    let (name, reducer) = ("exclusive_scan", Reducer::new::<T, O>(&kernel));
-    scan(comm, name, &call, bytes_mut(data), reducer, size_of::<T>(), &|own, before| {
+    let reducer = Reducer::new::<T, O>(&kernel);
+    scan(comm, &call, bytes_mut(data), reducer, size_of::<T>(), &|own, before| {
         bytemuck::cast_slice_mut(own).fill(first);
         before.inspect(|before| kernel(own, before, Origin::Later));
     })?;
@@ -46,14 +46,13 @@ type Finish<'a> = dyn Fn(&mut [u8], Option<&[u8]>) + 'a;
 
 fn scan(
     comm: &Comm,
-    name: &'static str,
     call: &Call,
     data: &mut [u8],
     reducer: Reducer<'_>,
     element_len: usize,
     finish: &Finish<'_>,
 ) -> Result<()> {
-    collective(comm, name, async |session| {
+    collective(comm, call.name(), async |session| {
         let is_one_cell = comm.size() > 1 && cells(comm).count() == 1;
         if is_one_cell && rides_in_header(comm, data.len(), reducer) {
             let board = session.agree_showing(call, data).await?;

@@ -63,7 +63,7 @@ pub(crate) fn broadcast_value<T: Serialize + DeserializeOwned>(
         None => (Vec::new(), typed::<T>(NAME).failing(missing)),
     };
     let len = bytes.len();
-    broadcast(comm, NAME, call, (&mut bytes, len), root)?;
+    broadcast(comm, call, (&mut bytes, len), root)?;
     // The root decodes too, so that all ranks hold the same and one rank alone meets the same errors.
     drop(value);
     settle(comm, NAME, decode(root, &bytes))
@@ -77,7 +77,7 @@ pub(crate) fn gather_values<T: Serialize + DeserializeOwned>(
 ) -> Result<()> {
     const NAME: &str = "gather_values";
     let ((bytes, call), mut parts) = (encode(NAME, value), Parts::new());
-    let senders = gather(comm, NAME, call, &bytes, root, &mut parts.flat)?;
+    let senders = gather(comm, call, &bytes, root, &mut parts.flat)?;
     settle(comm, NAME, senders.map_or(Ok(()), |senders| decode_all(comm, parts, senders, into)))
 }
 
@@ -88,6 +88,6 @@ pub(crate) fn allgather_values<T: Serialize + DeserializeOwned>(
 ) -> Result<()> {
     const NAME: &str = "allgather_values";
     let ((bytes, call), mut parts) = (encode(NAME, value), Parts::new());
-    let senders = allgather(comm, NAME, &call, &bytes, &mut parts.flat)?;
+    let senders = allgather(comm, &call, &bytes, &mut parts.flat)?;
     settle(comm, NAME, decode_all(comm, parts, senders, into))
 }

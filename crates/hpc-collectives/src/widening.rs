@@ -56,7 +56,7 @@ pub(crate) fn sum_widening<T: Widen>(
         into.extend(data.iter().map(|term| term.widen()));
     }
     let call = typed::<T>("sum_widening").same("length", data.len()).failing(memory.err());
-    allreduce(comm, "sum_widening", &call, into, Sum).inspect_err(|_| into.clear())
+    allreduce(comm, &call, into, Sum).inspect_err(|_| into.clear())
 }
 
 /// An integer that has wrapped around `wraps` times, upwards or downwards.
@@ -94,7 +94,7 @@ pub(crate) fn sum_checked<T: Integer>(comm: &Comm, data: &mut [T]) -> Result<(),
         totals.extend(terms.iter().map(|&value| Wrapped { value, wraps: 0 }));
     }
     let call = typed::<T>("sum_checked").same("length", data.len()).failing(memory.err());
-    allreduce(comm, "sum_checked", &call, &mut totals, CountWraps)?;
+    allreduce(comm, &call, &mut totals, CountWraps)?;
     if let Some(scalar) = totals.iter().position(|total| total.wraps != 0) {
         let index = scalar * size_of::<T::Scalar>() / size_of::<T>();
         return Err(Error::Overflow { index, integer: type_name::<T::Scalar>() });

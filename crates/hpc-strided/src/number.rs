@@ -33,34 +33,17 @@ pub trait Integer: Number {}
 mod sealed {
     pub trait Number {
         #[doc(hidden)]
-        const KIND: super::Kind;
+        const KIND: super::NativeType;
         #[doc(hidden)]
         const UNSCALED: Self;
     }
-}
-
-/// A [`Number`] type as a value, so that only the thinnest layer is generic.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    U8,
-    U16,
-    U32,
-    U64,
-    I8,
-    I16,
-    I32,
-    I64,
-    F32,
-    F64,
-    C32,
-    C64,
 }
 
 macro_rules! numbers {
     ($one:expr; $($type:ty => $kind:expr),*) => {$(
         impl Number for $type {}
         impl sealed::Number for $type {
-            const KIND: Kind = { use Kind::*; $kind };
+            const KIND: NativeType = { use NativeType::*; $kind };
             const UNSCALED: Self = $one;
         }
     )*};
@@ -74,7 +57,7 @@ macro_rules! integers {
         /// What MPI calls `T`, if that is an integer.
         pub(crate) fn native_integer<T: 'static>() -> Option<NativeType> {
             let integers = [$((TypeId::of::<$type>(), <$type as sealed::Number>::KIND)),*];
-            integers.iter().find(|(id, _)| *id == TypeId::of::<T>()).map(|(_, kind)| kind.scalar())
+            integers.iter().find(|(id, _)| *id == TypeId::of::<T>()).map(|&(_, kind)| kind)
         }
     };
 }
@@ -87,32 +70,10 @@ integers!(
 numbers!(1.0; f32 => F32, f64 => F64);
 numbers!(Complex::new(1.0, 0.0); Complex<f32> => C32, Complex<f64> => C64);
 
-impl Kind {
-    /// In the order of their discriminants.
-    pub(crate) const ALL: [Self; 12] = {
-        use Kind::*;
-        [U8, U16, U32, U64, I8, I16, I32, I64, F32, F64, C32, C64]
-    };
-
-    /// The type itself, or that of a complex number's parts.
-    pub(crate) fn scalar(self) -> NativeType {
-        use NativeType::*;
-        [U8, U16, U32, U64, I8, I16, I32, I64, F32, F64, F32, F64][self as usize]
-    }
-
-    pub(crate) fn is_complex(self) -> bool {
-        matches!(self, Self::C32 | Self::C64)
-    }
-
-    pub(crate) fn is_integer(self) -> bool {
-        !matches!(self.scalar(), NativeType::F32 | NativeType::F64)
-    }
-}
-
 /// An atomic change of each element to `op(old, scale * new)`.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Update {
-    pub kind: Kind,
+    pub kind: NativeType,
     pub op: Op,
     /// The bytes of a factor other than one.
     pub scale: Option<[u8; 16]>,

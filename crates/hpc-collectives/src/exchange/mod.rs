@@ -24,12 +24,11 @@ pub(crate) type Senders = SmallVec<[(usize, usize); 8]>;
 /// Sends the `letters`, and lays what arrives end to end in rank order.
 pub(crate) fn exchange(
     comm: &Comm,
-    name: &'static str,
     call: &Call,
     letters: &[(usize, &[u8])],
     into: &mut dyn Store,
 ) -> Result<Senders> {
-    collective(comm, name, async |session| {
+    collective(comm, call.name(), async |session| {
         let (rank, announced) = (comm.rank(), announce::announce(session, call, letters).await?);
         let own = letters.binary_search_by_key(&rank, |&(dest, _)| dest).ok();
         let own = own.map(|index| Note::new(rank, rank, letters[index].1, true));

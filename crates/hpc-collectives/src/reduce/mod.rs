@@ -33,24 +33,17 @@ pub(crate) fn header<T, O: Op<T>>(name: &'static str, len: usize) -> Call {
 #[inline]
 pub(crate) fn allreduce<T: Pod, O: Op<T>>(
     comm: &Comm,
-    name: &'static str,
     call: &Call,
     data: &mut [T],
     op: O,
 ) -> Result<()> {
-    allreduce_bytes(comm, name, call, bytes_mut(data), Reducer::new::<T, O>(&kernel(op)))?;
+    allreduce_bytes(comm, call, bytes_mut(data), Reducer::new::<T, O>(&kernel(op)))?;
     O::finish(data);
     Ok(())
 }
 
-fn allreduce_bytes(
-    comm: &Comm,
-    name: &'static str,
-    call: &Call,
-    data: &mut [u8],
-    reducer: Reducer<'_>,
-) -> Result<()> {
-    collective(comm, name, async |session| in_place(session, call, data, reducer).await)
+fn allreduce_bytes(comm: &Comm, call: &Call, data: &mut [u8], reducer: Reducer<'_>) -> Result<()> {
+    collective(comm, call.name(), async |session| in_place(session, call, data, reducer).await)
 }
 
 pub(crate) fn iallreduce<T: Pod, O: Op<T> + 'static>(
@@ -75,10 +68,10 @@ pub(crate) fn reduce<T: Pod, O: Op<T>>(
 ) -> Result<()> {
     let call = rooted(comm, header::<T, O>("reduce", data.len()), root);
     if comm.rank() == root {
-        return allreduce(comm, "reduce", &call, data, op);
+        return allreduce(comm, &call, data, op);
     }
     let kernel = kernel(op);
-    keep_part(comm, "reduce", &call, bytes(data), Reducer::new::<T, O>(&kernel), &mut |_, _| {})
+    keep_part(comm, &call, bytes(data), Reducer::new::<T, O>(&kernel), &mut |_, _| {})
 }
 
 pub(crate) fn reduce_scatter<T: Pod, O: Op<T>>(
@@ -106,7 +99,7 @@ pub(crate) fn reduce_scatter<T: Pod, O: Op<T>>(
                 .copy_from_slice(&results[start - offset..end - offset]);
         }
     };
-    keep_part(comm, "reduce_scatter", &call, bytes(data), Reducer::new::<T, O>(&kernel), keep)?;
+    keep_part(comm, &call, bytes(data), Reducer::new::<T, O>(&kernel), keep)?;
     into.truncate(place.len() / size_of::<T>());
     O::finish(into);
     Ok(())
@@ -116,13 +109,12 @@ pub(crate) fn reduce_scatter<T: Pod, O: Op<T>>(
 /// to `keep` with its offset.
 fn keep_part(
     comm: &Comm,
-    name: &'static str,
     call: &Call,
     data: &[u8],
     reducer: Reducer<'_>,
     keep: &mut dyn FnMut(usize, &[u8]),
 ) -> Result<()> {
-    collective(comm, name, async |session| {
+    collective(comm, call.name(), async |session| {
         if rides_in_header(comm, data.len(), reducer) {
             let mut copy = Buffer::copy_of(data);
             in_place(session, call, &mut copy, reducer).await?;

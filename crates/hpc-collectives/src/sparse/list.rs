@@ -58,12 +58,12 @@ pub(crate) fn sum_sparse_list<T: Number>(
     let mut owned = Vec::<Entry<T>>::new();
     let runs = entries.chunk_by(|a, b| owner(a) == owner(b));
     let letters: Letters<'_> = runs.map(|run| (owner(&run[0]), bytes(run))).collect();
-    exchange(comm, NAME, &call, &letters, &mut owned)?;
+    exchange(comm, &call, &letters, &mut owned)?;
     drop(letters);
     owned.sort_by_key(|entry| entry.index);
     add_repeats(&mut owned);
 
-    allgather(comm, NAME, &call, bytes(&owned), &mut entries)?;
+    allgather(comm, &call, bytes(&owned), &mut entries)?;
     // This sort finds the owners' runs, and merges them.
     entries.sort_by_key(|entry| entry.index);
     into.clear();

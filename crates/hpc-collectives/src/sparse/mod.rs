@@ -19,7 +19,7 @@ const NAME: &str = "sum_sparse";
 pub(crate) fn sum_sparse<T: Number>(comm: &Comm, data: &mut [T]) -> Result<()> {
     let call = typed::<T>(NAME).same("length", data.len());
     if size_of_val(data) <= reduce::LONGEST_SHORT {
-        return reduce::allreduce(comm, NAME, &call, data, Sum);
+        return reduce::allreduce(comm, &call, data, Sum);
     }
     sum_scalars::<T::Scalar>(comm, &call, bytemuck::cast_slice_mut(data))
 }

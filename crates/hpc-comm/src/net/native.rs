@@ -22,16 +22,40 @@ pub enum NativeType {
     I64,
     F32,
     F64,
+    /// A complex number of two `F32`.
+    C32,
+    C64,
 }
 
 impl NativeType {
+    /// In the order of their discriminants.
+    pub const ALL: [Self; 12] = {
+        use NativeType::*;
+        [U8, U16, U32, U64, I8, I16, I32, I64, F32, F64, C32, C64]
+    };
+
+    /// The type itself, or that of a complex number's parts.
+    pub fn scalar(self) -> Self {
+        match self {
+            Self::C32 => Self::F32,
+            Self::C64 => Self::F64,
+            real => real,
+        }
+    }
+
+    /// Whether its sums are the same in any order.
+    pub fn is_integer(self) -> bool {
+        !matches!(self.scalar(), Self::F32 | Self::F64)
+    }
+
     /// The size of one element, in bytes.
     pub fn size(self) -> usize {
         match self {
             Self::U8 | Self::I8 => 1,
             Self::U16 | Self::I16 => 2,
             Self::U32 | Self::I32 | Self::F32 => 4,
-            Self::U64 | Self::I64 | Self::F64 => 8,
+            Self::U64 | Self::I64 | Self::F64 | Self::C32 => 8,
+            Self::C64 => 16,
         }
     }
 }
@@ -107,8 +131,6 @@ pub struct NativeCall<'a> {
     pub target: usize,
     pub offset: usize,
     pub element: NativeType,
-    /// Makes each element a complex number of two `F32` or `F64`.
-    pub is_complex: bool,
     pub layout: NativeLayout<'a>,
     pub action: NativeAction,
 }

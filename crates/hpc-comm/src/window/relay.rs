@@ -14,7 +14,6 @@ use crate::net::native::{NativeAction, NativeCall, NativeLayout, NativeType, Nat
 struct Trailer<'a> {
     offset: usize,
     element: NativeType,
-    is_complex: bool,
     action: NativeAction,
     run: usize,
     axes: Cow<'a, [(usize, usize)]>,
@@ -22,12 +21,12 @@ struct Trailer<'a> {
 }
 
 pub(super) fn encode(call: &NativeCall<'_>, mut operand: Buffer) -> Buffer {
-    let NativeCall { offset, element, is_complex, action, .. } = *call;
+    let NativeCall { offset, element, action, .. } = *call;
     let (run, axes, offsets) = match call.layout {
         NativeLayout::Strided(run, axes) => (run, axes.into(), Cow::default()),
         NativeLayout::Listed(run, offsets) => (run, Cow::default(), offsets.into()),
     };
-    let trailer = Trailer { offset, element, is_complex, action, run, axes, offsets };
+    let trailer = Trailer { offset, element, action, run, axes, offsets };
     let trailer = Buffer::encoded(&trailer);
     operand.extend_from_slice(&trailer);
     operand.push(trailer.len());
@@ -38,12 +37,11 @@ pub(super) fn encode(call: &NativeCall<'_>, mut operand: Buffer) -> Buffer {
 pub(super) fn serve(native: &dyn NativeWindow, target: usize, mut request: Buffer) -> Buffer {
     let trailer_len: usize = request.pop();
     let operand_len = request.len() - trailer_len;
-    let Trailer { offset, element, is_complex, action, run, axes, offsets } =
-        decode(&request[operand_len..]);
+    let Trailer { offset, element, action, run, axes, offsets } = decode(&request[operand_len..]);
     request.resize(operand_len);
     let layout = match offsets.is_empty() {
         true => NativeLayout::Strided(run, &axes),
         false => NativeLayout::Listed(run, &offsets),
     };
-    native.complete(&NativeCall { target, offset, element, is_complex, layout, action }, request)
+    native.complete(&NativeCall { target, offset, element, layout, action }, request)
 }

@@ -6,7 +6,7 @@ use multiversion::multiversion;
 use num_complex::Complex;
 
 use super::kernels::Nest;
-use crate::number::{Kind, Op, Update};
+use crate::number::{Op, Update};
 
 /// A loop that replaces old values with `combine(old, new)`.
 pub(super) trait Visitor: Sized {
@@ -46,8 +46,8 @@ arithmetic!(std::ops::Add::add, std::ops::Mul::mul: f32, f64, Complex<f32>, Comp
 #[inline(always)]
 pub(super) fn dispatch(update: &Update, visitor: impl Visitor) {
     use NativeType::*;
-    match (update.op, update.kind.scalar()) {
-        (Op::Min | Op::Max, scalar) => match scalar {
+    match (update.op, update.kind) {
+        (Op::Min | Op::Max, kind) => match kind {
             U8 => extreme::<u8>(update, visitor),
             U16 => extreme::<u16>(update, visitor),
             U32 => extreme::<u32>(update, visitor),
@@ -56,11 +56,11 @@ pub(super) fn dispatch(update: &Update, visitor: impl Visitor) {
             I16 => extreme::<i16>(update, visitor),
             I32 => extreme::<i32>(update, visitor),
             I64 => extreme::<i64>(update, visitor),
-            F32 => extreme::<f32>(update, visitor),
-            F64 => extreme::<f64>(update, visitor),
+            F32 | C32 => extreme::<f32>(update, visitor),
+            F64 | C64 => extreme::<f64>(update, visitor),
         },
-        _ if update.kind == Kind::C32 => linear::<Complex<f32>>(update, visitor),
-        _ if update.kind == Kind::C64 => linear::<Complex<f64>>(update, visitor),
+        (_, C32) => linear::<Complex<f32>>(update, visitor),
+        (_, C64) => linear::<Complex<f64>>(update, visitor),
         (_, U8 | I8) => linear::<u8>(update, visitor),
         (_, U16 | I16) => linear::<u16>(update, visitor),
         (_, U32 | I32) => linear::<u32>(update, visitor),

@@ -5,13 +5,13 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use hpc_comm::internal::{Buffer, ViewMut};
+use hpc_comm::internal::{Buffer, NativeType, ViewMut};
 
 use super::direct::apply_listed;
 use super::{Action, Mode, Receipt, Router};
 use crate::copy::Plan;
 use crate::error::Result;
-use crate::number::{Kind, Op, Update};
+use crate::number::{Op, Update};
 use crate::shape::{self, PerAxis};
 
 /// Enough for what follows the operand of most requests, so that their buffers need not grow.
@@ -33,7 +33,7 @@ struct Trailer {
 
 impl Trailer {
     fn action(self) -> Action {
-        let kind = Kind::ALL[usize::from(self.kind)];
+        let kind = NativeType::ALL[usize::from(self.kind)];
         let update = Update { kind, op: OPS[usize::from(self.op)], scale: None };
         let actions = [
             Action::Put,

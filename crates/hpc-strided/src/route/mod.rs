@@ -7,14 +7,14 @@ mod native;
 
 use std::ops::Range;
 
-use hpc_comm::internal::{self, Buffer, Epoch, Route};
+use hpc_comm::internal::{self, Buffer, Epoch, NativeType, Route};
 
 pub(crate) use self::flight::Flight;
 use self::flight::Receipt;
 pub(crate) use self::messages::{serve, sum_request};
 use crate::copy::{Input, Output};
 use crate::error::Result;
-use crate::number::{Kind, Update};
+use crate::number::Update;
 use crate::section::Section;
 
 /// A long transfer travels in pieces. Over TCP, smaller ones lose more to their handshakes than
@@ -59,9 +59,9 @@ pub(crate) enum Action {
     Accumulate(Update),
     /// An accumulate, never scaled, whose result is the old values.
     Fetch(Update),
-    AtomicGet(Kind),
+    AtomicGet(NativeType),
     /// On a list of one index. The operand is the new value and then the expected one.
-    CompareSwap(Kind),
+    CompareSwap(NativeType),
 }
 
 impl Action {

@@ -7,7 +7,7 @@ use hpc_comm::internal::{
 use super::{Action, Flight, NATIVE_PIECE, Operation, Place, Receipt, Router};
 use crate::copy::{self, Output, Plan};
 use crate::error::Result;
-use crate::number::{Kind, Op, Update};
+use crate::number::{Op, Update};
 use crate::shape::PerAxis;
 
 const SHORTEST_RUN: usize = 4 << 10;
@@ -74,7 +74,7 @@ fn is_better_relayed(router: &Router<'_>, call: &NativeCall<'_>) -> bool {
         NativeLayout::Strided(run, axes) => (run, axes.iter().map(|axis| axis.0).product()),
         NativeLayout::Listed(run, offsets) => (run, offsets.len()),
     };
-    let run_bytes = run * call.element.size() * if call.is_complex { 2 } else { 1 };
+    let run_bytes = run * call.element.size();
     // Short runs are as slow to a rank of this node, since the memory is not MPI's own.
     let is_peer = call.target != router.epoch.comm().rank();
     let is_exchange = matches!(call.action, NativeAction::Fetch(op) if op != NativeOp::NoOp);
@@ -102,8 +102,8 @@ fn start<'a>(
 ) -> Result<Receipt> {
     internal::tick(router.epoch.comm())?;
     // MPICH unpacks a datatype of bytes one byte at a time.
-    let word =
-        [Kind::U8, Kind::U16, Kind::U32, Kind::U64][router.size.trailing_zeros().min(3) as usize];
+    let word = [NativeType::U8, NativeType::U16, NativeType::U32, NativeType::U64]
+        [router.size.trailing_zeros().min(3) as usize];
     let (kind, native_action) = match action {
         Action::Put => (word, NativeAction::Put),
         Action::Get => (word, NativeAction::Get),
@@ -116,10 +116,10 @@ fn start<'a>(
     };
     // MPI cannot compare complex numbers, so it gets their parts.
     let compares = action.update().is_some_and(|update| matches!(update.op, Op::Min | Op::Max));
-    let (element, is_complex): (NativeType, _) = (kind.scalar(), kind.is_complex() && !compares);
-    let layout = layout(if is_complex { 1 } else { router.size / element.size() });
+    let element = if compares { kind.scalar() } else { kind };
+    let layout = layout(router.size / element.size());
     let offset = router.bytes(first..first).start;
-    let call = NativeCall { target, offset, element, is_complex, layout, action: native_action };
+    let call = NativeCall { target, offset, element, layout, action: native_action };
     if is_better_relayed(router, &call) {
         return Ok(Receipt::Question(router.epoch.relay(&call, data)?));
     }

@@ -1,11 +1,13 @@
 //! Atomic operations on one element, and flags.
 
-use hpc_comm::internal::{self, Buffer, NativeAction, NativeCall, NativeLayout, NativeOp, Route};
+use hpc_comm::internal::{
+    self, Buffer, NativeAction, NativeCall, NativeLayout, NativeOp, NativeType, Route,
+};
 
 use super::{Rma, Selection};
 use crate::copy::{Input, Output, Source};
 use crate::error::{Error, Result};
-use crate::number::{Integer, Kind, Number, Op, Update};
+use crate::number::{Integer, Number, Op, Update};
 use crate::route::{Action, Operation, Place, Router};
 
 impl<T: Number> Rma<'_, T> {
@@ -94,12 +96,11 @@ pub(super) fn complete_native(
     router: &Router<'_>,
     target: usize,
     offset: usize,
-    kind: Kind,
+    element: NativeType,
     action: NativeAction,
     operand: Buffer,
 ) -> Buffer {
-    let (element, is_complex) = (kind.scalar(), kind.is_complex());
     let layout = NativeLayout::Strided(1, &[]);
-    let call = NativeCall { target, offset, element, is_complex, layout, action };
+    let call = NativeCall { target, offset, element, layout, action };
     router.native().complete(&call, operand)
 }

@@ -6,12 +6,12 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use bytemuck::Pod;
-use hpc_comm::internal::{self, Buffer, Epoch, NativeAction, NativeOp, Route, ViewMut};
+use hpc_comm::internal::{self, Buffer, Epoch, NativeAction, NativeOp, NativeType, Route, ViewMut};
 
 use super::Rma;
 use super::atomics::complete_native;
 use crate::error::{Error, Result};
-use crate::number::{Kind, Op, Update};
+use crate::number::{Op, Update};
 use crate::route::{Action, Router, sum_request};
 
 const ONE_TICKET: u64 = 1 << 32;
@@ -86,9 +86,9 @@ impl<'a> Mutexes<'a> {
         self.check(name)?;
         // This rank's own last release may still be on its way.
         self.words.epoch.flush(Some(rank))?;
-        let word: u64 = self.words.atomic(rank, mutex, Action::AtomicGet(Kind::U64), &[])?;
+        let word: u64 = self.words.atomic(rank, mutex, Action::AtomicGet(NativeType::U64), &[])?;
         let (take, operand) =
-            (Action::CompareSwap(Kind::U64), [word.wrapping_add(ONE_TICKET), word]);
+            (Action::CompareSwap(NativeType::U64), [word.wrapping_add(ONE_TICKET), word]);
         let is_taken = is_free(word) && self.words.atomic(rank, mutex, take, &operand)? == word;
         Ok(is_taken.then(|| self.guard(name, word as u32)))
     }
@@ -118,7 +118,7 @@ impl<'a> Mutexes<'a> {
                         NativeAction::Accumulate(NativeOp::Sum),
                         Buffer::copy_of(&step.to_ne_bytes()),
                     );
-                    complete_native(&words(epoch), rank, range.start, Kind::U64, add, step);
+                    complete_native(&words(epoch), rank, range.start, NativeType::U64, add, step);
                 }
                 Route::Messages => epoch.post_now(rank, range, sum_request(step)),
             }

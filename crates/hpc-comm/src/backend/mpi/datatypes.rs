@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ffi::c_int;
 
 use super::ffi::{self, MPI_Aint, MPI_Datatype, ask, call, int};
-use crate::net::native::{NativeCall, NativeLayout, NativeType};
+use crate::net::native::{NativeCall, NativeLayout};
 
 const CAPACITY: usize = 64;
 
@@ -18,15 +18,6 @@ struct Entry {
 /// The strided datatypes of one window, the most recently used first.
 #[derive(Default)]
 pub(super) struct Datatypes(VecDeque<Entry>);
-
-/// The predefined datatype of the call's elements, and their size.
-pub(super) fn element(call: &NativeCall<'_>) -> (MPI_Datatype, usize) {
-    match (call.element, call.is_complex) {
-        (NativeType::F32, true) => (ffi::hpc_comm_float_complex(), 8),
-        (NativeType::F64, true) => (ffi::hpc_comm_double_complex(), 16),
-        (element, _) => (ffi::datatype(element), element.size()),
-    }
-}
 
 /// The number of elements.
 pub(super) fn count(layout: NativeLayout<'_>) -> usize {
@@ -44,14 +35,14 @@ pub(super) fn reach(call: &NativeCall<'_>) -> usize {
         }
         NativeLayout::Listed(run, offsets) => (run, offsets.iter().copied().max().unwrap_or(0)),
     };
-    last + run * element(call).1
+    last + run * call.element.size()
 }
 
 impl Datatypes {
     /// Lends `issue` a count and a datatype for the call's layout. MPI keeps a freed datatype alive
     /// for the calls that still use it.
     pub fn with(&mut self, call: &NativeCall<'_>, issue: impl FnOnce(c_int, MPI_Datatype)) {
-        let (element, _) = element(call);
+        let element = ffi::datatype(call.element);
         match call.layout {
             NativeLayout::Strided(run, []) => issue(int(run), element),
             NativeLayout::Strided(run, axes) => issue(1, self.strided(element, run, axes)),

@@ -15,8 +15,8 @@ unsafe extern "C" {
     pub safe fn hpc_comm_in_place() -> *mut c_void;
     safe fn hpc_comm_replace() -> MPI_Op;
     safe fn hpc_comm_no_op() -> MPI_Op;
-    pub safe fn hpc_comm_float_complex() -> MPI_Datatype;
-    pub safe fn hpc_comm_double_complex() -> MPI_Datatype;
+    safe fn hpc_comm_float_complex() -> MPI_Datatype;
+    safe fn hpc_comm_double_complex() -> MPI_Datatype;
     pub safe fn hpc_comm_errors_are_fatal() -> MPI_Errhandler;
     pub safe fn hpc_comm_mode_nocheck() -> c_int;
 }
@@ -129,6 +129,8 @@ pub(super) fn datatype(element: NativeType) -> MPI_Datatype {
             NativeType::I64 => RSMPI_INT64_T,
             NativeType::F32 => RSMPI_FLOAT,
             NativeType::F64 => RSMPI_DOUBLE,
+            NativeType::C32 => hpc_comm_float_complex(),
+            NativeType::C64 => hpc_comm_double_complex(),
         }
     }
 }

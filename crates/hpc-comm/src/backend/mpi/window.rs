@@ -105,7 +105,7 @@ impl MpiWindow {
     /// # Safety
     /// The bytes of `operand` must stay alive until the target is flushed, and so must the result.
     unsafe fn issue(&self, call: &NativeCall<'_>, operand: &Buffer) -> Buffer {
-        let (element, size) = datatypes::element(call);
+        let (element, size) = (ffi::datatype(call.element), call.element.size());
         let count = datatypes::count(call.layout);
         let (operands, results) = match call.action {
             NativeAction::Put | NativeAction::Accumulate(_) => (count, 0),
