@@ -98,7 +98,7 @@ fn a_collective_inside_another_is_refused(comm: &Comm) -> Outcome {
 fn mpi_reduces_between_the_cells(comm: &Comm) -> Outcome {
     let cells = internal::cells(comm);
     let leaders: Vec<_> = (0..cells.count()).map(|cell| cells.leader(cell)).collect();
-    for len in [0, 1, 1001] {
+    for len in [0, 1, 1001, 100_001] {
         let mut values: Vec<u64> = (0..len).map(|index| index + comm.rank() as u64).collect();
         let is_reduced = collective(comm, "sum", async |s| {
             s.agree(&Call::new("sum")).await?;

@@ -43,25 +43,28 @@ impl NativeGroup for MpiGroup {
     /// `MPI_Allreduce` may round differently on each rank. Here each element is reduced only once.
     ///
     /// The blocks are equal, since MPICH's `MPI_Allgatherv` takes twice as long as its
-    /// `MPI_Allgather`. The last rank also reduces what is left over.
+    /// `MPI_Allgather`. Rank 0 also reduces what is left over: in place, MPICH aborts if a later
+    /// block is longer than all before it.
     fn allreduce(&self, data: &mut [u8], element: NativeType, op: NativeOp) {
-        let (size, datatype, last) = (element.size(), ffi::datatype(element), self.size - 1);
+        let (size, datatype) = (element.size(), ffi::datatype(element));
         let (block, left_over) = (data.len() / size / self.size, data.len() / size % self.size);
         let mut counts = vec![int(block); self.size];
-        counts[last] += int(left_over);
+        counts[0] += int(left_over);
         // SAFETY: the counts add up to `data`'s length, which the ranks have agreed on.
         unsafe {
             let rank: c_int = ask!(MPI_Comm_rank(self.comm));
             let (in_place, op) = (ffi::hpc_comm_in_place(), ffi::operation(op));
             let all = ffi::address(&raw mut *data);
             call!(MPI_Reduce_scatter(in_place, all, counts.as_ptr(), datatype, op, self.comm));
-            // In place, this rank's block lands at the start.
-            data.copy_within(..counts[rank as usize] as usize * size, rank as usize * block * size);
-            let all = ffi::address(&raw mut *data);
-            call!(MPI_Allgather(in_place, 0, datatype, all, int(block), datatype, self.comm));
+            if rank > 0 {
+                // In place, this rank's block lands at the start.
+                data.copy_within(..block * size, (left_over + rank as usize * block) * size);
+            }
+            let blocks = ffi::address(&raw mut data[left_over * size..]);
+            call!(MPI_Allgather(in_place, 0, datatype, blocks, int(block), datatype, self.comm));
         }
         if left_over > 0 {
-            self.broadcast(&mut data[self.size * block * size..], last);
+            self.broadcast(&mut data[..left_over * size], 0);
         }
     }
 
