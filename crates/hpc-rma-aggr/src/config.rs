@@ -141,7 +141,7 @@ impl Config {
     /// them. `u64::MAX` aggregates everything.
     ///
     /// The default is the size of a domain. By default, too, reads are not aggregated if the ranks'
-    /// own would fetch 32 KiB or more on average, and a job on several nodes aggregates the pages
+    /// own would deliver 32 KiB or more each, and a job on several nodes aggregates the pages
     /// or stripes that a piece fills only in part.
     pub fn direct_size(self, bytes: u64) -> Self {
         Self { direct_size: Some(bytes), ..self }

@@ -175,8 +175,9 @@ unsafe fn copy(nest: &Nest) {
             4 => exactly::<4>(nest),
             5..8 => both_ends::<4>(nest),
             8 => exactly::<8>(nest),
-            9..16 => both_ends::<8>(nest),
-            16 => exactly::<16>(nest),
+            16 if (nest.to.addr() | nest.from.addr()).is_multiple_of(16) => exactly::<16>(nest),
+            // Two moves are quicker than one that straddles two cache lines.
+            9..=16 => both_ends::<8>(nest),
             17..32 => both_ends::<16>(nest),
             32 => exactly::<32>(nest),
             33..=64 => both_ends::<32>(nest),
