@@ -68,7 +68,7 @@ impl Call {
     }
 
     /// Requires `value` to be equal everywhere. The error reads "ranks disagree on the `subject`".
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub fn same(mut self, subject: &'static str, value: impl Into<Fact>) -> Self {
         let value = value.into();
@@ -81,7 +81,7 @@ impl Call {
     }
 
     /// Requires the same element type everywhere.
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub fn same_type<T>(self) -> Self {
         // Two types can have one name, and then equal lengths would not be equal numbers of bytes.

@@ -119,7 +119,7 @@ impl Session<'_> {
     }
 
     /// Like [`Session::fold`], for values whose length `call` fixes. An error leaves `value` as it
-    /// was. Inside one cell this copies nothing but the operands.
+    /// was. Inside one cell this copies nothing but the operands, which may be unaligned.
     #[inline]
     pub async fn fold_in_place(
         &mut self,
@@ -132,12 +132,19 @@ impl Session<'_> {
             if board.share(call.fingerprint(), value).await == 0 {
                 return Err(self.diagnose(call).await.into());
             }
-            let mut own = Buffer::new();
+            // A pooled buffer costs too much for a sum of one value.
+            let (mut short, mut long) = ([0; 64], Buffer::new());
+            let mut own: &[u8] = &[];
             if board.index() != 0 {
-                own.assign(value);
+                let copy = short.get_mut(..value.len()).unwrap_or_else(|| {
+                    long.resize(value.len());
+                    &mut long
+                });
+                copy.copy_from_slice(value);
                 value.copy_from_slice(board.part(0));
+                own = copy;
             }
-            let later = (1..board.members()).map(operands(board, &own));
+            let later = (1..board.members()).map(operands(board, own));
             later.for_each(|operand| merge(value, operand));
             return Ok(());
         }

@@ -99,7 +99,7 @@ struct Span {
 }
 
 impl Span {
-    #[inline]
+    #[inline(always)]
     fn open(comm: &Comm, call: &'static str) -> Self {
         let route = || match comm.cells().count() {
             1 => "shared memory",
