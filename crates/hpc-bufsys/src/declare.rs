@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use hpc_comm::Comm;
 use hpc_comm::internal::{
-    Buffer, Call, Channel, Lane, LaneAddress, LaneSender, collective, decode, failure_detail,
+    Account, Buffer, Call, Channel, Lane, LaneAddress, LaneSender, collective, decode,
+    failure_detail,
 };
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +44,28 @@ pub(crate) struct Links {
     pub channel: Channel,
     pub outlets: Vec<Outlet>,
     pub inlets: Vec<Inlet>,
+    pub one_way: OneWay,
+}
+
+/// On a one-way link, a round can finish on the sender though the receiver never starts it.
+#[derive(Default)]
+pub(crate) struct OneWay {
+    /// Each counts the rounds that have finished.
+    pub sent: Vec<Account>,
+    /// Each counts the rounds that have started.
+    pub accepted: Vec<Account>,
+}
+
+impl OneWay {
+    fn new(channel: &Channel, plan: &Plan) -> Self {
+        let silent = plan.destinations.iter().filter(|dest| !plan.sources.contains_key(dest));
+        let deaf =
+            plan.sources.keys().filter(|rank| plan.destinations.binary_search(rank).is_err());
+        Self {
+            sent: silent.map(|&dest| channel.sent_to(dest)).collect(),
+            accepted: deaf.map(|&source| channel.accepted_from(source)).collect(),
+        }
+    }
 }
 
 /// Collective. A `plan` that is an error on one rank fails the call on all. `old` is the channel of
@@ -60,7 +83,8 @@ pub(crate) fn declare(
         let call = Call::new(NAME).same("buffer system", system).same("kind of peers", mode.name());
         session.agree(&call.failing(plan.as_ref().err())).await?;
         if mode != Mode::Declared {
-            return Ok(Links { channel, outlets: Vec::new(), inlets: Vec::new() });
+            let (outlets, inlets, one_way) = Default::default();
+            return Ok(Links { channel, outlets, inlets, one_way });
         }
         let plan = plan?;
         let inlets = announce(comm, &channel, &plan);
@@ -72,7 +96,8 @@ pub(crate) fn declare(
             Some(unmatched) => Error::from(&unmatched),
             None => error.into(),
         })?;
-        Ok(Links { channel, outlets: outlets.into_values().collect(), inlets })
+        let one_way = OneWay::new(&channel, &plan);
+        Ok(Links { channel, outlets: outlets.into_values().collect(), inlets, one_way })
     })
 }
 

@@ -1,11 +1,11 @@
 //! The steps of a round on one rank. All of its state is here, and none in a [`Round`](crate::Round).
 
 use hpc_comm::Comm;
-use hpc_comm::internal::{self, Buffer};
+use hpc_comm::internal::{self, Account, Buffer};
 use tracing::Span;
 use tracing::field::Empty;
 
-use crate::declare::Links;
+use crate::declare::{Links, OneWay};
 use crate::error::Result;
 use crate::mailbox::{Context, Inbound, Order, Outbound, kinds};
 use crate::round::RoundStats;
@@ -32,6 +32,7 @@ pub(crate) struct Exchange {
     pub context: Context,
     pub outbound: Outbound,
     pub inbound: Inbound,
+    one_way: OneWay,
     phase: Phase,
     /// Lasts from a round's first send to its end.
     span: Span,
@@ -39,12 +40,13 @@ pub(crate) struct Exchange {
 
 impl Exchange {
     pub fn new(comm: &Comm, links: Links, is_discovered: bool) -> Self {
-        let Links { channel, outlets, inlets } = links;
+        let Links { channel, outlets, inlets, one_way } = links;
         let (counts, faults) = (RoundStats::default(), Vec::new());
         Self {
             context: Context { comm: comm.clone(), channel, is_discovered, counts, faults },
             outbound: Outbound::new(outlets),
             inbound: Inbound::new(inlets),
+            one_way,
             phase: Phase::Finished,
             span: Span::none(),
         }
@@ -110,6 +112,7 @@ impl Exchange {
             self.inbound.deliver(&mut self.context, rank, message);
         }
         self.inbound.start(&mut self.context, round);
+        self.one_way.accepted.iter().for_each(Account::add_one);
         self.phase = Phase::Receiving;
         // Rounds in shared memory need no buffers, so the pool would keep those of a huge one.
         Buffer::age_pool();
@@ -165,7 +168,8 @@ impl Exchange {
             return false;
         }
         let is_flushed = self.context.channel.is_flushed();
-        if is_flushed {
+        if is_flushed && self.phase == Phase::Receiving {
+            self.one_way.sent.iter().for_each(Account::add_one);
             (self.phase, self.span) = (Phase::Finished, Span::none());
         }
         is_flushed

@@ -129,6 +129,7 @@ pub(crate) fn finish(whole: &Comm) -> Result<()> {
     let unreceived = collective(whole, NAME, async |session| {
         let call = Call::new(NAME);
         session.agree(&call).await?;
+        endpoint.ledger.send_statements(whole.channel());
         // One count could balance a message still in flight against another sent after it.
         let mut quiet_waves = 0;
         while quiet_waves < 2 {
@@ -142,6 +143,7 @@ pub(crate) fn finish(whole: &Comm) -> Result<()> {
         }
         let mut senders = endpoint.unreceived();
         senders.extend(whole.0.post.refusals.senders());
+        senders.extend(endpoint.ledger.unaccepted_senders(whole.channel()));
         senders.sort_unstable();
         senders.dedup();
         let ours = BTreeMap::from_iter((!senders.is_empty()).then_some((whole.rank(), senders)));

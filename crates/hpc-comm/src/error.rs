@@ -63,7 +63,8 @@ pub enum Error {
         /// Who waits for whom.
         report: String,
     },
-    /// The job ended with messages that nobody received.
+    /// The job ended with messages that nobody received: of `send` or `isend`, or of rounds that
+    /// only their sender made.
     #[error("{report}")]
     #[non_exhaustive]
     Unreceived {

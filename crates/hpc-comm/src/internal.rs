@@ -11,6 +11,7 @@ pub use crate::error::describe;
 pub use crate::group::Partition;
 pub use crate::net::channel::{Channel, Kind, Message};
 pub use crate::net::lane::{Lane, LaneAddress, LaneSender};
+pub use crate::net::ledger::Account;
 pub use crate::net::native::{NativeAction, NativeCall, NativeLayout};
 pub use crate::net::native::{NativeOp, NativeType, NativeWindow};
 pub use crate::p2p::stray_rank;

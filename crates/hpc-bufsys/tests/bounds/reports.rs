@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::{Arc, Mutex};
 
 use hpc_bufsys::{BufferSystem, Peers, Ranks, stream};
-use hpc_comm::Sim;
+use hpc_comm::{Sim, SimError};
 use tracing_subscriber::fmt::format::FmtSpan;
 
 use crate::round;
@@ -63,6 +63,42 @@ fn a_skipped_round_is_reported_with_the_rank_that_skipped_it() {
         });
         let report = job.unwrap_err().to_string();
         assert!(report.contains("ranks 0-1: in a round, waiting for rank 2"), "{report}");
+    }
+}
+
+/// The job's rank 0 sends to its rank 2 on a `Comm` that numbers them the other way round. It
+/// starts one round more than the receiver, which abandons its last.
+fn one_way_rounds(sim: Sim, rounds: usize, finishes_last: bool) -> Result<Vec<()>, SimError> {
+    sim.run(|whole| {
+        let comm = whole.split(0, 2 - whole.rank())?;
+        let (to, from): (&[usize], &[usize]) = match comm.rank() {
+            2 => (&[0], &[]),
+            0 => (&[], &[2]),
+            _ => (&[], &[]),
+        };
+        let peers = Peers::directed(to.iter().copied(), from.iter().copied());
+        let mut buffers = BufferSystem::new(&comm, peers)?;
+        let whole_rounds = if comm.rank() == 2 { rounds } else { rounds - 1 };
+        (0..whole_rounds).try_for_each(|_| round(&mut buffers, to, 8).map(drop))?;
+        let last = buffers.send_all()?;
+        if comm.rank() == 2 && finishes_last {
+            last.finish()?;
+        }
+        // The counts must not depend on a destructor.
+        std::mem::forget(buffers);
+        Ok(())
+    })
+}
+
+#[test]
+fn rounds_that_only_the_sender_has_made_fail_the_job() {
+    for (nodes, rounds) in [([0, 0, 0], 1), ([0, 0, 0], 9), ([0, 1, 2], 9)] {
+        for seed in 0..10 {
+            let sim = || Sim::new(3).nodes(nodes).seed(seed);
+            one_way_rounds(sim(), rounds, false).unwrap();
+            let report = one_way_rounds(sim(), rounds, true).unwrap_err().to_string();
+            assert!(report.contains("nobody received:\n  rank 2: from rank 0"), "{report}");
+        }
     }
 }
 

@@ -8,12 +8,17 @@ use hpc_comm::{BoxError, Comm};
 use test_launch::{Launcher, checks};
 
 fn main() -> ExitCode {
-    let on_any = checks![a_rank_that_leaves_early_ends_the_job];
+    let on_any =
+        checks![a_rank_that_leaves_early_ends_the_job, a_round_that_nobody_receives_fails_the_job];
     let on_one_node = checks![slots_come_and_go_and_need_no_descriptors]
         .into_iter()
         .map(|check| check.only_if(|launcher| launcher.mpi.is_some() && launcher.nodes == 1));
     test_launch::main(
-        &[("leave", || hpc_comm::run(leave)), ("starve", || hpc_comm::run(starve))],
+        &[
+            ("leave", || hpc_comm::run(leave)),
+            ("surplus", || hpc_comm::run(surplus)),
+            ("starve", || hpc_comm::run(starve)),
+        ],
         on_any.into_iter().chain(on_one_node),
     )
 }
@@ -37,6 +42,19 @@ fn a_rank_that_leaves_early_ends_the_job(launcher: &Launcher) {
 
 fn leave(comm: &Comm) -> Result<(), BoxError> {
     rounds(&mut BufferSystem::new(comm, Peers::symmetric(Ranks::all()))?, 10 - comm.rank(), 1)
+}
+
+fn a_round_that_nobody_receives_fails_the_job(launcher: &Launcher) {
+    let outcome = launcher.scenario(2, "surplus").run();
+    outcome.expect_failure(&["messages that nobody received", "rank 1: from rank 0"]);
+}
+
+fn surplus(comm: &Comm) -> Result<(), BoxError> {
+    let peers = match comm.rank() {
+        0 => Peers::directed([1], Ranks::none()),
+        _ => Peers::directed(Ranks::none(), [0]),
+    };
+    rounds(&mut BufferSystem::new(comm, peers)?, 10 - comm.rank(), 1)
 }
 
 fn slots_come_and_go_and_need_no_descriptors(launcher: &Launcher) {

@@ -23,6 +23,7 @@ pub(crate) mod kinds {
     pub const BARRIER: Kind = FIRST_RESERVED + 3;
     pub const POINT_TO_POINT: Kind = FIRST_RESERVED + 4;
     pub const SEGMENT: Kind = FIRST_RESERVED + 5;
+    pub const STATEMENT: Kind = FIRST_RESERVED + 6;
 }
 
 /// A message that has arrived whole.

@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 
 use super::channel::{Inbox, Kind, Message, kinds};
 use super::lane::Lanes;
+use super::ledger::Ledger;
 use super::tags::{self, Tag, TagPool};
 use super::transfer::Transfer;
 use super::transport::Transport;
@@ -49,6 +50,7 @@ pub(crate) struct Endpoint {
     pub size: usize,
     pub rendezvous_tags: RefCell<TagPool>,
     pub lanes: Lanes,
+    pub ledger: Ledger,
     pub native_windows: NativeWindows,
     inboxes: RefCell<BTreeMap<u64, Weak<Inbox>>>,
     control: RefCell<VecDeque<(usize, Buffer)>>,
@@ -79,6 +81,7 @@ impl Endpoint {
             size,
             rendezvous_tags: RefCell::new(TagPool::new(tags::RENDEZVOUS)),
             lanes: Lanes::default(),
+            ledger: Ledger::default(),
             native_windows: NativeWindows::default(),
             inboxes: RefCell::default(),
             control: RefCell::default(),

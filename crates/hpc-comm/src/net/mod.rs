@@ -4,6 +4,7 @@ pub(crate) mod bulk;
 pub(crate) mod channel;
 pub(crate) mod endpoint;
 pub(crate) mod lane;
+pub(crate) mod ledger;
 pub(crate) mod native;
 pub(crate) mod tags;
 pub(crate) mod transfer;
