@@ -27,21 +27,43 @@ pub(crate) enum Access {
     Exclusive,
 }
 
-/// A readers-writer lock that never blocks. It counts readers, or holds `WRITER`.
+/// A readers-writer lock that never blocks.
+///
+/// It holds `WRITER`, or else two counts: of its readers, and of the tries of new readers that it
+/// will still refuse for a waiting writer. A writer that gives up thus delays readers only briefly.
 #[derive(Default)]
 #[repr(transparent)]
 pub(crate) struct Lock(AtomicU32);
 
 const WRITER: u32 = u32::MAX;
+const READERS: u32 = 0xffff;
+const ONE_REFUSAL: u32 = READERS + 1;
+/// Enough for a reader to stop spinning, and to give the writer its core.
+pub(crate) const REFUSALS: u32 = 1024;
 
 impl Lock {
     #[inline]
     pub fn try_lock(&self, access: Access) -> bool {
-        let next = |holders: u32| match access {
-            Access::Shared => (holders < WRITER - 1).then(|| holders + 1),
-            Access::Exclusive => (holders == 0).then_some(WRITER),
+        let admits_reader = |state: u32| state < READERS - 1;
+        let next = |state: u32| match access {
+            Access::Shared if admits_reader(state) => Some(state + 1),
+            _ if state & READERS != 0 => None,
+            Access::Shared => Some(state - ONE_REFUSAL),
+            Access::Exclusive => Some(WRITER),
         };
-        self.0.fetch_update(Acquire, Relaxed, next).is_ok()
+        let before = self.0.fetch_update(Acquire, Relaxed, next);
+        before.is_ok_and(|state| access == Access::Exclusive || admits_reader(state))
+    }
+
+    pub fn has_readers(&self) -> bool {
+        (1..READERS).contains(&(self.0.load(Relaxed) & READERS))
+    }
+
+    /// Keeps new readers out until a writer has had the lock, or they have tried often enough.
+    pub fn reserve(&self) {
+        let reserved = |state: u32| (state & READERS) + REFUSALS * ONE_REFUSAL;
+        let next = |state| (state != WRITER && state != reserved(state)).then(|| reserved(state));
+        let _ = self.0.fetch_update(Relaxed, Relaxed, next);
     }
 
     #[inline]

@@ -66,8 +66,6 @@ impl Epoch<'_> {
     }
 
     /// For use inside a poll: runs `read` on bytes of a direct target, unless they are locked.
-    ///
-    /// Readers can starve a writer, so poll a flag with `try_write`.
     #[inline]
     pub fn try_read<R>(
         &self,

@@ -91,11 +91,20 @@ impl Region {
         );
         for stripe in self.stripes() {
             if !self.lock(segment, stripe).try_lock(self.access) {
-                self.unlock(segment, self.stripes().start..stripe);
+                self.clone().give_up(segment, stripe);
                 return false;
             }
         }
         true
+    }
+
+    /// Readers whose turns overlap would starve a writer, so it reserves all its stripes.
+    #[cold]
+    fn give_up(self, segment: &Segment, refused: usize) {
+        self.unlock(segment, self.stripes().start..refused);
+        if self.access == Access::Exclusive && self.lock(segment, refused).has_readers() {
+            self.stripes().for_each(|stripe| self.lock(segment, stripe).reserve());
+        }
     }
 
     #[inline(always)]
@@ -236,5 +245,48 @@ impl Drop for Lease {
     fn drop(&mut self) {
         self.region.unlock(&self.segment, self.region.stripes());
         self.count.fetch_sub(1, Ordering::Release);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::shm::protocol::REFUSALS;
+    use crate::shm::segment::Sharing;
+
+    const LEN: usize = 3 * SMALLEST_STRIPE;
+
+    fn memory() -> Memory {
+        let layout = Layout::new([LEN].into_iter());
+        let (segment, _) = Segment::create(Sharing::Heap, layout.total(), 0..0).unwrap();
+        Memory::new(segment, layout, 0)
+    }
+
+    fn read(memory: &Memory, stripe: usize) -> Option<Guard<'_>> {
+        let start = stripe * SMALLEST_STRIPE;
+        memory.try_lock(0, start..start + 1, Access::Shared)
+    }
+
+    #[test]
+    fn a_waiting_writer_goes_before_new_readers_of_any_of_its_stripes() {
+        let memory = memory();
+        let write = || memory.try_lock(0, 0..LEN, Access::Exclusive);
+        let readers = [read(&memory, 1).unwrap(), read(&memory, 1).unwrap()];
+        assert!(write().is_none());
+        assert!((0..3).all(|stripe| read(&memory, stripe).is_none()));
+        drop(readers);
+        assert!((0..3).all(|stripe| read(&memory, stripe).is_none()));
+        assert!(write().is_some());
+        assert!((0..3).all(|stripe| read(&memory, stripe).is_some()));
+    }
+
+    #[test]
+    fn a_writer_that_gives_up_keeps_no_reader_out_for_good() {
+        let memory = memory();
+        let reader = read(&memory, 0).unwrap();
+        assert!(memory.try_lock(0, 0..1, Access::Exclusive).is_none());
+        drop(reader);
+        let refusals = (0..2 * REFUSALS).position(|_| read(&memory, 0).is_some());
+        assert_eq!(refusals, Some(REFUSALS as usize));
     }
 }

@@ -110,9 +110,12 @@ fn a_window_s_lock_keeps_writers_apart_from_all_others() {
                 added[me].write(1);
             }
             lock.unlock(access);
+        } else if me == 0 && lock.has_readers() {
+            lock.reserve();
         }
     };
     model(3, rank, |(lock, sum, added)| {
+        assert!(!lock.has_readers());
         assert_eq!(sum.read(), added[0].read() + added[1].read());
         assert!(lock.try_lock(Access::Exclusive));
     });

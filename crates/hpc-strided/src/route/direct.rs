@@ -6,8 +6,7 @@ use super::{Action, Operation, Place, Router, flatten, unflatten};
 use crate::copy::{self, Output};
 use crate::error::Result;
 
-/// Up to this many bytes, a get takes the writers' lock. That is cheaper to release, and ranks that
-/// poll a flag then cannot starve its writer.
+/// Up to this many bytes, a get takes the writers' lock, which is cheaper to release.
 const LONGEST_EXCLUSIVE_GET: usize = 4 << 10;
 
 #[inline(always)]

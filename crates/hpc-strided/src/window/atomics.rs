@@ -80,7 +80,7 @@ impl Router<'_> {
     pub(super) fn peek<T: Number>(&self, target: usize, index: usize) -> Option<T> {
         let range = self.bytes(index..index + 1);
         if self.atomic_route(target) == Route::Direct {
-            // Readers could starve the writer.
+            // The writers' lock is cheaper to release.
             return self
                 .epoch
                 .try_write(target, range, |bytes| bytemuck::pod_read_unaligned(bytes.whole()));
