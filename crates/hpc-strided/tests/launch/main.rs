@@ -20,10 +20,13 @@ fn main() -> ExitCode {
         launcher.mpi.is_some() && launcher.nodes == 1 && test_launch::can_make_namespaces()
     };
     checks.push(checks![a_window_may_be_larger_than_dev_shm][0].only_if(in_namespaces));
+    checks
+        .push(checks![a_timeout_ends_a_wait_inside_mpi][0].only_if(|launcher| launcher.nodes > 1));
     test_launch::main(
         &[
             ("panic", panic_in_an_epoch),
             ("deadlock", deadlock),
+            ("deaf target", deaf_target),
             ("leak", leak_a_window),
             ("race", race),
             ("hoard", hoard),
@@ -66,6 +69,30 @@ fn deadlock() -> ExitCode {
 
 fn a_deadlock_of_mutexes_is_reported(launcher: &Launcher) {
     launcher.scenario(2, "deadlock").env("HPC_TIMEOUT", "1").run().expect_failure(&["a mutex"]);
+}
+
+fn deaf_target() -> ExitCode {
+    hpc_comm::run(|comm| {
+        let _held = std::io::stderr().lock();
+        Window::<i64>::new(comm, 1)?.epoch(|rma| {
+            loop {
+                match comm.rank() {
+                    0 => _ = rma.fetch_add(1, 0, 1)?,
+                    _ => std::thread::park(),
+                }
+            }
+        })?
+    })
+}
+
+/// Over TCP, MPI's one-sided calls wait until their target calls MPI. No rank is in the wait loop.
+fn a_timeout_ends_a_wait_inside_mpi(launcher: &Launcher) {
+    let job = launcher.scenario(2, "deaf target").env("HPC_RMA", "mpi").env("HPC_TIMEOUT", "2");
+    let variables = launcher.mpi.iter().flat_map(|mpi| mpi.window_variables());
+    variables.fold(job, |job, (name, value)| job.env(name, value)).run().expect_failure(&[
+        "error: rank 0 has waited longer than HPC_TIMEOUT (2s) in MPI_",
+        ", for rank 1 of a window",
+    ]);
 }
 
 fn leak_a_window() -> ExitCode {

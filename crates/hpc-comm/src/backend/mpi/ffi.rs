@@ -19,7 +19,11 @@ unsafe extern "C" {
     safe fn hpc_comm_double_complex() -> MPI_Datatype;
     pub safe fn hpc_comm_errors_are_fatal() -> MPI_Errhandler;
     pub safe fn hpc_comm_mode_nocheck() -> c_int;
+    safe fn raise(signal: c_int) -> c_int;
 }
+
+/// MPICH's launcher drops output that it has not forwarded yet when a job ends.
+const TIME_TO_FORWARD_OUTPUT: Duration = Duration::from_millis(100);
 
 /// Set from inside `MPI_Finalize`, so that every call can afford to look.
 pub(super) static FINALIZED: AtomicBool = AtomicBool::new(false);
@@ -29,11 +33,15 @@ pub(super) fn is_finalized() -> bool {
     FINALIZED.load(Ordering::Relaxed)
 }
 
-/// Calls MPI, and ends the job if that fails. It needs an `unsafe` block.
+/// Calls MPI on the thread that initialized it, and ends the job if that fails or outlasts
+/// `HPC_TIMEOUT`. It needs an `unsafe` block.
 macro_rules! call {
-    ($function:ident($($argument:expr),* $(,)?)) => {
-        $crate::backend::mpi::ffi::check(stringify!($function), mpi_sys::$function($($argument),*))
-    };
+    ($function:ident($($argument:expr),* $(,)?)) => {{
+        let function = &stringify!($function);
+        let call = || mpi_sys::$function($($argument),*);
+        let code = $crate::backend::mpi::sentinel::watch(function, call);
+        $crate::backend::mpi::ffi::check(function, code)
+    }};
 }
 
 /// Like `call`, for a function whose last argument is its result.
@@ -63,6 +71,17 @@ pub(super) fn check(function: &'static str, code: c_int) {
     }
 }
 
+/// The answer of a query that any thread may make, which `call` is not for.
+///
+/// # Safety
+/// MPI must allow `query` at this time.
+pub(super) unsafe fn holds(query: unsafe extern "C" fn(*mut c_int) -> c_int) -> bool {
+    let mut flag = 0;
+    // SAFETY: the caller vouches for the time, and a query writes only its flag.
+    check("a query of MPI's state", unsafe { query(&mut flag) });
+    flag != 0
+}
+
 pub(super) fn world_rank() -> usize {
     let mut rank = 0;
     // SAFETY: only called while MPI is initialized.
@@ -73,12 +92,19 @@ pub(super) fn world_rank() -> usize {
 pub(super) fn abort(reason: impl Display) -> ! {
     crate::run::print_failure(reason);
     if !is_finalized() {
-        // MPICH's launcher drops output that it has not forwarded yet when the abort comes.
-        std::thread::sleep(Duration::from_millis(100));
+        std::thread::sleep(TIME_TO_FORWARD_OUTPUT);
         // SAFETY: MPI is initialized, and not finalized.
         unsafe { MPI_Abort(RSMPI_COMM_WORLD, 1) };
     }
     std::process::exit(1)
+}
+
+/// Has the launcher end the job. Exit handlers might call MPI, and after a plain exit MPICH 4 lets
+/// the ranks on other nodes run on.
+pub(super) fn kill_this_rank() {
+    const SIGKILL: c_int = 9;
+    std::thread::sleep(TIME_TO_FORWARD_OUTPUT);
+    raise(SIGKILL);
 }
 
 /// The first line of the library's description, such as `Open MPI v4.1.4, package: ...`.

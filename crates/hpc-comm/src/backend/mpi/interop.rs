@@ -15,8 +15,8 @@ use crate::collective::session::collective;
 use crate::error::{Error, Result};
 
 impl Comm {
-    /// A `Comm` of the ranks of `communicator`, for a program that owns MPI. Collective over `communicator`, on the
-    /// thread that initialized MPI. Its traffic never meets the program's.
+    /// A `Comm` of the ranks of `communicator`, for a program that owns MPI. Collective over
+    /// `communicator`, on the thread that initialized MPI. Its traffic never meets the program's.
     ///
     /// Without [`run`](crate::run), the program must end the job when a rank fails: call
     /// [`Comm::abort`] on an error that not all ranks have. Finalizing MPI waits for all ranks, and
@@ -29,7 +29,7 @@ impl Comm {
         let theirs = communicator.as_raw();
         // SAFETY: MPI is alive, and so is `communicator`. The first call may be made on any thread.
         unsafe {
-            if ask!(MPI_Is_thread_main()) == 0 {
+            if !ffi::holds(ffi::MPI_Is_thread_main) {
                 return refuse("must be called on the thread that initialized MPI");
             }
             if ask!(MPI_Comm_test_inter(theirs)) != 0 {

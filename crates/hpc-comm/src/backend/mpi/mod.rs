@@ -6,6 +6,7 @@ mod datatypes;
 mod ffi;
 mod group;
 mod interop;
+mod sentinel;
 mod transport;
 mod window;
 
@@ -64,9 +65,9 @@ thread_local! {
 
 fn is_initialized() -> Result<bool> {
     // SAFETY: these two may be called at any time.
-    let (started, ended): (c_int, c_int) =
-        unsafe { (ask!(MPI_Initialized()), ask!(MPI_Finalized())) };
-    if ended != 0 { Err(Error::Finalized) } else { Ok(started != 0) }
+    let [started, ended] =
+        unsafe { [ffi::holds(ffi::MPI_Initialized), ffi::holds(ffi::MPI_Finalized)] };
+    if ended { Err(Error::Finalized) } else { Ok(started) }
 }
 
 /// Initializes MPI, runs `program`, and finalizes. Once MPI is up, a failure aborts the job.
@@ -106,7 +107,12 @@ fn runtime() -> (Rc<Runtime>, Result<()>) {
             ));
             call!(MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, key, null_mut()));
         }
-        Runtime::new(Box::new(MpiHost), settings.clone().unwrap_or_default())
+        let (rank, settings) = (ffi::world_rank(), settings.clone().unwrap_or_default());
+        if let Some(Err(error)) = settings.timeout.map(|limit| sentinel::start(rank, limit)) {
+            let cause = format!("it cannot start the thread for HPC_TIMEOUT: {error}");
+            ffi::abort(Error::failed(rank, cause));
+        }
+        Runtime::new(Box::new(MpiHost), settings)
     };
     (
         RUNTIME.with(|runtime| Rc::clone(runtime.borrow_mut().get_or_insert_with(create))),

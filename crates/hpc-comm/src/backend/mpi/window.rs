@@ -8,6 +8,7 @@ use std::rc::Rc;
 use super::arithmetic;
 use super::datatypes::{self, Datatypes};
 use super::ffi::{self, MPI_Aint, MPI_Comm, MPI_Request, MPI_Win, ask, call, int};
+use super::sentinel::Target;
 use crate::buffer::Buffer;
 use crate::net::native::{NativeAction, NativeCall, NativeOp, NativeType, NativeWindow};
 use crate::settings::LARGEST_MESSAGE_LIMIT;
@@ -115,7 +116,7 @@ impl MpiWindow {
         };
         assert_eq!(operand.len(), operands * size, "the operand fits the layout");
         self.assert_inside(call.target, call.offset, datatypes::reach(call));
-        let mut result = Buffer::with_len(results * size);
+        let (mut result, _named) = (Buffer::with_len(results * size), Target::name(call.target));
         let (from, into) = (ffi::address(&**operand), ffi::address(&raw mut *result));
         let (ins, outs) = (int(operands), int(results));
         let (rank, at, window) = (int(call.target), call.offset as MPI_Aint, self.raw);
@@ -157,7 +158,7 @@ impl MpiWindow {
     }
 
     fn responds(&self, target: usize) -> bool {
-        let mut state = self.state.borrow_mut();
+        let (mut state, _named) = (self.state.borrow_mut(), Target::name(target));
         let probe = &mut state.unflushed.entry(target).or_default().probe;
         // SAFETY: every rank exposes a page at least, and the byte lives until the flush.
         unsafe {
@@ -177,6 +178,7 @@ impl NativeWindow for MpiWindow {
     fn put(&self, target: usize, offset: usize, data: &[u8]) {
         self.assert_inside(target, offset, data.len());
         self.state.borrow_mut().unflushed.entry(target).or_default();
+        let _named = Target::name(target);
         let (target, byte) = (int(target), ffi::datatype(NativeType::U8));
         for (index, piece) in data.chunks(LARGEST_MESSAGE_LIMIT).enumerate() {
             let (at, len) =
@@ -192,6 +194,7 @@ impl NativeWindow for MpiWindow {
 
     fn get(&self, target: usize, offset: usize, into: &mut [u8]) {
         self.assert_inside(target, offset, into.len());
+        let _named = Target::name(target);
         let (target, byte) = (int(target), ffi::datatype(NativeType::U8));
         for (index, piece) in into.chunks_mut(LARGEST_MESSAGE_LIMIT).enumerate() {
             let (at, len) =
@@ -258,7 +261,10 @@ impl NativeWindow for MpiWindow {
         unsafe {
             match ranks[..] {
                 [] => {}
-                [rank] => call!(MPI_Win_flush(int(rank), self.raw)),
+                [rank] => {
+                    let _named = Target::name(rank);
+                    call!(MPI_Win_flush(int(rank), self.raw));
+                }
                 _ => call!(MPI_Win_flush_all(self.raw)),
             }
         }
