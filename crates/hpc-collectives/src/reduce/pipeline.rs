@@ -6,12 +6,11 @@
 
 use std::ops::Range;
 
-use hpc_comm::internal::{Board, Parts};
+use hpc_comm::internal::{Board, LINE, Parts};
 
 use super::vector::{Origin, Vector};
 use crate::bytes::read_at;
 
-const LINE: usize = 64;
 /// A piece's padding, and its entry in the table of ends that closes the slot.
 const OVERHEAD: usize = LINE + size_of::<u32>();
 /// The longest unit that every board can carry.

@@ -95,3 +95,58 @@ macro_rules! forward {
     )*};
 }
 forward!(&T, Box<T>, std::rc::Rc<T>, std::sync::Arc<T>);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each answer differs from the trait's default.
+    struct Odd;
+
+    impl Topology for Odd {
+        fn node(&self, host: &Host) -> Option<usize> {
+            Some(host.index + 1)
+        }
+
+        fn route(&self, from: usize, to: usize, links: &mut Vec<usize>) {
+            links.extend([from, to]);
+        }
+
+        fn route_to_storage(&self, from: usize, links: &mut Vec<usize>) {
+            links.push(from);
+        }
+
+        fn distance(&self, from: usize, to: usize) -> usize {
+            10 * from + to
+        }
+
+        fn distance_to_storage(&self, from: usize) -> usize {
+            10 * from
+        }
+
+        fn latency(&self) -> f64 {
+            0.5
+        }
+
+        fn bandwidth(&self) -> f64 {
+            2.0
+        }
+    }
+
+    fn check(topology: impl Topology) {
+        let mut links = Vec::new();
+        topology.route(1, 2, &mut links);
+        topology.route_to_storage(3, &mut links);
+        assert_eq!((topology.node(&Host::new(4, "n4")), links), (Some(5), vec![1, 2, 3]));
+        assert_eq!([topology.distance(6, 7), topology.distance_to_storage(8)], [67, 80]);
+        assert_eq!([topology.latency(), topology.bandwidth()], [0.5, 2.0]);
+    }
+
+    #[test]
+    fn a_pointer_answers_as_its_topology_does() {
+        check(&Odd as &dyn Topology);
+        check(Box::new(Odd));
+        check(std::rc::Rc::new(Odd));
+        check(std::sync::Arc::new(Odd));
+    }
+}

@@ -1,12 +1,12 @@
 //! The loops that carry out a plan.
 
+use hpc_comm::internal::LINE;
 use multiversion::multiversion;
 
 use super::combine;
 use super::plan::{Axis, Plan};
 use crate::number::{Op, Update};
 
-const CACHE_LINE: usize = 64;
 /// Longer runs are worth the call of `memcpy`.
 const LONGEST_INLINE_RUN: usize = 2048;
 
@@ -132,7 +132,7 @@ impl Walk<'_> {
     /// Transposes a cache line's width at a time, so that both sides use whole lines.
     unsafe fn in_strips(&self, to: *mut u8, from: *const u8) {
         let (across, down) = (self.along(0), self.along(1));
-        let width = (CACHE_LINE / self.size).max(4).min(across.len);
+        let width = (LINE / self.size).max(4).min(across.len);
         let (steps, count) = (width as isize, across.len / width);
         let strips = Loop { len: count, to: across.to * steps, from: across.from * steps };
         let rest = Loop { len: across.len % width, ..across };
