@@ -65,16 +65,16 @@ impl Transfer<'_, '_> {
             let end = pattern.position_of(pattern.offset_of(position) + SIEVE);
             let hull = pattern.hull(&(position..end));
             sieve.resize((hull.end - hull.start) as usize);
-            packed.resize((end - position) as usize);
             self.file.read(hull.start, &mut sieve);
-            gather(pattern, position..end, &mut packed, hull.start, &sieve);
             self.data.visit(*start, position..end, |part, span| {
                 let Span::Sink(to) = span else { unreachable!("only reads are sieved") };
-                let from = &packed[(part.start - position) as usize..][..to.len()];
-                match pattern.bytes() > LONGEST_CACHED_READ {
-                    true => internal::stream(to, from),
-                    false => to.copy_from_slice(from),
+                if pattern.bytes() <= LONGEST_CACHED_READ {
+                    return gather(pattern, part, to, hull.start, &sieve);
                 }
+                // Streaming stores need whole lines, which short pieces do not fill.
+                packed.resize(to.len());
+                gather(pattern, part, &mut packed, hull.start, &sieve);
+                internal::stream(to, &packed);
             });
             self.advance(end - position);
             position = end;
