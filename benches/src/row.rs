@@ -1,4 +1,4 @@
-//! One line of the table of results. `cargo xtask bench` compiles this file too.
+//! One line of the table of results. `cargo xtask bench` compiles this file too, through a link.
 
 use serde::{Deserialize, Serialize};
 

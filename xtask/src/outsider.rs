@@ -121,17 +121,15 @@ impl Outsider<'_> {
 
     /// Returns the folder in which the packages lie unpacked.
     fn package(&self) -> Result<PathBuf> {
-        let mut package = cargo::command(None, "package --quiet --no-verify --allow-dirty");
-        package.args(CRATES.map(|name| format!("--package={name}")));
+        let mut package =
+            cargo::command(None, "package --workspace --quiet --no-verify --allow-dirty");
         succeed(package.arg("--target-dir").arg(self.scratch))?;
         let unpacked = self.scratch.join("unpacked");
         for archive in fs::read_dir(self.scratch.join("package"))? {
             let archive = archive?.path();
             let file_name = archive.file_name().unwrap_or_default().to_string_lossy();
-            let Some((name, _)) = file_name.strip_suffix(".crate").and_then(|n| n.rsplit_once('-'))
-            else {
-                continue;
-            };
+            let stem = file_name.strip_suffix(".crate").and_then(|stem| stem.rsplit_once('-'));
+            let Some((name, _)) = stem.filter(|(name, _)| CRATES.contains(name)) else { continue };
             let folder = unpacked.join(name);
             fs::create_dir_all(&folder)?;
             let mut tar = Command::new("tar");

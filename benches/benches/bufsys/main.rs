@@ -20,14 +20,16 @@ const SIZES: [(&str, usize); 5] = [
 ];
 
 fn main() -> std::process::ExitCode {
-    hpc_benches::main(|suite| {
-        for (family, is_declared) in [("exchange", false), ("declared size", true)] {
-            for (size, bytes) in SIZES {
-                exchange(suite, &format!("bufsys/{family}/{size}"), bytes, is_declared)?;
-            }
+    test_launch::on_two_ranks(cfg!(feature = "mpi"), || hpc_benches::run(cases))
+}
+
+fn cases(suite: &mut Suite<'_>) -> Result<(), BoxError> {
+    for (family, is_declared) in [("exchange", false), ("declared size", true)] {
+        for (size, bytes) in SIZES {
+            exchange(suite, &format!("bufsys/{family}/{size}"), bytes, is_declared)?;
         }
-        Ok(())
-    })
+    }
+    Ok(())
 }
 
 /// What one rank sends. Its first word counts the steps, so that stale data would be noticed.

@@ -5,8 +5,10 @@ mod peer;
 mod sums;
 
 fn main() -> std::process::ExitCode {
-    hpc_benches::main(|suite| {
-        sums::measure(suite)?;
-        exchanges::measure(suite)
-    })
+    test_launch::on_two_ranks(cfg!(feature = "mpi"), || hpc_benches::run(cases))
+}
+
+fn cases(suite: &mut hpc_benches::Suite<'_>) -> Result<(), hpc_benches::BoxError> {
+    sums::measure(suite)?;
+    exchanges::measure(suite)
 }

@@ -44,21 +44,23 @@ mod peer {
 }
 
 fn main() -> std::process::ExitCode {
-    hpc_benches::main(|suite| {
-        let comm = suite.comm();
-        let folder = (comm.rank() == 0).then(tempfile::tempdir).transpose()?;
-        let path = comm.broadcast_value(folder.as_ref().map(|at| at.path().join("file")), 0)?;
-        for layout in layouts::all(comm.rank() as u64, comm.size() as u64, suite.scale() as u64) {
-            for is_write in [true, false] {
-                let verb = if is_write { "write" } else { "read" };
-                let name = format!("rma-aggr/{verb} {}", layout.name);
-                if suite.wants(&name) {
-                    measure(suite, &name, &layout, &path, is_write)?;
-                }
+    test_launch::on_two_ranks(cfg!(feature = "mpi"), || hpc_benches::run(cases))
+}
+
+fn cases(suite: &mut Suite<'_>) -> Result<(), BoxError> {
+    let comm = suite.comm();
+    let folder = (comm.rank() == 0).then(tempfile::tempdir).transpose()?;
+    let path = comm.broadcast_value(folder.as_ref().map(|at| at.path().join("file")), 0)?;
+    for layout in layouts::all(comm.rank() as u64, comm.size() as u64, suite.scale() as u64) {
+        for is_write in [true, false] {
+            let verb = if is_write { "write" } else { "read" };
+            let name = format!("rma-aggr/{verb} {}", layout.name);
+            if suite.wants(&name) {
+                measure(suite, &name, &layout, &path, is_write)?;
             }
         }
-        Ok(comm.barrier()?)
-    })
+    }
+    Ok(comm.barrier()?)
 }
 
 /// The file's bytes from `offset`. They repeat with a prime period, so no misplaced piece fits.

@@ -13,10 +13,12 @@ use hpc_benches::{BoxError, Timer};
 const EDGE: usize = 128;
 
 fn main() -> std::process::ExitCode {
-    hpc_benches::main(|suite| {
-        patches::measure(suite)?;
-        ghosts::measure(suite)
-    })
+    test_launch::on_two_ranks(cfg!(feature = "mpi"), || hpc_benches::run(cases))
+}
+
+fn cases(suite: &mut hpc_benches::Suite<'_>) -> Result<(), hpc_benches::BoxError> {
+    patches::measure(suite)?;
+    ghosts::measure(suite)
 }
 
 /// Between nodes, the aim is not to lose much.

@@ -1,7 +1,6 @@
 //! Runs the benchmarks across ranks, and writes their results as JSON, Markdown and a chart.
 
 mod chart;
-#[path = "../../../benches/src/row.rs"]
 mod row;
 mod table;
 

@@ -18,7 +18,7 @@ const TIMED_OUT: [i32; 2] = [124, 137];
 
 /// The root of this workspace.
 pub fn workspace() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate lies in crates/")
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("this package lies in the workspace")
 }
 
 /// Whether this user may make mount namespaces.

@@ -7,8 +7,10 @@ mod checks;
 mod installation;
 mod job;
 mod spans;
+mod two_ranks;
 
 pub use checks::{Check, Scenario, main};
 pub use installation::{Flavour, Installation};
 pub use job::{Job, Launcher, Outcome, SIGN_OFF, can_make_namespaces, workspace};
 pub use spans::spans_of;
+pub use two_ranks::on_two_ranks;

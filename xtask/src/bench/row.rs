@@ -1,0 +1,1 @@
+../../../benches/src/row.rs
