@@ -20,6 +20,7 @@ unsafe extern "C" {
     pub safe fn hpc_comm_errors_are_fatal() -> MPI_Errhandler;
     pub safe fn hpc_comm_mode_nocheck() -> c_int;
     safe fn raise(signal: c_int) -> c_int;
+    safe fn _exit(status: c_int) -> !;
 }
 
 /// MPICH's launcher drops output that it has not forwarded yet when a job ends.
@@ -94,17 +95,19 @@ pub(super) fn abort(reason: impl Display) -> ! {
     if !is_finalized() {
         std::thread::sleep(TIME_TO_FORWARD_OUTPUT);
         // SAFETY: MPI is initialized, and not finalized.
-        unsafe { MPI_Abort(RSMPI_COMM_WORLD, 1) };
+        super::sentinel::watch(&"MPI_Abort", || unsafe { MPI_Abort(RSMPI_COMM_WORLD, 1) });
     }
     std::process::exit(1)
 }
 
 /// Has the launcher end the job. Exit handlers might call MPI, and after a plain exit MPICH 4 lets
 /// the ranks on other nodes run on.
-pub(super) fn kill_this_rank() {
+pub(super) fn kill_this_rank() -> ! {
     const SIGKILL: c_int = 9;
     std::thread::sleep(TIME_TO_FORWARD_OUTPUT);
     raise(SIGKILL);
+    // A container's first process cannot kill itself.
+    _exit(1)
 }
 
 /// The first line of the library's description, such as `Open MPI v4.1.4, package: ...`.

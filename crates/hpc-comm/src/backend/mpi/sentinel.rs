@@ -25,12 +25,20 @@ static TARGET: AtomicUsize = AtomicUsize::new(NOBODY);
 /// Shows `call` to the sentinel. Calls nest, since `MPI_Finalize` runs a hook of ours.
 #[inline(always)]
 pub(super) fn watch<R>(function: &'static &'static str, call: impl FnOnce() -> R) -> R {
-    let outer = FUNCTION.load(Relaxed);
+    let _outer = Outer(FUNCTION.load(Relaxed));
     CALLS.store(CALLS.load(Relaxed) + 1, Relaxed);
     FUNCTION.store(ptr::from_ref(function).cast_mut(), Relaxed);
-    let result = call();
-    FUNCTION.store(outer, Relaxed);
-    result
+    call()
+}
+
+/// Restores what was shown before a call, even if its arguments panic.
+struct Outer(*mut &'static str);
+
+impl Drop for Outer {
+    #[inline(always)]
+    fn drop(&mut self) {
+        FUNCTION.store(self.0, Relaxed);
+    }
 }
 
 /// While it lives, a report names the rank of a window that MPI's calls go to.
@@ -65,7 +73,7 @@ pub(super) fn start(rank: usize, limit: Duration) -> io::Result<()> {
             "error: rank {rank} has waited longer than HPC_TIMEOUT ({limit:?}) in {function}{target}\n"
         );
         let _ = stderr.write_all(report.as_bytes());
-        ffi::kill_this_rank();
+        ffi::kill_this_rank()
     };
     std::thread::Builder::new().name("hpc-timeout".to_owned()).spawn(look_on).map(drop)
 }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use super::arithmetic;
 use super::datatypes::{self, Datatypes};
 use super::ffi::{self, MPI_Aint, MPI_Comm, MPI_Request, MPI_Win, ask, call, int};
-use super::sentinel::Target;
+use super::sentinel::{self, Target};
 use crate::buffer::Buffer;
 use crate::net::native::{NativeAction, NativeCall, NativeOp, NativeType, NativeWindow};
 use crate::settings::LARGEST_MESSAGE_LIMIT;
@@ -79,8 +79,9 @@ impl MpiWindow {
         // SAFETY: the caller vouches for `memory`; the rest are results.
         unsafe {
             let (mut window, len) = (ffi::RSMPI_WIN_NULL, memory.len() as MPI_Aint);
-            let code =
-                ffi::MPI_Win_create(memory.cast(), len, 1, ffi::RSMPI_INFO_NULL, comm, &mut window);
+            let code = sentinel::watch(&"MPI_Win_create", || {
+                ffi::MPI_Win_create(memory.cast(), len, 1, ffi::RSMPI_INFO_NULL, comm, &mut window)
+            });
             holds_on_all(code == 0).then(|| {
                 call!(MPI_Win_set_errhandler(window, ffi::RSMPI_ERRORS_RETURN));
                 call!(MPI_Win_lock_all(ffi::hpc_comm_mode_nocheck(), window));
