@@ -38,21 +38,23 @@ pub(crate) struct Lock(AtomicU32);
 const WRITER: u32 = u32::MAX;
 const READERS: u32 = 0xffff;
 const ONE_REFUSAL: u32 = READERS + 1;
-/// Enough for a reader to stop spinning, and to give the writer its core.
+/// All readers share them. They last about as long as a few naps of a waiting writer.
 pub(crate) const REFUSALS: u32 = 1024;
 
 impl Lock {
     #[inline]
     pub fn try_lock(&self, access: Access) -> bool {
-        let admits_reader = |state: u32| state < READERS - 1;
         let next = |state: u32| match access {
-            Access::Shared if admits_reader(state) => Some(state + 1),
-            _ if state & READERS != 0 => None,
-            Access::Shared => Some(state - ONE_REFUSAL),
-            Access::Exclusive => Some(WRITER),
+            Access::Shared => (state < READERS - 1).then(|| state + 1),
+            Access::Exclusive => (state & READERS == 0).then_some(WRITER),
         };
-        let before = self.0.fetch_update(Acquire, Relaxed, next);
-        before.is_ok_and(|state| access == Access::Exclusive || admits_reader(state))
+        self.0.fetch_update(Acquire, Relaxed, next).is_ok()
+    }
+
+    /// For a reader that has been refused: wears down a reservation that its writer could have used.
+    pub fn spend_refusal(&self) {
+        let next = |state: u32| state.checked_sub(ONE_REFUSAL).filter(|_| state & READERS == 0);
+        let _ = self.0.fetch_update(Relaxed, Relaxed, next);
     }
 
     pub fn has_readers(&self) -> bool {

@@ -98,12 +98,16 @@ impl Region {
         true
     }
 
-    /// Readers whose turns overlap would starve a writer, so it reserves all its stripes.
+    /// Readers whose turns overlap would starve a writer, so it reserves all its stripes. A
+    /// reader wears them all down at once.
     #[cold]
     fn give_up(self, segment: &Segment, refused: usize) {
         self.unlock(segment, self.stripes().start..refused);
-        if self.access == Access::Exclusive && self.lock(segment, refused).has_readers() {
-            self.stripes().for_each(|stripe| self.lock(segment, stripe).reserve());
+        let locks = self.stripes().map(|stripe| self.lock(segment, stripe));
+        if self.access == Access::Shared {
+            locks.for_each(Lock::spend_refusal);
+        } else if self.lock(segment, refused).has_readers() {
+            locks.for_each(Lock::reserve);
         }
     }
 
@@ -284,9 +288,10 @@ mod tests {
     fn a_writer_that_gives_up_keeps_no_reader_out_for_good() {
         let memory = memory();
         let reader = read(&memory, 0).unwrap();
-        assert!(memory.try_lock(0, 0..1, Access::Exclusive).is_none());
+        assert!(memory.try_lock(0, 0..LEN, Access::Exclusive).is_none());
         drop(reader);
-        let refusals = (0..2 * REFUSALS).position(|_| read(&memory, 0).is_some());
+        let refusals =
+            (0..2 * REFUSALS).position(|_| memory.try_lock(0, 0..LEN, Access::Shared).is_some());
         assert_eq!(refusals, Some(REFUSALS as usize));
     }
 }

@@ -112,6 +112,8 @@ fn a_window_s_lock_keeps_writers_apart_from_all_others() {
             lock.unlock(access);
         } else if me == 0 && lock.has_readers() {
             lock.reserve();
+        } else if me == 1 {
+            lock.spend_refusal();
         }
     };
     model(3, rank, |(lock, sum, added)| {
