@@ -114,6 +114,9 @@ pub enum Error {
     /// A closure of this [`stream`](crate::stream) has failed on some rank, so pushing is pointless.
     #[error("the stream has stopped, because a rank failed")]
     Stopped,
+    /// Some other argument is wrong.
+    #[error("{0}")]
+    InvalidArgument(String),
 }
 
 pub(crate) fn check_rank(rank: usize, size: usize) -> Result<()> {
@@ -121,5 +124,5 @@ pub(crate) fn check_rank(rank: usize, size: usize) -> Result<()> {
 }
 
 pub(crate) fn invalid(message: impl Into<String>) -> Error {
-    hpc_comm::Error::InvalidArgument(message.into()).into()
+    Error::InvalidArgument(message.into())
 }

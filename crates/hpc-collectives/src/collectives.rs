@@ -394,6 +394,6 @@ pub trait Collectives: Sealed {
         source: impl Into<Option<usize>>,
         into: &mut Vec<T>,
     ) -> Result<()> {
-        Ok(sendrecv::sendrecv(self.as_comm(), data, dest.into(), source.into(), into)?)
+        sendrecv::sendrecv(self.as_comm(), data, dest.into(), source.into(), into)
     }
 }

@@ -1,7 +1,7 @@
 //! The crate's error type, and the checks of arguments that several calls share.
 
 use hpc_comm::Comm;
-use hpc_comm::internal::{Call, stray_rank};
+use hpc_comm::internal::Call;
 
 pub(crate) type Result<T, E = hpc_comm::Error> = std::result::Result<T, E>;
 
@@ -13,6 +13,15 @@ pub enum Error {
     /// Ranks disagree on an argument, one rank's argument is wrong, or the job has ended.
     #[error(transparent)]
     Comm(#[from] hpc_comm::Error),
+    /// The communicator has no such rank, in a call that is not collective.
+    #[error("there is no rank {rank} among {size} ranks")]
+    #[non_exhaustive]
+    NoSuchRank {
+        /// The rank that was named.
+        rank: usize,
+        /// The number of ranks.
+        size: usize,
+    },
     /// A total of [`sum_checked`](crate::Collectives::sum_checked) does not fit its type.
     #[error("the sum at index {index} does not fit in {integer}")]
     #[non_exhaustive]
@@ -28,6 +37,13 @@ pub enum Error {
 #[inline]
 pub(crate) fn typed<T>(name: &'static str) -> Call {
     Call::new(name).same_type::<T>()
+}
+
+/// Says what is wrong with `rank`, if the `Comm` has no such rank.
+#[inline]
+pub(crate) fn stray_rank(comm: &Comm, role: &str, rank: usize) -> Option<String> {
+    let size = comm.size();
+    (rank >= size).then(|| format!("the {role} {rank} is not among the {size} ranks"))
 }
 
 /// Requires the same valid `root` everywhere.

@@ -4,10 +4,10 @@
 
 use bytemuck::Pod;
 use hpc_comm::Comm;
-use hpc_comm::internal::{Buffer, Call, cells, collective, stray_rank};
+use hpc_comm::internal::{Buffer, Call, cells, collective};
 
 use crate::bytes::{Store, agree_on_memory, bytes, bytes_mut, read_at};
-use crate::error::{Result, typed};
+use crate::error::{Result, stray_rank, typed};
 use crate::exchange::{Letters, Senders, exchange};
 use crate::kinds;
 use crate::parts::SparseParts;

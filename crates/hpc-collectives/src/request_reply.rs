@@ -8,10 +8,9 @@ use std::ops::Range;
 use bytemuck::Pod;
 use hpc_comm::Comm;
 use hpc_comm::internal::Call;
-use hpc_comm::internal::stray_rank;
 
 use crate::bytes::bytes;
-use crate::error::Result;
+use crate::error::{Result, stray_rank};
 use crate::exchange::{Letters, exchange};
 use crate::op::Max;
 use crate::reduce::allreduce;

@@ -2,9 +2,8 @@
 
 use bytemuck::Pod;
 use hpc_comm::Comm;
-use hpc_comm::internal::stray_rank;
 
-use crate::error::Result;
+use crate::Error;
 
 pub(crate) fn sendrecv<T: Pod>(
     comm: &Comm,
@@ -12,10 +11,10 @@ pub(crate) fn sendrecv<T: Pod>(
     dest: Option<usize>,
     source: Option<usize>,
     into: &mut Vec<T>,
-) -> Result<()> {
-    let stray = |role, rank: Option<usize>| stray_rank(comm, role, rank?);
-    if let Some(cause) = stray("destination", dest).or_else(|| stray("source", source)) {
-        return Err(hpc_comm::Error::InvalidArgument(cause));
+) -> Result<(), Error> {
+    let size = comm.size();
+    if let Some(rank) = dest.into_iter().chain(source).find(|&rank| rank >= size) {
+        return Err(Error::NoSuchRank { rank, size });
     }
     let (rank, bytes) = (comm.rank(), dest.map_or(0, |_| size_of_val(data)));
     let _span = tracing::debug_span!("sendrecv", rank, bytes, route = "messages").entered();

@@ -14,7 +14,8 @@ use crate::reduce::allreduce;
 
 /// A [`Number`] with a wider type: an integer of up to 64 bits, `f32`, or an array of those.
 pub trait Widen: Number {
-    /// The type of the totals: of 64 bits, or of 128 for terms of 64. No integer total can overflow it.
+    /// The type of the totals: of 64 bits, or of 128 for terms of 64 and for `usize` and `isize`. No
+    /// integer total can overflow it.
     type Wide: Number;
 
     #[doc(hidden)]
@@ -28,13 +29,13 @@ macro_rules! widen {
 
             #[inline]
             fn widen(self) -> $wide {
-                self.into()
+                self as $wide
             }
         }
     )*};
 }
-widen!(u8 => u64, u16 => u64, u32 => u64, u64 => u128, f32 => f64);
-widen!(i8 => i64, i16 => i64, i32 => i64, i64 => i128);
+widen!(u8 => u64, u16 => u64, u32 => u64, u64 => u128, usize => u128, f32 => f64);
+widen!(i8 => i64, i16 => i64, i32 => i64, i64 => i128, isize => i128);
 
 impl<T: Widen, const N: usize> Widen for [T; N] {
     type Wide = [T::Wide; N];

@@ -119,6 +119,7 @@ fn or_messages<T>(shared: std::io::Result<T>) -> Option<T> {
 /// transport still holds.
 pub(crate) fn finish(whole: &Comm) -> Result<()> {
     const NAME: &str = "the end of the program";
+    const CAUSES: &str = "a send had no recv, or a sender made more rounds than its receiver";
     let endpoint = whole.endpoint();
     let gone = Gone {
         why: "has finished its program".to_owned(),
@@ -159,7 +160,7 @@ pub(crate) fn finish(whole: &Comm) -> Result<()> {
         };
         let lines: String = unreceived.iter().map(line).collect();
         return Err(Error::Unreceived {
-            report: format!("the job ended with messages that nobody received:{lines}"),
+            report: format!("the job ended with messages that nobody received:{lines}\n{CAUSES}"),
         });
     }
     // Every large message has its receive by now, but those of dropped requests may still be moving.

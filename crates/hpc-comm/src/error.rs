@@ -32,7 +32,16 @@ pub enum Error {
         #[doc(hidden)]
         detail: Vec<u8>,
     },
-    /// An argument is wrong. No other rank has been involved.
+    /// The communicator has no such rank. No other rank has been involved.
+    #[error("there is no rank {rank} among {size} ranks")]
+    #[non_exhaustive]
+    NoSuchRank {
+        /// The rank that was named.
+        rank: usize,
+        /// The number of ranks.
+        size: usize,
+    },
+    /// Some other argument is wrong. No other rank has been involved.
     #[error("{0}")]
     InvalidArgument(String),
     /// An environment variable holds something that cannot be used.

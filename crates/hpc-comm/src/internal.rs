@@ -14,7 +14,6 @@ pub use crate::net::lane::{Lane, LaneAddress, LaneSender};
 pub use crate::net::ledger::Account;
 pub use crate::net::native::{NativeAction, NativeCall, NativeLayout};
 pub use crate::net::native::{NativeOp, NativeType, NativeWindow};
-pub use crate::p2p::stray_rank;
 pub use crate::request::request;
 pub use crate::runtime::report::name_ranks;
 pub use crate::runtime::task::{Task, until};

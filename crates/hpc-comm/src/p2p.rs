@@ -215,17 +215,11 @@ impl Drop for Place {
     }
 }
 
-/// Says what is wrong with `rank`, if the `Comm` has no such rank.
-#[inline]
-pub fn stray_rank(comm: &Comm, role: &str, rank: usize) -> Option<String> {
-    let size = comm.size();
-    (rank >= size).then(|| format!("the {role} {rank} is not among the {size} ranks"))
-}
-
 impl Comm {
-    fn check_peer(&self, role: &str, rank: usize) -> Result<()> {
+    fn check_peer(&self, rank: usize) -> Result<()> {
         self.runtime().host.checkpoint()?;
-        stray_rank(self, role, rank).map_or(Ok(()), |cause| Err(Error::InvalidArgument(cause)))
+        let size = self.size();
+        if rank < size { Ok(()) } else { Err(Error::NoSuchRank { rank, size }) }
     }
 
     /// Sends `data`, of any size. Messages from one rank to another arrive in order.
@@ -233,7 +227,7 @@ impl Comm {
     /// This may wait until `dest` receives, unless that is this rank. So two ranks that send to
     /// each other must use [`Comm::isend`].
     pub fn send<T: Pod>(&self, dest: usize, data: &[T]) -> Result<()> {
-        self.check_peer("destination", dest)?;
+        self.check_peer(dest)?;
         let (post, endpoint) = (&self.0.post, self.endpoint());
         endpoint.runtime.within_call(|| {
             if let Some(tag) = post.announce(dest, data) {
@@ -246,7 +240,7 @@ impl Comm {
 
     /// Starts to send `data`, which [`Request::wait`] hands back.
     pub fn isend<T: Pod>(&self, dest: usize, mut data: Vec<T>) -> Result<Request<Vec<T>>> {
-        self.check_peer("destination", dest)?;
+        self.check_peer(dest)?;
         let comm = self.clone();
         Ok(request(Task::spawn(self.endpoint(), "send", async move {
             let (post, endpoint) = (&comm.0.post, comm.endpoint());
@@ -284,7 +278,7 @@ impl Comm {
 
     /// Like [`Comm::irecv`], but the message takes the memory of `buffer` if it fits there.
     pub fn irecv_into<T: Pod>(&self, source: usize, buffer: Vec<T>) -> Result<Request<Vec<T>>> {
-        self.check_peer("source", source)?;
+        self.check_peer(source)?;
         let (comm, place) = (self.clone(), Place::take(self, source));
         let matched = Rc::new(Cell::new(false));
         let flag = Rc::clone(&matched);

@@ -43,7 +43,8 @@ fn try_run(program: impl Fn(&Comm) -> Result<(), BoxError> + Sync) -> Result<()>
         return Err(Error::Launcher {
             cause: format!(
                 "a launcher started {ranks} ranks (says {variable}), but this program was built without \
-             the `mpi` feature, so each would run alone: rebuild it with `--features mpi`"
+             the `mpi` feature, so each would run alone: rebuild it with `--features hpc-comm/mpi`, \
+             or with the `mpi` feature of the crate that it depends on"
             ),
         });
     }

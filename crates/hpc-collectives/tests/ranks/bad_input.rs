@@ -101,7 +101,12 @@ fn ranks_and_indices_must_be_in_range(comm: &Comm) -> Outcome {
     refused(comm, comm.alltoall_sparse([(0, [1_u8]), (stray, [2])]), phrase)?;
     let requests = (0..100).map(|index| (if index == 70 { stray } else { 0 }, 1_u8));
     refused(comm, comm.request_reply(requests, 1000, |_, &q| q, |_, _| {}), phrase)?;
-    refused(comm, comm.sendrecv(&[1_u8], size, 0), phrase)?;
+    for (dest, source) in [(size, 0), (0, size)] {
+        let outcome = comm.sendrecv(&[1_u8], dest, source);
+        assert!(
+            matches!(outcome, Err(hpc_collectives::Error::NoSuchRank { rank, .. }) if rank == size)
+        );
+    }
     let phrase = &format!("rank {} failed: the index {size} is not below the length", size - 1);
     refused(comm, comm.sum_sparse_list(size as u64, &[(stray as u64, 1_u8)]), phrase)
 }

@@ -107,6 +107,8 @@ fn totals_widen_or_report_overflow(comm: &Comm) -> Outcome {
         comm.sum_widening(&[[u32::MAX, 1]])?,
         [[u64::from(u32::MAX) * size as u64, size as u64]]
     );
+    assert_eq!(comm.sum_widening(&[usize::MAX])?, [usize::MAX as u128 * size as u128]);
+    assert_eq!(comm.sum_widening(&[isize::MIN])?, [isize::MIN as i128 * size as i128]);
     assert_eq!(comm.sum_widening(&[f32::MAX])?, [f64::from(f32::MAX) * size as f64]);
 
     let mut data = [[1, 1], [1, u128::MAX]];

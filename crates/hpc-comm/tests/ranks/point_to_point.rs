@@ -71,10 +71,9 @@ fn another_type_is_an_error_and_the_message_stays(comm: &Comm) -> Outcome {
 
 fn an_unknown_rank_is_refused(comm: &Comm) -> Outcome {
     let size = comm.size();
-    let expected =
-        Error::InvalidArgument(format!("the destination {size} is not among the {size} ranks"));
-    assert_eq!(comm.send(size, &[0_u8]), Err(expected));
-    assert!(comm.recv::<u8>(usize::MAX).is_err());
+    let message = comm.send(size, &[0_u8]).unwrap_err().to_string();
+    assert_eq!(message, format!("there is no rank {size} among {size} ranks"));
+    assert!(matches!(comm.recv::<u8>(usize::MAX), Err(Error::NoSuchRank { rank: usize::MAX, .. })));
     assert_eq!(comm.node_of(size), None);
     Ok(())
 }

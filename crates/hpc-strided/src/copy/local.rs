@@ -30,7 +30,7 @@ pub trait Source<T>: sealed::Source<T> {}
 ///     let _ = rma.get(0, 0..4, values);
 /// }
 /// ```
-pub trait Sink<T>: SinkBuffer<T> {}
+pub trait Sink<T>: SinkBuffer<T> + sealed::Borrowed {}
 
 /// What a non-blocking get fills and hands back: the mutable forms of a [`Source`], owned or not.
 pub trait SinkBuffer<T>: Source<T> + sealed::Sink<T> {}
@@ -41,6 +41,11 @@ impl<T: Pod, S: SinkBuffer<T> + ?Sized> Sink<T> for &mut S {}
 impl<T: Pod, D: Dimension> Sink<T> for ArrayViewMut<'_, T, D> {}
 
 mod sealed {
+    pub trait Borrowed {}
+
+    impl<S: ?Sized> Borrowed for &mut S {}
+    impl<T, D> Borrowed for ndarray::ArrayViewMut<'_, T, D> {}
+
     pub trait Source<T> {
         #[doc(hidden)]
         fn input(&self) -> super::Input<'_>;
