@@ -121,8 +121,7 @@ impl Outsider<'_> {
 
     /// Returns the folder in which the packages lie unpacked.
     fn package(&self) -> Result<PathBuf> {
-        let mut package =
-            cargo::command(None, "package --workspace --quiet --no-verify --allow-dirty");
+        let mut package = cargo::command(None, "package --workspace --quiet --allow-dirty");
         succeed(package.arg("--target-dir").arg(self.scratch))?;
         let unpacked = self.scratch.join("unpacked");
         for archive in fs::read_dir(self.scratch.join("package"))? {

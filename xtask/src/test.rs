@@ -9,7 +9,7 @@ use test_launch::{Installation, Launcher, workspace};
 use crate::cargo::{self, succeed};
 use crate::mpi_test;
 
-const PACKAGES: &str = include_str!("../../ci/packages.txt");
+const PACKAGES: &str = include_str!("../packages.txt");
 
 #[derive(clap::Args)]
 pub struct Options {

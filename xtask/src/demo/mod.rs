@@ -1,6 +1,6 @@
 //! Builds and starts the lid-driven cavity, on MPI if there is one.
 
-#[path = "../../crates/cavity/src/options.rs"]
+// A link to the demo's own options: `cargo package` follows links, but not `#[path]`.
 mod flow;
 
 use std::ffi::OsString;

@@ -1,0 +1,1 @@
+../../../crates/cavity/src/options.rs
