@@ -146,7 +146,7 @@ impl Outsider<'_> {
         let head = "[package]\nname = \"outsider\"\nedition = \"2024\"\n[dependencies]\n";
         fs::write(project.path().join("Cargo.toml"), head.to_owned() + dependencies)?;
         fs::create_dir(project.path().join("src"))?;
-        fs::write(project.path().join("src/main.rs"), main)?;
+        fs::write(project.path().join("src/main.rs"), format!("#![deny(warnings)]\n{main}"))?;
         let built = cargo::build(&mut self.cargo(project.path(), "build --quiet"))?;
         let launcher = Launcher { mpi: uses_mpi.then(|| self.mpi.clone()), nodes: 1 };
         succeed(&mut launcher.job(2, &built[0].path).in_folder(project.path()).command())?;
