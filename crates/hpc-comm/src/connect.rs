@@ -130,6 +130,7 @@ pub(crate) fn finish(whole: &Comm) -> Result<()> {
     let unreceived = collective(whole, NAME, async |session| {
         let call = Call::new(NAME);
         session.agree(&call).await?;
+        endpoint.begin_ending();
         endpoint.ledger.send_statements(whole.channel());
         // One count could balance a message still in flight against another sent after it.
         let mut quiet_waves = 0;
@@ -141,6 +142,13 @@ pub(crate) fn finish(whole: &Comm) -> Result<()> {
             .await;
             let balance = session.fold_value(&call, &endpoint.balance(), |a, b| a + b).await?;
             quiet_waves = if balance == 0 { quiet_waves + 1 } else { 0 };
+            if balance != 0 {
+                // A rank that never waits in a fold, such as the only one, would take nothing in.
+                endpoint.runtime.want_messages();
+                endpoint.runtime.note_progress();
+                let mut has_waited = false;
+                until(|| std::mem::replace(&mut has_waited, true).then_some(())).await;
+            }
         }
         let mut senders = endpoint.unreceived();
         senders.extend(whole.0.post.refusals.senders());

@@ -3,8 +3,9 @@
 //! The caller's memory is read only in `send` and written only in `test`.
 #![allow(unsafe_code)]
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::rc::Rc;
 
 use slab::Slab;
 
@@ -51,10 +52,12 @@ struct State {
     unexpected: VecDeque<Letter>,
     posted: VecDeque<(usize, Tag, Handle)>,
     arrived: Vec<Packet>,
+    surplus: Rc<Cell<i64>>,
 }
 
 impl State {
     fn pair(&mut self, wire: &impl Wire, handle: Handle, letter: Letter) {
+        self.surplus.set(self.surplus.get() - 1);
         if let Operation::Receiving(into) = self.operations[handle.0] {
             self.operations[handle.0] = Operation::Matched(into, letter.data);
         }
@@ -74,13 +77,28 @@ impl<W> Local<W> {
     pub fn new(wire: W, address: usize) -> Self {
         Self { wire, address, state: RefCell::default() }
     }
+
+    /// The letters that this rank has sent, less those that it has matched with a receive.
+    pub fn surplus(&self) -> Rc<Cell<i64>> {
+        Rc::clone(&self.state.borrow().surplus)
+    }
+}
+
+/// The results of a job that succeeded, given each rank's result and [`Local::surplus`].
+pub(super) fn results<T>(ranks: impl IntoIterator<Item = (T, i64)>) -> Vec<T> {
+    let (values, surpluses): (_, Vec<_>) = ranks.into_iter().unzip();
+    // MPICH 5 aborts when it frees a communicator that holds one.
+    debug_assert_eq!(surpluses.iter().sum::<i64>(), 0, "hpc-comm has left messages unmatched");
+    values
 }
 
 impl<W: Wire> Transport for Local<W> {
     unsafe fn send(&self, dest: usize, tag: Tag, data: *const [u8], synchronous: bool) -> Handle {
         let waits = synchronous || self.wire.holds_send();
         let operation = if waits { Operation::Sending } else { Operation::Sent };
-        let handle = Handle(self.state.borrow_mut().operations.insert(operation));
+        let mut state = self.state.borrow_mut();
+        state.surplus.set(state.surplus.get() + 1);
+        let handle = Handle(state.operations.insert(operation));
         // SAFETY: the caller vouches for `data`.
         let data = Buffer::copy_of(unsafe { &*data });
         let letter = Letter { source: self.address, tag, data, receipt: waits.then_some(handle) };

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 
 use super::layout::Layout;
-use super::local::{Local, Packet, Wire};
+use super::local::{self, Local, Packet, Wire};
 use super::{Patience, live};
 use crate::error::{BoxError, Error, Result};
 use crate::net::endpoint::Endpoint;
@@ -85,13 +85,15 @@ impl Threads {
             let host = Rank { job: Arc::clone(&job), patience: Patience::default() };
             let runtime = Runtime::new(Box::new(host), settings.clone());
             let transport = Box::new(Local::new(Line { job: Arc::clone(&job), rank }, rank));
+            let surplus = transport.surplus();
             let endpoint = Endpoint::new(&runtime, transport, rank, self.ranks);
             let value = live(
                 &runtime,
                 rank,
                 || connect::whole(&endpoint, Rc::new(self.layout.nodes(self.ranks))),
                 &program,
-            );
+            )
+            .map(|value| (value, surplus.get()));
             runtime.shut_down();
             value
         };
@@ -112,7 +114,7 @@ impl Threads {
         });
         // A rank may have leaked its `Comm`, and with it the job.
         job.watcher.lock().iter_mut().for_each(|watcher| **watcher = None);
-        job.ended.get().map_or(Ok(values), |reason| Err(reason.clone()))
+        job.ended.get().map_or_else(|| Ok(local::results(values)), |reason| Err(reason.clone()))
     }
 }
 

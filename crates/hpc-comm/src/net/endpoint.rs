@@ -61,6 +61,8 @@ pub(crate) struct Endpoint {
     held_up: RefCell<Vec<usize>>,
     /// Messages sent minus messages received, those of folds aside. It sums to zero in a quiet job.
     balance: Cell<i64>,
+    /// Whether all ranks are known to have finished their programs.
+    is_ending: Cell<bool>,
     /// The senders of point-to-point messages whose `Comm` is gone.
     unreceived: RefCell<Vec<usize>>,
     /// Whether a poll since the last pump found a transfer outside the channels unfinished.
@@ -90,6 +92,7 @@ impl Endpoint {
             arrivals_started: Cell::default(),
             held_up: RefCell::default(),
             balance: Cell::default(),
+            is_ending: Cell::default(),
             unreceived: RefCell::default(),
             other_transfers: Cell::default(),
         });
@@ -120,7 +123,7 @@ impl Endpoint {
         inbox: Option<&Rc<Inbox>>,
     ) {
         if trailer.kind != kinds::FOLD {
-            self.balance.set(self.balance.get() + 1);
+            self.add_to_balance(1);
         }
         data.push(trailer);
         if data.len() <= self.message_limit() {
@@ -203,7 +206,7 @@ impl Endpoint {
             return self.advance_arrival(arrival);
         }
         if kind != kinds::FOLD {
-            self.balance.set(self.balance.get() - 1);
+            self.add_to_balance(-1);
         }
         if kind == kinds::CONTROL {
             self.control.borrow_mut().push_back((arrival.source, data));
@@ -265,6 +268,21 @@ impl Endpoint {
         self.balance.get()
     }
 
+    pub(super) fn add_to_balance(&self, messages: i64) {
+        self.balance.set(self.balance.get() + messages);
+    }
+
+    /// Lets the balance settle, once all ranks have finished their programs. MPI wants every message
+    /// matched before its communicator is freed.
+    pub fn begin_ending(&self) {
+        self.is_ending.set(true);
+        self.lanes.close_all();
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.is_ending.get()
+    }
+
     /// The sender of each point-to-point message that has come and was never received.
     pub fn unreceived(&self) -> Vec<usize> {
         let mut senders = self.unreceived.borrow().clone();
@@ -291,7 +309,7 @@ impl Endpoint {
 
     /// Takes back from the transport what must not outlive it. Collective if windows are left.
     pub fn shut_down(&self) {
-        self.lanes.cancel_all(self);
+        self.lanes.cancel_closed(self);
         self.native_windows.free_all();
     }
 }

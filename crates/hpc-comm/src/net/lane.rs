@@ -5,10 +5,11 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::channel::Channel;
+use super::channel::{Channel, Inbox};
 use super::endpoint::Endpoint;
 use super::tags::{self, Tag, TagPool};
 use super::transfer::Transfer;
@@ -37,6 +38,7 @@ impl Standing {
     fn take(&mut self, endpoint: &Endpoint, tag: Tag) -> Option<Buffer> {
         let (data, len) = self.posted.as_mut()?.finish(endpoint)?;
         self.posted = None;
+        endpoint.add_to_balance(-1);
         (len > 0).then(|| self.post(endpoint, tag)).map(|()| data)
     }
 }
@@ -67,8 +69,13 @@ impl Lanes {
         });
     }
 
-    pub(super) fn cancel_all(&self, endpoint: &Endpoint) {
-        let lanes = self.open.take().into_iter().chain(self.closed.take());
+    pub(super) fn close_all(&self) {
+        self.closed.borrow_mut().extend(self.open.take());
+    }
+
+    /// Gives up the closed lanes whose senders are still alive.
+    pub(super) fn cancel_closed(&self, endpoint: &Endpoint) {
+        let lanes = self.closed.take().into_iter();
         lanes.filter_map(|(_, lane)| lane.posted).for_each(|posted| posted.cancel(endpoint));
     }
 }
@@ -147,14 +154,18 @@ impl LaneSender {
     pub fn send(&self, data: Buffer) {
         assert_eq!(data.len(), self.address.len, "a lane carries messages of one length");
         self.channel.count_sent(self.dest, data.len());
-        let (dest, inbox) = (self.channel.address(self.dest), Some(self.channel.inbox()));
-        self.channel.endpoint().depart(dest, self.address.tag, data, false, inbox);
+        self.depart(data, Some(self.channel.inbox()));
+    }
+
+    fn depart(&self, data: Buffer, inbox: Option<&Rc<Inbox>>) {
+        let endpoint = self.channel.endpoint();
+        endpoint.add_to_balance(1);
+        endpoint.depart(self.channel.address(self.dest), self.address.tag, data, false, inbox);
     }
 }
 
 impl Drop for LaneSender {
     fn drop(&mut self) {
-        let dest = self.channel.address(self.dest);
-        self.channel.endpoint().depart(dest, self.address.tag, Buffer::new(), false, None);
+        self.depart(Buffer::new(), None);
     }
 }

@@ -133,8 +133,7 @@ impl Watchdog {
             runtime.host.end_job(Error::Stuck { report });
             return runtime.host.checkpoint();
         }
-        if self.next_query.is_some_and(|due| now >= due) {
-            self.next_query = None;
+        if self.next_query.take_if(|due| now >= *due).is_some() && !endpoint.is_ending() {
             for &peer in wait.peers.iter().take(MOST_PEERS_ASKED) {
                 if !self.asked.contains(&peer) && peer < endpoint.size {
                     self.asked.push(peer);
@@ -151,6 +150,8 @@ impl Watchdog {
         home.runtime.for_each_endpoint(|endpoint| {
             while let Some((peer, message)) = endpoint.take_control_message() {
                 match message {
+                    // The asker is about to end too, and might never take the answer.
+                    Control::Query { census: false } if endpoint.is_ending() => {}
                     Control::Query { census } => {
                         self.another_rank_reports |= census && peer != endpoint.address;
                         // Each epoch has a job that serves it; other active ones may yet send.
@@ -215,5 +216,26 @@ impl Vigil {
             self.watchdog.take();
         }
         self.watchdog.borrow_mut().look(endpoint, wait)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Threads;
+
+    /// `Threads::run` checks for what is left. Jobs side by side vary when the answers go out.
+    #[test]
+    fn queries_to_the_last_rank_leave_no_message_behind() {
+        let job = || {
+            let ranks = Threads::new(3).run(|comm| {
+                if comm.rank() == 0 {
+                    std::thread::sleep(PATIENCE.mul_f64(1.3));
+                }
+                Ok(comm.rank())
+            });
+            assert_eq!(ranks, Ok(vec![0, 1, 2]));
+        };
+        std::thread::scope(|scope| (0..128).for_each(|_| drop(scope.spawn(job))));
     }
 }

@@ -23,7 +23,7 @@ pub const SCENARIOS: &[Scenario] = &[
     ("unreceived", || {
         run(|comm| {
             if comm.rank() == 0 {
-                comm.send(1, &[1_u8])?;
+                comm.send(comm.size() - 1, &[1_u8])?;
             }
             Ok(())
         })
@@ -95,6 +95,7 @@ fn a_skipped_collective_is_named(launcher: &Launcher) {
 fn an_unreceived_message_fails_the_job(launcher: &Launcher) {
     let phrases = ["messages that nobody received", "rank 1: from rank 0"];
     launcher.scenario(2, "unreceived").run().expect_failure(&phrases);
+    launcher.scenario(1, "unreceived").run().expect_failure(&["rank 0: from rank 0"]);
 }
 
 fn poll_for(comm: &Comm, source: usize) -> Result<(), BoxError> {

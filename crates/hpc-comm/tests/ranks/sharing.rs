@@ -1,5 +1,7 @@
 //! What the sibling crates exchange data with: boards, slots, channels and lanes.
 
+use std::cell::RefCell;
+
 use hpc_comm::internal::{
     self, Buffer, Call, Channel, Lane, LaneSender, SlotReader, SlotWriter, collective,
 };
@@ -14,6 +16,7 @@ pub fn tests() -> Vec<RankTest> {
         slots_hand_over_in_order,
         a_sealed_exchange_misses_nothing,
         a_lane_carries_messages_of_one_length,
+        a_lane_may_outlive_the_program,
         slices_are_transferred_in_place,
     ]
 }
@@ -98,6 +101,19 @@ fn a_lane_carries_messages_of_one_length(comm: &Comm) -> Outcome {
         // Never taken: it must not turn up in the next lane.
         sender.send(Buffer::copy_of(&[0; 900]));
     }
+    Ok(())
+}
+
+/// As in a host program that finalizes MPI before it drops its objects.
+fn a_lane_may_outlive_the_program(comm: &Comm) -> Outcome {
+    thread_local!(static KEPT: RefCell<Vec<Lane>> = RefCell::default());
+    let (channel, (next, previous)) = (open_channel(comm)?, ring(comm));
+    let lane = Lane::open(&channel, previous, 8).ok_or("no lane")?;
+    comm.send(previous, &Buffer::encoded(&lane.address()))?;
+    let sender = LaneSender::new(&channel, next, internal::decode(&comm.recv(next)?));
+    (0..3).for_each(|round| sender.send(Buffer::copy_of(&[round; 8])));
+    assert_eq!(*internal::wait(comm, "a lane", || lane.take())?, [0; 8]);
+    KEPT.with_borrow_mut(|kept| kept.push(lane));
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use super::Sim;
 use super::rank::{Fibre, Rank};
 use super::world::World;
 use crate::backend::live;
-use crate::backend::local::Local;
+use crate::backend::local::{self, Local};
 use crate::error::{BoxError, Error, Result};
 use crate::net::endpoint::Endpoint;
 use crate::runtime::Runtime;
@@ -32,6 +32,7 @@ pub(super) fn run<T>(
         let life = move || {
             let runtime = Runtime::new(Box::new(Rc::clone(rank)), settings.clone());
             let transport = Box::new(Local::new(Rc::clone(rank), address));
+            let surplus = transport.surplus();
             let endpoint = Endpoint::new(&runtime, transport, address, sim.ranks);
             let counted_program = |comm: &Comm| {
                 let failure = sim.failure.filter(|&(failing, _)| failing == address);
@@ -41,7 +42,8 @@ pub(super) fn run<T>(
                 result
             };
             let connect = || connect::whole(&endpoint, Rc::clone(nodes));
-            let value = live(&runtime, address, connect, counted_program);
+            let value = live(&runtime, address, connect, counted_program)
+                .map(|value| (value, surplus.get()));
             runtime.shut_down();
             value
         };
@@ -54,7 +56,7 @@ pub(super) fn run<T>(
         ));
     }
 
-    let mut values: Vec<Option<T>> = ranks.iter().map(|_| None).collect();
+    let mut values: Vec<_> = ranks.iter().map(|_| None).collect();
     let mut referee = Referee { sim, steps: 0, changes_at_sweep: None };
     let mut running = sim.ranks;
     while running > 0 {
@@ -69,7 +71,7 @@ pub(super) fn run<T>(
         }
     }
     let ended = world.borrow().ended.clone();
-    ended.map_or(Ok(values.into_iter().flatten().collect()), Err)
+    ended.map_or_else(|| Ok(local::results(values.into_iter().flatten())), Err)
 }
 
 struct Referee<'a> {
