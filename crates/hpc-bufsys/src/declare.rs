@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hpc_comm::Comm;
 use hpc_comm::internal::{
-    Account, Buffer, Call, Channel, Lane, LaneAddress, LaneSender, collective, decode,
+    Buffer, Call, Channel, Counter, Lane, LaneAddress, LaneSender, collective, decode,
     failure_detail,
 };
 use serde::{Deserialize, Serialize};
@@ -51,9 +51,9 @@ pub(crate) struct Links {
 #[derive(Default)]
 pub(crate) struct OneWay {
     /// Each counts the rounds that have finished.
-    pub sent: Vec<Account>,
+    pub sent: Vec<Counter>,
     /// Each counts the rounds that have started.
-    pub accepted: Vec<Account>,
+    pub accepted: Vec<Counter>,
 }
 
 impl OneWay {
@@ -62,8 +62,8 @@ impl OneWay {
         let deaf =
             plan.sources.keys().filter(|rank| plan.destinations.binary_search(rank).is_err());
         Self {
-            sent: silent.map(|&dest| channel.sent_to(dest)).collect(),
-            accepted: deaf.map(|&source| channel.accepted_from(source)).collect(),
+            sent: silent.map(|&dest| channel.counts_with(dest).rounds_sent).collect(),
+            accepted: deaf.map(|&source| channel.counts_with(source).rounds_accepted).collect(),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The steps of a round on one rank. All of its state is here, and none in a [`Round`](crate::Round).
 
 use hpc_comm::Comm;
-use hpc_comm::internal::{self, Account, Buffer};
+use hpc_comm::internal::{self, Buffer, Counter};
 use tracing::Span;
 use tracing::field::Empty;
 
@@ -112,7 +112,7 @@ impl Exchange {
             self.inbound.deliver(&mut self.context, rank, message);
         }
         self.inbound.start(&mut self.context, round);
-        self.one_way.accepted.iter().for_each(Account::add_one);
+        self.one_way.accepted.iter().for_each(Counter::add_one);
         self.phase = Phase::Receiving;
         // Rounds in shared memory need no buffers, so the pool would keep those of a huge one.
         Buffer::age_pool();
@@ -169,7 +169,7 @@ impl Exchange {
         }
         let is_flushed = self.context.channel.is_flushed();
         if is_flushed && self.phase == Phase::Receiving {
-            self.one_way.sent.iter().for_each(Account::add_one);
+            self.one_way.sent.iter().for_each(Counter::add_one);
             (self.phase, self.span) = (Phase::Finished, Span::none());
         }
         is_flushed

@@ -12,6 +12,7 @@ use crate::net::channel::Channel;
 use crate::net::endpoint::Endpoint;
 use crate::p2p::Post;
 use crate::runtime::Runtime;
+use crate::runtime::blame::Agreed;
 use crate::traffic::Traffic;
 
 /// A group of ranks that can communicate, on MPI, on threads or in the simulator.
@@ -106,8 +107,7 @@ impl Comm {
     /// rank here. Collective.
     pub fn split(&self, colour: usize, key: usize) -> Result<Self> {
         collective(self, "split", async |session| {
-            self.runtime().has_split.set(true);
-            let ports = Ports::open(session);
+            let ports = Ports::open(self.endpoint(), session.new_id());
             let mut members = Vec::new();
             let choice = [colour, key];
             let visit = |rank, bytes: &[u8]| {
@@ -129,7 +129,7 @@ impl Comm {
     /// A communicator of the same ranks, whose calls and messages never meet this one's. Collective.
     pub fn duplicate(&self) -> Result<Self> {
         collective(self, "duplicate", async |session| {
-            let ports = Ports::open(session);
+            let ports = Ports::open(self.endpoint(), session.new_id());
             session.agree(&Call::new("duplicate")).await?;
             connect::establish(ports, self.group()).await
         })
@@ -139,9 +139,20 @@ impl Comm {
     ///
     /// On threads and in the simulator this unwinds the rank's stack.
     pub fn abort(&self, reason: impl Display) -> ! {
-        let failure = Error::failed(self.endpoint().address, format_args!("it aborted: {reason}"));
-        self.runtime().host.end_job(failure);
+        let (rank, reason) = (self.job_rank(self.rank()), reason.to_string());
+        self.runtime().fail(rank, &reason, || Error::failed(rank, format!("it aborted: {reason}")));
         std::panic::resume_unwind(Box::new("the job was aborted"))
+    }
+
+    /// The number that `rank` has in the whole job.
+    pub(crate) fn job_rank(&self, rank: usize) -> usize {
+        self.endpoint().job_rank(self.group().address(rank))
+    }
+
+    /// Notes that all ranks have an error with this `text`. `error` counts ranks in the whole job.
+    pub(crate) fn remember_agreed(&self, text: String, error: Error) {
+        let is_reporter = self.rank() == 0;
+        self.runtime().agreed_errors.remember(Agreed { text, error, is_reporter });
     }
 
     #[inline]

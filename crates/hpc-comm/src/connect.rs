@@ -1,19 +1,19 @@
 //! How the ranks of a new `Comm` find out who shares memory, and how a job's ranks part.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
 use std::rc::Rc;
 
 use crate::buffer::Buffer;
-use crate::collective::call::Call;
+use crate::collective::call::{Call, mix};
 use crate::collective::doubling::Partial;
-use crate::collective::session::{Session, Turns, collective};
+use crate::collective::session::{Turns, collective};
 use crate::comm::{Comm, State};
 use crate::error::{Error, Result};
 use crate::group::{Group, Partition};
 use crate::net::channel::{Channel, Port, kinds};
 use crate::net::endpoint::Endpoint;
-use crate::p2p::{Post, Refusals};
+use crate::p2p::{Peers, Post};
 use crate::runtime::report::name_ranks;
 use crate::runtime::task::{poll_once, until};
 use crate::runtime::{Gone, Interruptible};
@@ -24,23 +24,23 @@ use crate::shm::segment::{Offer, Segment};
 pub(crate) struct Ports {
     collectives: Port,
     point_to_point: Port,
-    refusals: Rc<Refusals>,
+    peers: Rc<Peers>,
 }
 
 impl Ports {
-    pub fn open(session: &mut Session<'_>) -> Self {
-        let refusals = Rc::clone(&session.comm().0.post.refusals);
-        Self { collectives: session.open_port(), point_to_point: session.open_port(), refusals }
+    /// `id` must differ from that of every other `Comm`.
+    pub fn open(endpoint: &Rc<Endpoint>, id: u64) -> Self {
+        let peers = Rc::<Peers>::default();
+        let filed = Rc::clone(&peers);
+        let file = move |endpoint: &Endpoint, from, message| filed.deliver(endpoint, from, message);
+        let point_to_point = Port::open(endpoint, mix(id, 2), Some(Box::new(file)));
+        Self { collectives: Port::open(endpoint, mix(id, 1), None), point_to_point, peers }
     }
 }
 
 /// The `Comm` of all ranks of a new endpoint.
 pub(crate) fn whole(endpoint: &Rc<Endpoint>, nodes: Rc<Partition>) -> Result<Comm> {
-    let ports = Ports {
-        collectives: Port::open(endpoint, 1),
-        point_to_point: Port::open(endpoint, 2),
-        refusals: Rc::default(),
-    };
+    let ports = Ports::open(endpoint, endpoint.id());
     let group = Rc::new(Group { rank: endpoint.address, addresses: None, nodes });
     let mut future = pin!(establish(ports, &group));
     endpoint.wait("the start of the program", Interruptible::No, || poll_once(future.as_mut()))?
@@ -64,14 +64,11 @@ pub(crate) async fn establish(ports: Ports, group: &Rc<Group>) -> Result<Comm> {
     channel.flush().await;
     drop(offer);
     let loners: &[u32] = bytemuck::cast_slice(&loners);
-    let label = |rank: usize| match loners.binary_search(&(rank as u32)) {
-        Ok(_) => nodes.count() + rank,
-        Err(_) => nodes.part_of(rank),
-    };
     let cells = match loners {
         [] => Rc::clone(nodes),
-        _ => Rc::new(Partition::from_labels((0..group.size()).map(label))),
+        _ => Rc::new(nodes.with_loners(|rank| loners.binary_search(&(rank as u32)).is_ok())),
     };
+    channel.endpoint().runtime.has_remote_peers.update(|has| has || cells.count() > 1);
     let members = cells.members(cells.part_of(rank));
     let segment = segment.filter(|_| members.len() > 1);
     let turns =
@@ -80,7 +77,7 @@ pub(crate) async fn establish(ports: Ports, group: &Rc<Group>) -> Result<Comm> {
         channel,
         cells,
         turns,
-        post: Post::new(ports.point_to_point.bind(group), ports.refusals),
+        post: Post { channel: ports.point_to_point.bind(group), peers: ports.peers },
     })))
 }
 
@@ -93,14 +90,12 @@ async fn board_segment(channel: &Channel, neighbours: &[u32]) -> (Option<Segment
     if leader != channel.group().rank {
         let message = channel.receive(leader, kinds::SEGMENT).await;
         let address = bytemuck::try_pod_read_unaligned(&message).ok().filter(|_| is_wanted);
-        return (
-            address.and_then(|address| or_messages(Segment::attach(sharing, address, 0..0))),
-            None,
-        );
+        let attached = address.map(|address| Segment::attach(sharing, address, 0..0));
+        return (attached.and_then(|segment| channel.or_messages(segment)), None);
     }
     let created =
         (is_wanted && neighbours.len() > 1).then(|| Segment::create(sharing, len, 0..len));
-    let (segment, offer) = created.and_then(or_messages).unzip();
+    let (segment, offer) = created.and_then(|created| channel.or_messages(created)).unzip();
     let address = offer.as_ref().map(Offer::address);
     for &neighbour in &neighbours[1..] {
         let message = Buffer::copy_of(bytemuck::cast_slice(address.as_slice()));
@@ -109,29 +104,26 @@ async fn board_segment(channel: &Channel, neighbours: &[u32]) -> (Option<Segment
     (segment, offer)
 }
 
-fn or_messages<T>(shared: std::io::Result<T>) -> Option<T> {
-    shared
-        .inspect_err(|error| tracing::warn!(%error, "using messages in place of shared memory"))
-        .ok()
-}
-
 /// Waits for all ranks of `whole` to finish, and for their last messages, and then frees what the
 /// transport still holds.
 pub(crate) fn finish(whole: &Comm) -> Result<()> {
     const NAME: &str = "the end of the program";
     const CAUSES: &str = "a send had no recv, or a sender made more rounds than its receiver";
     let endpoint = whole.endpoint();
-    let gone = Gone {
-        why: "has finished its program".to_owned(),
-        epoch: None,
-        channel: whole.channel().id(),
-    };
-    endpoint.runtime.gone.replace(Some(gone));
+    endpoint.runtime.gone.replace(Some(Gone::FromProgram));
     let unreceived = collective(whole, NAME, async |session| {
         let call = Call::new(NAME);
         session.agree(&call).await?;
         endpoint.begin_ending();
-        endpoint.ledger.send_statements(whole.channel());
+        for (dest, counts) in endpoint.counts.peers() {
+            if let rounds @ 1.. = counts.rounds_sent.get() {
+                whole.channel().send(
+                    dest,
+                    kinds::STATEMENT,
+                    Buffer::copy_of(&rounds.to_ne_bytes()),
+                );
+            }
+        }
         // One count could balance a message still in flight against another sent after it.
         let mut quiet_waves = 0;
         while quiet_waves < 2 {
@@ -140,7 +132,8 @@ pub(crate) fn finish(whole: &Comm) -> Result<()> {
                 endpoint.is_drained().then_some(())
             })
             .await;
-            let balance = session.fold_value(&call, &endpoint.balance(), |a, b| a + b).await?;
+            let surplus = endpoint.counts.surplus_for_ending();
+            let balance = session.fold_value(&call, &surplus, |a, b| a + b).await?;
             quiet_waves = if balance == 0 { quiet_waves + 1 } else { 0 };
             if balance != 0 {
                 // A rank that never waits in a fold, such as the only one, would take nothing in.
@@ -150,12 +143,9 @@ pub(crate) fn finish(whole: &Comm) -> Result<()> {
                 until(|| std::mem::replace(&mut has_waited, true).then_some(())).await;
             }
         }
-        let mut senders = endpoint.unreceived();
-        senders.extend(whole.0.post.refusals.senders());
-        senders.extend(endpoint.ledger.unaccepted_senders(whole.channel()));
-        senders.sort_unstable();
-        senders.dedup();
-        let ours = BTreeMap::from_iter((!senders.is_empty()).then_some((whole.rank(), senders)));
+        let senders = unheard_senders(whole);
+        let rank = endpoint.job_rank(whole.rank());
+        let ours = BTreeMap::from_iter((!senders.is_empty()).then_some((rank, senders)));
         let first_few = |mut a: BTreeMap<_, _>, b| {
             a.extend(b);
             a.into_iter().take(8).collect()
@@ -167,15 +157,31 @@ pub(crate) fn finish(whole: &Comm) -> Result<()> {
             format!("\n  rank {rank}: from {}", name_ranks(senders))
         };
         let lines: String = unreceived.iter().map(line).collect();
-        return Err(Error::Unreceived {
-            report: format!("the job ended with messages that nobody received:{lines}\n{CAUSES}"),
-        });
+        let report = format!("the job ended with messages that nobody received:{lines}\n{CAUSES}");
+        let error = Error::Unreceived { report };
+        whole.remember_agreed(error.to_string(), error.clone());
+        return Err(error);
     }
     // Every large message has its receive by now, but those of dropped requests may still be moving.
     endpoint.wait(NAME, Interruptible::No, || {
         let is_sent = endpoint.rendezvous_tags.borrow().is_full();
-        (is_sent && endpoint.runtime.matched_receives.count() == 0).then_some(())
+        (is_sent && endpoint.runtime.moving_transfers.count() == 0).then_some(())
     })?;
     endpoint.shut_down();
     Ok(())
+}
+
+/// Once all messages have arrived: the ranks that have sent this one more than it has taken.
+fn unheard_senders(whole: &Comm) -> Vec<usize> {
+    let (endpoint, channel) = (whole.endpoint(), whole.channel());
+    let statements = std::iter::from_fn(|| channel.take_if(|_, kind| kind == kinds::STATEMENT));
+    let of_rounds = statements.filter_map(|mut statement| {
+        let accepted = endpoint.counts.with_peer(statement.source).rounds_accepted.get();
+        (statement.data.pop::<u64>() > accepted).then_some(statement.source)
+    });
+    let of_messages = endpoint.counts.peers().into_iter().filter_map(|(source, counts)| {
+        (counts.messages_arrived.get() > counts.messages_received.get()).then_some(source)
+    });
+    let senders = of_rounds.chain(of_messages).map(|address| endpoint.job_rank(address));
+    BTreeSet::from_iter(senders).into_iter().collect()
 }

@@ -32,6 +32,13 @@ pub enum Error {
         #[doc(hidden)]
         detail: Vec<u8>,
     },
+    /// The job ended with an error that all ranks of a call had, and that no single rank caused.
+    #[error("{cause}")]
+    #[non_exhaustive]
+    Agreed {
+        /// That error's message.
+        cause: String,
+    },
     /// The communicator has no such rank. No other rank has been involved.
     #[error("there is no rank {rank} among {size} ranks")]
     #[non_exhaustive]

@@ -38,6 +38,12 @@ impl Partition {
         Self { part_of, members, starts, contiguous }
     }
 
+    /// The same parts, except that each rank that `is_alone` gets one of its own.
+    pub(crate) fn with_loners(&self, is_alone: impl Fn(usize) -> bool) -> Self {
+        let label = |rank| if is_alone(rank) { self.count() + rank } else { self.part_of(rank) };
+        Self::from_labels((0..self.ranks()).map(label))
+    }
+
     /// The number of parts.
     #[inline]
     pub fn count(&self) -> usize {

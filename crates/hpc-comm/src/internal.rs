@@ -10,8 +10,8 @@ pub use crate::collective::session::{Session, agree, collective, spawn_collectiv
 pub use crate::error::describe;
 pub use crate::group::Partition;
 pub use crate::net::channel::{Channel, Kind, Message};
+pub use crate::net::counts::Counter;
 pub use crate::net::lane::{Lane, LaneAddress, LaneSender};
-pub use crate::net::ledger::Account;
 pub use crate::net::native::{NativeAction, NativeCall, NativeLayout};
 pub use crate::net::native::{NativeOp, NativeType, NativeWindow};
 pub use crate::request::request;
@@ -83,6 +83,11 @@ pub fn spawn<T: 'static>(
 #[inline]
 pub fn end_job_on_panic<R>(comm: &Comm, during: &'static str, body: impl FnOnce() -> R) -> R {
     EndJobOnPanic::guard(comm.endpoint(), during, body)
+}
+
+/// How many polls this rank's tasks have had, for tests of how their cost grows.
+pub fn task_polls(comm: &Comm) -> u64 {
+    comm.runtime().tasks.polls.get()
 }
 
 /// The most bytes that one message of the transport carries. Channels split longer ones.

@@ -6,20 +6,30 @@ use std::any::type_name;
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::Comm;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
-use crate::net::channel::{Channel, kinds};
+use crate::net::channel::{Channel, Message, Unsent, kinds};
+use crate::net::counts::{Class, PeerCounts};
+use crate::net::endpoint::Endpoint;
 use crate::net::tags::Tag;
 use crate::net::transfer::{Heap, Transfer};
 use crate::request::{Request, request};
 use crate::runtime::Interruptible;
+use crate::runtime::blame::Agreed;
+use crate::runtime::line::{Line, Place};
 use crate::runtime::task::{Task, until};
 
 const LARGEST_EAGER: usize = 16 << 10;
+/// How long a small send waits for a receiver that takes nothing in. That rank may be in an MPI call
+/// of its own, which only this rank's next call ends.
+const PATIENCE_WITH_RECEIVER: Duration = Duration::from_millis(10);
+/// The most sends to one rank that are left to finish by themselves.
+const MOST_LEFT_BEHIND: usize = 1024;
 
 /// Ends a message, after its data (if that travels along) and the name of its element type.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -32,51 +42,57 @@ struct Label {
     tag: Tag,
 }
 
-/// The receives that wait for one source, oldest first.
+/// What is under way between this rank and one other, on one `Comm`.
 #[derive(Default)]
-struct Queue {
-    tickets: VecDeque<u64>,
-    /// A message that a receive of another type has turned down.
-    refused: Option<Buffer>,
+struct Peer {
+    /// The messages that have come and that no receive has taken, oldest first.
+    messages: RefCell<VecDeque<Buffer>>,
+    unmatched_receives: Rc<Line>,
+    matched_receives: Rc<Line>,
+    sends: Rc<Line>,
+    unsent: Rc<Unsent>,
+    /// Since when the sends in `unsent` have kept this rank waiting.
+    stalled_since: Cell<Option<Instant>>,
+    counts: PeerCounts,
+}
+
+/// The peers of one `Comm`, by their addresses.
+#[derive(Default)]
+pub(crate) struct Peers(RefCell<BTreeMap<usize, Rc<Peer>>>);
+
+impl Peers {
+    fn get(&self, endpoint: &Endpoint, address: usize) -> Rc<Peer> {
+        let new =
+            || Rc::new(Peer { counts: endpoint.counts.with_peer(address), ..Peer::default() });
+        Rc::clone(self.0.borrow_mut().entry(address).or_insert_with(new))
+    }
+
+    /// Files a message that has just come, and wakes the receive that is next.
+    pub fn deliver(&self, endpoint: &Endpoint, address: usize, message: Message) {
+        let peer = self.get(endpoint, address);
+        peer.messages.borrow_mut().push_back(message.data);
+        peer.unmatched_receives.wake_first();
+    }
 }
 
 pub(crate) struct Post {
-    channel: Channel,
-    queues: RefCell<BTreeMap<usize, Queue>>,
-    next_ticket: Cell<u64>,
-    pub refusals: Rc<Refusals>,
-}
-
-/// How many refused messages each address has waiting, on all `Comm`s of one endpoint.
-#[derive(Default)]
-pub(crate) struct Refusals(RefCell<BTreeMap<usize, usize>>);
-
-impl Refusals {
-    fn add(&self, address: usize) {
-        *self.0.borrow_mut().entry(address).or_default() += 1;
-    }
-
-    fn remove(&self, address: usize) {
-        self.0.borrow_mut().entry(address).and_modify(|count| *count -= 1);
-    }
-
-    pub fn senders(&self) -> Vec<usize> {
-        self.0
-            .borrow()
-            .iter()
-            .filter(|(_, count)| **count > 0)
-            .map(|(&address, _)| address)
-            .collect()
-    }
+    pub channel: Channel,
+    pub peers: Rc<Peers>,
 }
 
 impl Post {
-    pub fn new(channel: Channel, refusals: Rc<Refusals>) -> Self {
-        Self { channel, queues: RefCell::default(), next_ticket: Cell::default(), refusals }
+    /// Starts a call that concerns `rank`.
+    fn peer(&self, rank: usize) -> Result<Rc<Peer>> {
+        let (endpoint, size) = (self.channel.endpoint(), self.channel.group().size());
+        endpoint.runtime.start_call()?;
+        if rank >= size {
+            return Err(Error::NoSuchRank { rank, size });
+        }
+        Ok(self.peers.get(endpoint, self.channel.address(rank)))
     }
 
     /// Sends the label. Returns the tag under which the data must follow, if it did not go along.
-    fn announce<T: Pod>(&self, dest: usize, data: &[T]) -> Option<Tag> {
+    fn announce<T: Pod>(&self, peer: &Peer, dest: usize, data: &[T]) -> Option<Tag> {
         let endpoint = self.channel.endpoint();
         // The simulator treats small messages like large ones now and then, as MPI may.
         let coin = || endpoint.runtime.host.simulator().is_some_and(|simulator| simulator.coin());
@@ -93,87 +109,116 @@ impl Post {
             name_len: name.len() as u16,
             tag: tag.unwrap_or(0),
         });
-        self.channel.send(dest, kinds::POINT_TO_POINT, message);
+        if peer.unsent.get() == 0 {
+            peer.stalled_since.set(None);
+        }
+        self.channel.start_send(dest, kinds::POINT_TO_POINT, message, false, &peer.unsent);
         tag.inspect(|_| self.channel.count_sent(dest, size_of_val(data)))
     }
 
-    /// A poll: whether `dest` needs nothing more of this rank. Sends to others must not hold it up.
-    fn has_reached(&self, dest: usize) -> Option<()> {
-        let is_busy = self.channel.endpoint().has_transfer_with(self.channel.address(dest));
-        (!is_busy || self.channel.is_flushed()).then_some(())
+    fn end_large_send(&self, tag: Tag) {
+        let endpoint = self.channel.endpoint();
+        endpoint.rendezvous_tags.borrow_mut().give_back(tag);
+        endpoint.counts.add(Class::Acknowledgement, -1);
     }
 
-    async fn complete<H: Heap>(&self, peer: usize, mut transfer: Transfer<H>) -> H {
+    /// A poll: whether a send to `dest` may return. Sends to others must not hold it up.
+    fn has_reached(&self, peer: &Peer, dest: usize) -> Option<()> {
+        if peer.unsent.get() == 0 {
+            return Some(());
+        }
+        self.channel.expect_messages();
+        self.channel.note_awaited([dest]);
+        if self.channel.endpoint().runtime.host.simulator().is_some() {
+            return None;
+        }
+        let since = peer.stalled_since.get().unwrap_or_else(Instant::now);
+        peer.stalled_since.set(Some(since));
+        (since.elapsed() > PATIENCE_WITH_RECEIVER && peer.unsent.get() <= MOST_LEFT_BEHIND)
+            .then_some(())
+    }
+
+    /// Transfers with one peer mostly end in order, so only the one in the first `place` is polled.
+    async fn complete<H: Heap>(&self, rank: usize, place: &Place, mut transfer: Transfer<H>) -> H {
         let endpoint = self.channel.endpoint();
         until(|| {
             let finished = transfer.finish(endpoint);
             if finished.is_none() {
-                endpoint.note_transfer(self.channel.address(peer));
+                endpoint.note_transfer(self.channel.address(rank));
+                place.park_unless_first(&endpoint.runtime.tasks);
             }
             finished.map(|(memory, _)| memory)
         })
         .await
     }
 
+    /// An error of this rank alone, which `error` makes from the sender's rank and its own. It names
+    /// its ranks already, so a job that it ends must not blame this one again.
+    fn refusal(&self, source: usize, error: impl Fn(usize, usize) -> Error) -> Error {
+        let (endpoint, rank) = (self.channel.endpoint(), self.channel.group().rank);
+        let [from, to] = [source, rank].map(|rank| endpoint.job_rank(self.channel.address(rank)));
+        let (own, error) = (error(source, rank), error(from, to));
+        let text = own.to_string();
+        endpoint.runtime.agreed_errors.remember(Agreed { text, error, is_reporter: true });
+        own
+    }
+
     async fn receive<T: Pod>(
         &self,
-        place: Place,
+        (source, peer): (usize, &Peer),
         matched: &Cell<bool>,
         mut spare: Vec<T>,
     ) -> Result<Vec<T>> {
-        let (source, address) = (place.source, self.channel.address(place.source));
+        let (endpoint, place) = (self.channel.endpoint(), peer.unmatched_receives.join());
         let mut message = until(|| {
-            let mut queues = self.queues.borrow_mut();
-            let queue = queues.get_mut(&source)?;
-            if queue.tickets[0] != place.ticket {
+            let message =
+                place.is_first().then(|| peer.messages.borrow_mut().pop_front()).flatten();
+            if message.is_none() {
+                self.channel.expect_messages();
                 self.channel.note_awaited([source]);
-                return None;
+                place.park(&endpoint.runtime.tasks);
             }
-            let refused = queue.refused.take().inspect(|_| self.refusals.remove(address));
-            refused.or_else(|| self.channel.take(source, kinds::POINT_TO_POINT))
+            message
         })
         .await;
         let label: Label = message.pop();
         let (data, name) = message.split_at(message.len() - usize::from(label.name_len));
         let elements = if name != name_of::<T>() || label.element_size as usize != size_of::<T>() {
-            let (sent, rank) = (String::from_utf8_lossy(name), self.channel.group().rank);
-            let sides =
-                format!("rank {source} sent {sent} but rank {rank} receives {}", type_name::<T>());
-            Err(Error::Mismatch { subject: "type".to_owned(), sides })
+            let (sent, wanted) = (String::from_utf8_lossy(name), type_name::<T>());
+            Err(self.refusal(source, |source, rank| {
+                let sides = format!("rank {source} sent {sent} but rank {rank} receives {wanted}");
+                Error::Mismatch { subject: "type".to_owned(), sides }
+            }))
         } else if label.elements <= spare.capacity() as u64 {
             spare.resize(label.elements as usize, T::zeroed());
             Ok(spare)
         } else {
-            bytemuck::try_zeroed_vec(label.elements as usize).map_err(|()| {
-                Error::failed(
-                    self.channel.group().rank,
-                    format!("no memory for {} elements", label.elements),
-                )
-            })
+            let cause = || format!("no memory for {} elements", label.elements);
+            bytemuck::try_zeroed_vec(label.elements as usize)
+                .map_err(|()| self.refusal(source, |_, rank| Error::failed(rank, cause())))
         };
         let mut elements: Vec<T> = match elements {
             Ok(elements) => elements,
             Err(error) => {
                 message.push(label);
-                self.queues.borrow_mut().entry(source).or_default().refused = Some(message);
-                self.refusals.add(address);
+                peer.messages.borrow_mut().push_front(message);
                 return Err(error);
             }
         };
         matched.set(true);
         drop(place);
+        peer.counts.messages_received.add_one();
+        self.channel.count_received(source, message.len() + size_of::<Label>());
         if label.tag == 0 {
             elements.bytes().copy_from_slice(data);
             return Ok(elements);
         }
         self.channel.count_received(source, size_of_val(&elements[..]));
-        let _matched = self.channel.endpoint().runtime.matched_receives.mark();
-        Ok(self
-            .complete(
-                source,
-                Transfer::receive(self.channel.endpoint(), address, label.tag, elements),
-            )
-            .await)
+        endpoint.counts.add(Class::Acknowledgement, 1);
+        let _moving = endpoint.runtime.moving_transfers.mark();
+        let transfer =
+            Transfer::receive(endpoint, self.channel.address(source), label.tag, elements);
+        Ok(self.complete(source, &peer.matched_receives.join(), transfer).await)
     }
 }
 
@@ -186,72 +231,40 @@ fn name_of<T>() -> &'static [u8] {
     &name[..name.len().min(u16::MAX.into())]
 }
 
-/// A receive's place in its source's queue, which it gives up when dropped.
-struct Place {
-    comm: Comm,
-    source: usize,
-    ticket: u64,
-}
-
-impl Place {
-    fn take(comm: &Comm, source: usize) -> Self {
-        let post = &comm.0.post;
-        let ticket = post.next_ticket.replace(post.next_ticket.get() + 1);
-        post.queues.borrow_mut().entry(source).or_default().tickets.push_back(ticket);
-        Self { comm: comm.clone(), source, ticket }
-    }
-}
-
-impl Drop for Place {
-    fn drop(&mut self) {
-        let mut queues = self.comm.0.post.queues.borrow_mut();
-        let queue = queues.entry(self.source).or_default();
-        if let Ok(index) = queue.tickets.binary_search(&self.ticket) {
-            queue.tickets.remove(index);
-        }
-        if queue.tickets.is_empty() && queue.refused.is_none() {
-            queues.remove(&self.source);
-        }
-    }
-}
-
 impl Comm {
-    fn check_peer(&self, rank: usize) -> Result<()> {
-        self.runtime().host.checkpoint()?;
-        let size = self.size();
-        if rank < size { Ok(()) } else { Err(Error::NoSuchRank { rank, size }) }
-    }
-
     /// Sends `data`, of any size. Messages from one rank to another arrive in order.
     ///
     /// This may wait until `dest` receives, unless that is this rank. So two ranks that send to
-    /// each other must use [`Comm::isend`].
+    /// each other must use [`Comm::isend`]. Above 16 KiB it also needs `dest` to call this library
+    /// after the message was sent: an [`irecv`](Comm::irecv) that came before is not enough.
     pub fn send<T: Pod>(&self, dest: usize, data: &[T]) -> Result<()> {
-        self.check_peer(dest)?;
         let (post, endpoint) = (&self.0.post, self.endpoint());
+        let peer = post.peer(dest)?;
         endpoint.runtime.within_call(|| {
-            if let Some(tag) = post.announce(dest, data) {
+            if let Some(tag) = post.announce(&peer, dest, data) {
                 endpoint.send_borrowed("send", post.channel.address(dest), tag, bytes_of(data))?;
-                endpoint.rendezvous_tags.borrow_mut().give_back(tag);
+                post.end_large_send(tag);
             }
-            endpoint.wait("send", Interruptible::No, || post.has_reached(dest))
+            endpoint.wait("send", Interruptible::No, || post.has_reached(&peer, dest))
         })
     }
 
     /// Starts to send `data`, which [`Request::wait`] hands back.
     pub fn isend<T: Pod>(&self, dest: usize, mut data: Vec<T>) -> Result<Request<Vec<T>>> {
-        self.check_peer(dest)?;
-        let comm = self.clone();
+        let (comm, peer) = (self.clone(), self.0.post.peer(dest)?);
         Ok(request(Task::spawn(self.endpoint(), "send", async move {
-            let (post, endpoint) = (&comm.0.post, comm.endpoint());
-            let _passive = endpoint.runtime.passive_jobs.mark();
-            if let Some(tag) = post.announce(dest, &data) {
+            let (post, endpoint, place) = (&comm.0.post, comm.endpoint(), peer.sends.join());
+            if let Some(tag) = post.announce(&peer, dest, &data) {
                 let transfer =
                     Transfer::send(endpoint, post.channel.address(dest), tag, data, true);
-                data = post.complete(dest, transfer).await;
-                endpoint.rendezvous_tags.borrow_mut().give_back(tag);
+                data = post.complete(dest, &place, transfer).await;
+                post.end_large_send(tag);
             }
-            until(|| post.has_reached(dest)).await;
+            until(|| {
+                place.park_unless_first(&endpoint.runtime.tasks);
+                post.has_reached(&peer, dest)
+            })
+            .await;
             Ok(data)
         })))
     }
@@ -278,13 +291,11 @@ impl Comm {
 
     /// Like [`Comm::irecv`], but the message takes the memory of `buffer` if it fits there.
     pub fn irecv_into<T: Pod>(&self, source: usize, buffer: Vec<T>) -> Result<Request<Vec<T>>> {
-        self.check_peer(source)?;
-        let (comm, place) = (self.clone(), Place::take(self, source));
+        let (comm, peer) = (self.clone(), self.0.post.peer(source)?);
         let matched = Rc::new(Cell::new(false));
         let flag = Rc::clone(&matched);
         let task = Task::spawn(self.endpoint(), "recv", async move {
-            let _passive = comm.runtime().passive_jobs.mark();
-            comm.0.post.receive(place, &flag, buffer).await
+            comm.0.post.receive((source, &peer), &flag, buffer).await
         });
         Ok(Request { task, matched: Some(matched) })
     }

@@ -63,8 +63,12 @@ fn try_run(program: impl Fn(&Comm) -> Result<(), BoxError> + Sync) -> Result<()>
     })
 }
 
-/// One write, so that the lines of different ranks do not mix.
 pub(crate) fn print_failure(reason: impl Display) {
+    print_line(format_args!("error: {reason}"));
+}
+
+/// One write, so that the lines of different ranks do not mix.
+pub(crate) fn print_line(line: impl Display) {
     let _ = std::io::stdout().flush();
-    let _ = std::io::stderr().write_all(format!("error: {reason}\n").as_bytes());
+    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }

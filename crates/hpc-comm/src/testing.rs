@@ -25,11 +25,12 @@
 
 use std::process::ExitCode;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use libtest_mimic::{Arguments, Failed, Trial};
 
 use crate::run::print_failure;
+use crate::runtime::clock::Stopwatch;
 use crate::{BoxError, Comm, Sim, Threads, settings};
 
 /// Node labels for the ranks: one rank, full and lone nodes, and uneven, interleaved ones.
@@ -100,9 +101,14 @@ impl RankTest {
         let (_running, finished) = mpsc::channel::<()>();
         let (name, limit) = (self.name.clone(), self.time_limit);
         std::thread::spawn(move || {
-            if finished.recv_timeout(limit) == Err(RecvTimeoutError::Timeout) {
-                print_failure(format_args!("the test {name} has not ended after {limit:?}"));
-                std::process::exit(1);
+            let mut stopwatch = Stopwatch::default();
+            while finished.recv_timeout(Duration::from_millis(100))
+                == Err(RecvTimeoutError::Timeout)
+            {
+                if stopwatch.read(Instant::now()) > limit {
+                    print_failure(format_args!("the test {name} has not ended after {limit:?}"));
+                    std::process::exit(1);
+                }
             }
         });
         run()

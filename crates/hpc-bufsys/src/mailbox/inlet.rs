@@ -1,6 +1,7 @@
 //! The receiving end of a link.
 
 use std::collections::VecDeque;
+use std::io::ErrorKind;
 
 use hpc_comm::Comm;
 use hpc_comm::internal::{self, Buffer, Lane, SlotReader};
@@ -87,7 +88,11 @@ impl Inlet {
         self.expects_mail = self.source != context.comm.rank();
         if label.has_offer() {
             // If this fails, the sender sees no reader and keeps to messages.
-            self.slots = SlotReader::pair(&context.comm, message.pop()).ok().map(Slots::new);
+            let readers = SlotReader::pair(&context.comm, message.pop());
+            // A sender that has dropped its system has taken back the offer, which is no fault.
+            let is_withdrawn = readers.as_ref().is_err_and(|e| e.kind() == ErrorKind::NotFound);
+            let readers = (!is_withdrawn).then(|| context.channel.or_messages(readers));
+            self.slots = readers.flatten().map(Slots::new);
         }
         if self.run.as_mut().is_some_and(|run| run.ends_with(message.len())) {
             context.channel.send(self.source, kinds::CREDIT, Buffer::new());

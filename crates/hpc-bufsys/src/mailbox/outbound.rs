@@ -8,9 +8,6 @@ use super::table::Table;
 use super::{Context, Outlet, Reach};
 use crate::packing::SendBuffer;
 
-/// Each open offer holds a file descriptor, and a process may have only 1,024.
-const MOST_OFFERS: usize = 32;
-
 pub(crate) struct Outbound {
     outlets: Table<Outlet>,
     dispatch: Dispatch,
@@ -18,7 +15,7 @@ pub(crate) struct Outbound {
 
 impl Outbound {
     pub fn new(outlets: Vec<Outlet>) -> Self {
-        let dispatch = Dispatch { round: 1, offers_left: MOST_OFFERS, looped: None };
+        let dispatch = Dispatch { round: 1, looped: None };
         Self { outlets: Table::new(outlets), dispatch }
     }
 
@@ -117,12 +114,11 @@ impl Outbound {
             self.outlets.retain(|outlet| outlet.review() || !is_discovered);
         }
         self.dispatch.round += 1;
-        self.dispatch.offers_left = MOST_OFFERS;
         for outlet in self.outlets.iter_mut() {
             if let Stage::Sent = std::mem::replace(&mut outlet.stage, Stage::Unopened) {
                 outlet.draft.warm_up();
             }
-            self.dispatch.offers_left -= usize::from(outlet.has_open_offer());
+            outlet.take_up_offer();
         }
         self.dispatch.looped.take()
     }

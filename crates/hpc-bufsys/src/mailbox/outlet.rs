@@ -1,5 +1,7 @@
 //! The sending end of a link.
 
+use std::io::ErrorKind;
+
 use hpc_comm::Comm;
 use hpc_comm::internal::{Buffer, LaneSender, Offer, SlotWriter};
 
@@ -30,8 +32,6 @@ struct Offered {
 /// What the sends of one round share.
 pub(super) struct Dispatch {
     pub round: u64,
-    /// How many more slots may be offered.
-    pub offers_left: usize,
     /// The message that this rank has sent to itself.
     pub looped: Option<Buffer>,
 }
@@ -80,20 +80,19 @@ impl Outlet {
     #[inline]
     pub(super) fn open(&mut self, has_tags: bool) -> bool {
         if let Stage::Unopened = self.stage {
-            self.has_open_offer();
+            self.take_up_offer();
             self.draft.open(has_tags);
             self.stage = Stage::Open;
         }
         matches!(self.stage, Stage::Open)
     }
 
-    /// Takes up the offered slots if the receiver has attached. Returns whether it has yet to.
+    /// Takes up the offered slots if the receiver has attached.
     #[inline]
-    pub(super) fn has_open_offer(&mut self) -> bool {
+    pub(super) fn take_up_offer(&mut self) {
         if let Some(offered) = self.offered.take_if(|offered| offered.writers[0].has_reader()) {
             self.draft.slots = Some(Slots::new(offered.writers));
         }
-        self.offered.is_some()
     }
 
     /// Sends the message, if there is one. Returns `false` while the receiver is too far behind.
@@ -137,7 +136,7 @@ impl Outlet {
         let mut message = self.draft.take();
         let len = message.len();
         self.runs_ahead += usize::from(self.run.as_mut().is_some_and(|run| run.ends_with(len)));
-        if self.reach == Reach::SharedMemory && self.offer(&context.comm, dispatch, &mut message) {
+        if self.reach == Reach::SharedMemory && self.offer(context, &mut message) {
             label = label.with_offer();
         }
         message.push(label);
@@ -155,19 +154,21 @@ impl Outlet {
     }
 
     /// Makes slots if they are due, and appends their address. If that fails, messages go on.
-    fn offer(&mut self, comm: &Comm, dispatch: &mut Dispatch, message: &mut Buffer) -> bool {
-        if self.offered.is_some() || dispatch.offers_left == 0 {
+    fn offer(&mut self, context: &Context, message: &mut Buffer) -> bool {
+        if self.offered.is_some() {
             return false;
         }
         let capacity = self.sizing.missed(message.len());
-        let Some(Ok((writers, offer))) = capacity.map(|bytes| SlotWriter::pair(comm, bytes)) else {
+        let made = capacity.map(|bytes| SlotWriter::pair(&context.comm, bytes));
+        // With too many offers open, a later round tries again.
+        let made = made.filter(|made| !matches!(made, Err(e) if e.kind() == ErrorKind::WouldBlock));
+        let Some((writers, offer)) = made.and_then(|made| context.channel.or_messages(made)) else {
             return false;
         };
         message.push(offer.address());
         // The receiver lets go of the old slots when it reads this message.
         self.draft.slots = None;
         self.offered = Some(Box::new(Offered { writers, _offer: offer, reviews: 0 }));
-        dispatch.offers_left -= 1;
         true
     }
 

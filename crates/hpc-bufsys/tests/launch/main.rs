@@ -10,13 +10,15 @@ use test_launch::{Launcher, checks};
 fn main() -> ExitCode {
     let on_any =
         checks![a_rank_that_leaves_early_ends_the_job, a_round_that_nobody_receives_fails_the_job];
-    let on_one_node = checks![slots_come_and_go_and_need_no_descriptors]
-        .into_iter()
-        .map(|check| check.only_if(|launcher| launcher.mpi.is_some() && launcher.nodes == 1));
+    let on_one_node =
+        checks![slots_come_and_go_and_need_no_descriptors, many_systems_hold_few_descriptors]
+            .into_iter()
+            .map(|check| check.only_if(|launcher| launcher.mpi.is_some() && launcher.nodes == 1));
     test_launch::main(
         &[
             ("leave", || hpc_comm::run(leave)),
             ("surplus", || hpc_comm::run(surplus)),
+            ("many systems", || hpc_comm::run(many_systems)),
             ("starve", || hpc_comm::run(starve)),
         ],
         on_any.into_iter().chain(on_one_node),
@@ -90,6 +92,25 @@ fn starve(comm: &Comm) -> Result<(), BoxError> {
     assert_eq!(segments()?, (before + 2, 0));
     drop(buffers);
     assert_eq!(segments()?, (before, 0));
+    println!("all was as it should be");
+    Ok(())
+}
+
+fn many_systems_hold_few_descriptors(launcher: &Launcher) {
+    let stdout = launcher.scenario(4, "many systems").run().expect_success();
+    assert_eq!(stdout.matches("all was as it should be").count(), 4, "{stdout}");
+}
+
+/// In its second round a system offers slots, and only its third would see that they were taken.
+fn many_systems(comm: &Comm) -> Result<(), BoxError> {
+    let (before, mut systems) = (segments()?.0, Vec::new());
+    for _ in 0..100 {
+        let mut buffers = BufferSystem::new(comm, Peers::symmetric(Ranks::all()))?;
+        rounds(&mut buffers, 2, 1)?;
+        systems.push(buffers);
+        assert!(segments()?.1 <= 64);
+    }
+    assert_eq!(segments()?.0, before + 100 * 3 * 2);
     println!("all was as it should be");
     Ok(())
 }

@@ -4,7 +4,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 use slab::Slab;
@@ -46,11 +46,18 @@ enum Operation {
     Matched(*mut [u8], Buffer),
 }
 
+/// What waits for a match under one tag, oldest first.
+#[derive(Default)]
+struct Unmatched {
+    letters: VecDeque<Letter>,
+    /// The source and handle of each receive.
+    receives: VecDeque<(usize, Handle)>,
+}
+
 #[derive(Default)]
 struct State {
     operations: Slab<Operation>,
-    unexpected: VecDeque<Letter>,
-    posted: VecDeque<(usize, Tag, Handle)>,
+    unmatched: BTreeMap<Tag, Unmatched>,
     arrived: Vec<Packet>,
     surplus: Rc<Cell<i64>>,
 }
@@ -108,18 +115,18 @@ impl<W: Wire> Transport for Local<W> {
 
     fn probe(&self, tag: Tag) -> Option<(usize, usize)> {
         let state = self.state.borrow();
-        let letter = state.unexpected.iter().find(|letter| letter.tag == tag)?;
+        let letter = state.unmatched.get(&tag)?.letters.front()?;
         Some((letter.source, letter.data.len()))
     }
 
     unsafe fn receive(&self, source: usize, tag: Tag, into: *mut [u8]) -> Handle {
         let mut state = self.state.borrow_mut();
         let handle = Handle(state.operations.insert(Operation::Receiving(into)));
-        let index =
-            state.unexpected.iter().position(|letter| (letter.source, letter.tag) == (source, tag));
-        match index.and_then(|index| state.unexpected.remove(index)) {
+        let Unmatched { letters, receives } = state.unmatched.entry(tag).or_default();
+        let index = letters.iter().position(|letter| letter.source == source);
+        match index.and_then(|index| letters.remove(index)) {
             Some(letter) => state.pair(&self.wire, handle, letter),
-            None => state.posted.push_back((source, tag, handle)),
+            None => receives.push_back((source, handle)),
         }
         handle
     }
@@ -140,7 +147,9 @@ impl<W: Wire> Transport for Local<W> {
 
     fn cancel(&self, handle: Handle) {
         let mut state = self.state.borrow_mut();
-        state.posted.retain(|(_, _, posted)| posted.0 != handle.0);
+        for unmatched in state.unmatched.values_mut() {
+            unmatched.receives.retain(|(_, posted)| posted.0 != handle.0);
+        }
         state.operations.remove(handle.0);
     }
 
@@ -152,16 +161,12 @@ impl<W: Wire> Transport for Local<W> {
             match packet {
                 Packet::Receipt(send) => state.operations[send.0] = Operation::Sent,
                 Packet::Data(letter) => {
-                    let is_for =
-                        |&(source, tag, _): &_| (source, tag) == (letter.source, letter.tag);
-                    match state
-                        .posted
-                        .iter()
-                        .position(is_for)
-                        .and_then(|index| state.posted.remove(index))
-                    {
-                        Some((_, _, handle)) => state.pair(&self.wire, handle, letter),
-                        None => state.unexpected.push_back(letter),
+                    let Unmatched { letters, receives } =
+                        state.unmatched.entry(letter.tag).or_default();
+                    let index = receives.iter().position(|&(source, _)| source == letter.source);
+                    match index.and_then(|index| receives.remove(index)) {
+                        Some((_, handle)) => state.pair(&self.wire, handle, letter),
+                        None => letters.push_back(letter),
                     }
                 }
             }

@@ -16,6 +16,9 @@ use crate::connect;
 use crate::error::{BoxError, Error, Result, describe};
 use crate::runtime::Runtime;
 
+/// As much as a main thread gets on Linux, which is what a rank has on MPI.
+const STACK_SIZE: usize = 8 << 20;
+
 /// Runs one rank's program. `None` means that the job has ended in failure.
 ///
 /// The caller shuts the runtime down: on MPI, other `Comm`s may still need its jobs.
@@ -26,25 +29,23 @@ fn live<T>(
     program: impl FnOnce(&Comm) -> Result<T, BoxError>,
 ) -> Option<T> {
     let life = AssertUnwindSafe(|| {
-        let comm = connect()?;
-        let value = program(&comm).map_err(|error| match error.downcast::<Error>() {
-            // An agreed error names its rank already, and is the same whoever reports it first.
-            Ok(error) if is_agreed(&error, &comm) => *error,
-            Ok(error) => Error::failed(rank, error),
-            Err(error) => Error::failed(rank, describe(&*error)),
-        })?;
-        connect::finish(&comm).map(|()| value)
+        let ended = connect().and_then(|comm| match program(&comm) {
+            Ok(value) => connect::finish(&comm).map(|()| Some(value)),
+            Err(error) => {
+                let text = describe(&*error);
+                runtime.fail(rank, &text, || Error::failed(rank, &text));
+                Ok(None)
+            }
+        });
+        ended.map_err(|error| runtime.fail(rank, &error.to_string(), || error)).ok().flatten()
     });
-    let panicked = |panic: Box<dyn Any + Send>| {
-        Err(Error::failed(rank, format_args!("it panicked: {}", panic_message(&*panic))))
-    };
-    catch_unwind(life).unwrap_or_else(panicked).map_err(|error| runtime.host.end_job(error)).ok()
-}
-
-/// The ranks that an agreed error names are those of the whole job only if it was never split.
-fn is_agreed(error: &Error, comm: &Comm) -> bool {
-    matches!(error, Error::Failed { .. } | Error::Mismatch { .. })
-        && !comm.runtime().has_split.get()
+    catch_unwind(life).unwrap_or_else(|panic| {
+        let cause = format!("it panicked: {}", panic_message(&*panic));
+        runtime.host.end_job(Error::failed(rank, cause));
+        // The program has chosen the payload, whose destructor may panic too.
+        catch_unwind(AssertUnwindSafe(|| drop(panic))).unwrap_or_else(std::mem::forget);
+        None
+    })
 }
 
 fn panic_message(panic: &(dyn Any + Send)) -> &str {

@@ -8,16 +8,13 @@ use std::thread;
 
 use super::layout::Layout;
 use super::local::{self, Local, Packet, Wire};
-use super::{Patience, live};
+use super::{Patience, STACK_SIZE, live};
 use crate::error::{BoxError, Error, Result};
 use crate::net::endpoint::Endpoint;
 use crate::runtime::{Host, Runtime};
 use crate::settings::{MOST_THREADS, Settings, checked_message_limit};
 use crate::shm::segment::Sharing;
 use crate::{Comm, connect};
-
-/// As much as a main thread gets on Linux, which is what a rank has on MPI.
-const STACK_SIZE: usize = 8 << 20;
 
 /// Runs a program with one thread for each rank. It needs no MPI, and obeys the `HPC_*` variables.
 ///
@@ -86,7 +83,7 @@ impl Threads {
             let runtime = Runtime::new(Box::new(host), settings.clone());
             let transport = Box::new(Local::new(Line { job: Arc::clone(&job), rank }, rank));
             let surplus = transport.surplus();
-            let endpoint = Endpoint::new(&runtime, transport, rank, self.ranks);
+            let endpoint = Endpoint::new(&runtime, transport, rank, self.ranks, None);
             let value = live(
                 &runtime,
                 rank,

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use crate::Comm;
 use crate::error::Error;
 
 /// A value that must be the same on every rank.
@@ -35,14 +36,56 @@ facts!(
     String => |value| Self::Text(Cow::Owned(value))
 );
 
+/// Why a rank cannot do its part, as that rank says it.
+#[derive(Debug, Clone)]
+struct OwnFailure {
+    cause: String,
+    detail: Vec<u8>,
+}
+
+/// A failure that has been traced to its rank.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Failure {
-    /// `None` stands for the rank that makes the call.
-    pub rank: Option<usize>,
-    pub cause: String,
-    pub detail: Vec<u8>,
+    /// Counted in the `Comm` of the call.
+    rank: usize,
+    cause: String,
+    detail: Vec<u8>,
+    /// The culprit's rank in the whole job, if there is a single one, and its own words.
+    origin: (Option<usize>, String),
     /// An older failure wins over those that it may have caused.
     pub age: u32,
+}
+
+impl Failure {
+    /// This rank's failure. If `cause` only passes on an agreed error, that error's rank is blamed.
+    pub fn new(comm: &Comm, cause: &str, detail: Vec<u8>) -> Self {
+        let origin = match comm.runtime().agreed_errors.trace(cause).map(|agreed| agreed.error) {
+            Some(Error::Failed { rank, cause, .. }) => (Some(rank), cause),
+            Some(error) => (None, error.to_string()),
+            None => (Some(comm.job_rank(comm.rank())), cause.to_owned()),
+        };
+        let culprit = (0..comm.size()).find(|&rank| Some(comm.job_rank(rank)) == origin.0);
+        let (rank, cause) = match (culprit, &origin) {
+            (Some(rank), (_, cause)) => (rank, cause.clone()),
+            (None, (Some(rank), cause)) => {
+                (comm.rank(), format!("it learnt that the job's rank {rank} failed: {cause}"))
+            }
+            (None, (None, _)) => (comm.rank(), cause.to_owned()),
+        };
+        Self { rank, cause, detail, origin, age: 0 }
+    }
+
+    /// The error for the ranks of `comm`, which all have this failure.
+    pub fn into_error(self, comm: &Comm) -> Error {
+        let Self { rank, cause, detail, origin, .. } = self;
+        let in_job = match origin {
+            (Some(rank), cause) => Error::Failed { rank, cause, detail: detail.clone() },
+            (None, cause) => Error::Agreed { cause },
+        };
+        let error = Error::Failed { rank, cause, detail };
+        comm.remember_agreed(error.to_string(), in_job);
+        error
+    }
 }
 
 /// The header of a collective: its name, the arguments that must match, and any local failure.
@@ -51,7 +94,7 @@ pub struct Call {
     pub(super) name: &'static str,
     facts: SmallVec<[(&'static str, Fact); 5]>,
     fingerprint: u64,
-    pub(crate) failure: Option<Box<Failure>>,
+    failure: Option<Box<OwnFailure>>,
 }
 
 impl Call {
@@ -94,8 +137,7 @@ impl Call {
     pub fn failing(mut self, cause: Option<impl Display>) -> Self {
         if let (Some(cause), None) = (cause, &self.failure) {
             let cause = cause.to_string();
-            self.failure =
-                Some(Box::new(Failure { rank: None, cause, detail: Vec::new(), age: 0 }));
+            self.failure = Some(Box::new(OwnFailure { cause, detail: Vec::new() }));
         }
         self
     }
@@ -105,8 +147,7 @@ impl Call {
     pub fn failing_with(mut self, cause: Option<&(impl Display + Serialize)>) -> Self {
         if let (Some(cause), None) = (cause, &self.failure) {
             let detail = postcard::to_stdvec(cause).unwrap_or_default();
-            self.failure =
-                Some(Box::new(Failure { rank: None, cause: cause.to_string(), detail, age: 0 }));
+            self.failure = Some(Box::new(OwnFailure { cause: cause.to_string(), detail }));
         }
         self
     }
@@ -117,15 +158,18 @@ impl Call {
         if self.failure.is_some() { 0 } else { self.fingerprint | 1 }
     }
 
-    pub(crate) fn testimony(&self, rank: usize) -> Verdict {
+    /// This rank's side of a call that has gone wrong. It may know of a `failure` from before.
+    pub(crate) fn testimony(&self, comm: &Comm, failure: Option<Failure>) -> Verdict {
+        let rank = comm.rank();
         let show = |(subject, fact): &(&str, Fact)| match fact {
             Fact::Number(number) => ((*subject).to_owned(), number.to_string()),
             Fact::Text(text) => ((*subject).to_owned(), text.to_string()),
         };
         let first =
             Side { rank, name: self.name.to_owned(), facts: self.facts.iter().map(show).collect() };
-        let failure =
-            self.failure.as_deref().map(|f| Failure { rank: f.rank.or(Some(rank)), ..f.clone() });
+        let own =
+            self.failure.as_ref().map(|own| Failure::new(comm, &own.cause, own.detail.clone()));
+        let failure = failure.or(own);
         Verdict { failure, first, dissenter: None }
     }
 }
@@ -186,26 +230,32 @@ impl Verdict {
     pub fn calls_differ(&self) -> bool {
         self.dissenter.is_some()
     }
+
+    /// The error for the ranks of `comm`, which all have this verdict.
+    pub fn into_error(self, comm: &Comm) -> Error {
+        if let Some(failure) = self.failure {
+            return failure.into_error(comm);
+        }
+        let (first, second) =
+            (self.first, self.dissenter.expect("equal calls have equal fingerprints"));
+        let (a, b) = (first.rank, second.rank);
+        let error = mismatch((a, &first), (b, &second));
+        let in_job = mismatch((comm.job_rank(a), &first), (comm.job_rank(b), &second));
+        comm.remember_agreed(error.to_string(), in_job);
+        error
+    }
 }
 
-impl From<Verdict> for Error {
-    fn from(Verdict { failure, first, dissenter }: Verdict) -> Self {
-        if let Some(Failure { rank, cause, detail, .. }) = failure {
-            return Self::Failed { rank: rank.unwrap_or_default(), cause, detail };
-        }
-        let second = dissenter.expect("equal calls have equal fingerprints");
-        let (a, b) = (first.rank, second.rank);
-        let difference =
-            first.facts.iter().zip(&second.facts).find(|(ours, theirs)| ours != theirs);
-        match difference {
-            Some(((subject, ours), (_, theirs))) if first.name == second.name => Self::Mismatch {
-                subject: subject.clone(),
-                sides: format!("in {}, rank {a} has {ours} but rank {b} has {theirs}", first.name),
-            },
-            _ => Self::Mismatch {
-                subject: "call".to_owned(),
-                sides: format!("rank {a} is in {} but rank {b} is in {}", first.name, second.name),
-            },
-        }
+fn mismatch((a, first): (usize, &Side), (b, second): (usize, &Side)) -> Error {
+    let difference = first.facts.iter().zip(&second.facts).find(|(ours, theirs)| ours != theirs);
+    match difference {
+        Some(((subject, ours), (_, theirs))) if first.name == second.name => Error::Mismatch {
+            subject: subject.clone(),
+            sides: format!("in {}, rank {a} has {ours} but rank {b} has {theirs}", first.name),
+        },
+        _ => Error::Mismatch {
+            subject: "call".to_owned(),
+            sides: format!("rank {a} is in {} but rank {b} is in {}", first.name, second.name),
+        },
     }
 }

@@ -6,11 +6,11 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::call::{Call, Verdict};
+use super::call::{Call, Failure, Verdict};
 use super::doubling::{Merge, Partial};
 use super::session::Session;
 use crate::buffer::{Buffer, decode};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::shm::board::Board;
 
 /// The fingerprint of steps that follow a header, and so cannot differ.
@@ -68,9 +68,10 @@ impl Session<'_> {
     fn diagnose<'s>(
         &'s mut self,
         call: &'s Call,
+        failure: Option<Failure>,
     ) -> std::pin::Pin<Box<dyn Future<Output = Verdict> + 's>> {
         Box::pin(async move {
-            let mut verdict = Buffer::encoded(&call.testimony(self.comm().rank()));
+            let mut verdict = Buffer::encoded(&call.testimony(self.comm(), failure));
             let merge = &mut |ours: &mut Buffer, theirs: &[u8]| {
                 *ours = Buffer::encoded(&decode::<Verdict>(ours).merge(decode(theirs)));
             };
@@ -79,15 +80,28 @@ impl Session<'_> {
         })
     }
 
-    /// Like [`Session::agree`], but keeps a failure apart from a difference of calls.
-    pub(crate) async fn attempt(&mut self, call: &Call) -> Option<Verdict> {
-        let agreed = self.exchange(call.fingerprint(), &mut Buffer::new(), &mut |_, _| {}).await;
-        if agreed { None } else { Some(self.diagnose(call).await) }
+    /// The error of a header exchange that has failed.
+    async fn error_of(&mut self, call: &Call) -> Error {
+        self.diagnose(call, None).await.into_error(self.comm())
+    }
+
+    /// Like [`Session::agree`], but keeps a failure apart from a difference of calls. This rank may
+    /// know of a `failure` from before.
+    pub(crate) async fn attempt(
+        &mut self,
+        call: &Call,
+        failure: Option<&Failure>,
+    ) -> Option<Verdict> {
+        let fingerprint = if failure.is_some() { 0 } else { call.fingerprint() };
+        let agreed = self.exchange(fingerprint, &mut Buffer::new(), &mut |_, _| {}).await;
+        if agreed { None } else { Some(self.diagnose(call, failure.cloned()).await) }
     }
 
     /// A header exchange with no payload. It is a barrier too.
     pub async fn agree(&mut self, call: &Call) -> Result<()> {
-        self.attempt(call).await.map_or(Ok(()), |verdict| Err(verdict.into()))
+        self.attempt(call, None)
+            .await
+            .map_or(Ok(()), |verdict| Err(verdict.into_error(self.comm())))
     }
 
     /// A header exchange after which the board holds every rank's `bytes`, to be read in place.
@@ -97,7 +111,7 @@ impl Session<'_> {
         assert_eq!(self.comm().cells().count(), 1);
         let board = self.boards.narrow.as_mut().expect("the cell has several ranks");
         if board.share(call.fingerprint(), bytes).await == 0 {
-            return Err(self.diagnose(call).await.into());
+            return Err(self.error_of(call).await);
         }
         Ok(self.boards.narrow.as_ref().expect("the cell has several ranks"))
     }
@@ -114,7 +128,7 @@ impl Session<'_> {
     ) -> Result<()> {
         match self.exchange(call.fingerprint(), value, &mut merge).await {
             true => Ok(()),
-            false => Err(self.diagnose(call).await.into()),
+            false => Err(self.error_of(call).await),
         }
     }
 
@@ -130,7 +144,7 @@ impl Session<'_> {
         let is_one_cell = self.comm().cells().count() == 1;
         if let Some(board) = self.boards.narrow.as_mut().filter(|_| is_one_cell) {
             if board.share(call.fingerprint(), value).await == 0 {
-                return Err(self.diagnose(call).await.into());
+                return Err(self.error_of(call).await);
             }
             // A pooled buffer costs too much for a sum of one value.
             let (mut short, mut long) = ([0; 64], Buffer::new());

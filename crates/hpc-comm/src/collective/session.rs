@@ -1,6 +1,7 @@
 //! One collective's turn on a `Comm`. Blocking and non-blocking ones run in the order of their calls.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::pin::pin;
 
 use super::boards::Boards;
@@ -9,7 +10,7 @@ use crate::Comm;
 use crate::error::{Error, Result};
 use crate::net::channel::{Channel, Port};
 use crate::net::native::NativeGroup;
-use crate::runtime::task::{Task, poll_once, until};
+use crate::runtime::task::{Task, Wakeup, poll_once, until};
 use crate::runtime::{EndJobOnPanic, Interruptible};
 use crate::shm::board::Board;
 
@@ -22,6 +23,8 @@ pub(crate) struct Turns {
     /// Whether the blocking one was called from inside a collective on another `Comm`.
     is_nested: Cell<bool>,
     boards: Cell<Option<Box<Boards>>>,
+    /// The non-blocking ones that wait for their turn, by their tickets.
+    parked: RefCell<BTreeMap<u64, Wakeup>>,
     pub(super) leaders: OnceCell<Option<Box<dyn NativeGroup>>>,
 }
 
@@ -82,7 +85,7 @@ pub fn spawn_collective<R: 'static>(
     name: &'static str,
     body: impl AsyncFnOnce(&mut Session<'_>) -> R + 'static,
 ) -> Result<Task<R>> {
-    comm.runtime().host.checkpoint()?;
+    comm.runtime().start_call()?;
     let (owned, ticket) = (comm.clone(), comm.turns().ticket());
     Ok(Task::spawn(comm.endpoint(), name, async move {
         let span = Span::open(&owned, name);
@@ -129,13 +132,24 @@ impl<'a> Session<'a> {
         body: impl AsyncFnOnce(&mut Session<'_>) -> R,
     ) -> R {
         let turns = comm.turns();
-        let boards =
-            until(|| if turns.finished.get() == ticket { turns.boards.take() } else { None }).await;
+        let boards = until(|| {
+            if turns.finished.get() == ticket {
+                return turns.boards.take();
+            }
+            if !is_blocking && let Some(wakeup) = comm.runtime().tasks.park() {
+                turns.parked.borrow_mut().insert(ticket, wakeup);
+            }
+            None
+        })
+        .await;
         let mut session = Session { comm, boards, ticket, ids_made: 0, is_blocking };
         let result = body(&mut session).await;
         comm.channel().flush().await;
         turns.boards.set(Some(session.boards));
         turns.finished.set(ticket + 1);
+        if turns.issued.get() > ticket + 1 {
+            turns.parked.borrow_mut().remove(&(ticket + 1)).into_iter().for_each(Wakeup::wake);
+        }
         result
     }
 
@@ -163,14 +177,10 @@ impl<'a> Session<'a> {
         mix(mix(self.channel().id(), self.ticket), self.ids_made)
     }
 
-    pub(crate) fn open_port(&mut self) -> Port {
-        Port::open(self.comm.endpoint(), self.new_id())
-    }
-
     /// A private channel for a new object. Open it *before* a header exchange and send only after
     /// that, so that no message finds it closed.
     pub fn open_channel(&mut self) -> Channel {
-        self.open_port().bind(self.channel().group())
+        Port::open(self.comm.endpoint(), self.new_id(), None).bind(self.channel().group())
     }
 
     /// Sends and receives straight between slices, all at once, as `(rank, bytes)`.

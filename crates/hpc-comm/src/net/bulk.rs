@@ -54,6 +54,7 @@ impl Channel {
     ) -> Result<()> {
         let endpoint = self.endpoint();
         endpoint.runtime.host.checkpoint()?;
+        let _moving = endpoint.runtime.moving_transfers.mark();
         EndJobOnPanic::guard(endpoint, what, || {
             let mut flying = SmallVec::<[(usize, Pieces, Option<usize>); 4]>::new();
             // Receives come first. On TCP, MPI's answer to a peer's long send would otherwise queue

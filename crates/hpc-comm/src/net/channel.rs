@@ -4,7 +4,9 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use super::counts::PeerCounts;
 use super::endpoint::{Endpoint, Trailer};
+use super::notice::Topic;
 use crate::buffer::Buffer;
 use crate::group::Group;
 use crate::runtime::task::until;
@@ -24,6 +26,7 @@ pub(crate) mod kinds {
     pub const POINT_TO_POINT: Kind = FIRST_RESERVED + 4;
     pub const SEGMENT: Kind = FIRST_RESERVED + 5;
     pub const STATEMENT: Kind = FIRST_RESERVED + 6;
+    pub const NOTICE: Kind = FIRST_RESERVED + 7;
 }
 
 /// A message that has arrived whole.
@@ -37,22 +40,24 @@ pub struct Message {
     pub data: Buffer,
 }
 
-#[derive(Default)]
+/// A count of sends that have not finished.
+pub(crate) type Unsent = Cell<usize>;
+
+/// Takes each message of a channel as it comes, with its sender's address. It must not send.
+pub(crate) type Listener = Box<dyn Fn(&Endpoint, usize, Message)>;
+
 pub(super) struct Inbox {
-    /// In order of arrival, each with its sender's address.
-    messages: RefCell<VecDeque<(usize, Message)>>,
-    pub unsent: Cell<usize>,
+    /// In order of arrival. Empty if there is a `listener`.
+    messages: RefCell<VecDeque<Message>>,
+    listener: Option<Listener>,
 }
 
 impl Inbox {
-    pub fn deliver(&self, address: usize, message: Message) {
-        self.messages.borrow_mut().push_back((address, message));
-    }
-
-    pub fn point_to_point_senders(&self) -> Vec<usize> {
-        let messages = self.messages.borrow();
-        let ours = messages.iter().filter(|(_, message)| message.kind == kinds::POINT_TO_POINT);
-        ours.map(|&(address, _)| address).collect()
+    pub fn deliver(&self, endpoint: &Endpoint, address: usize, message: Message) {
+        match &self.listener {
+            Some(listener) => listener(endpoint, address, message),
+            None => self.messages.borrow_mut().push_back(message),
+        }
     }
 }
 
@@ -61,13 +66,14 @@ pub(crate) struct Port {
     endpoint: Rc<Endpoint>,
     id: u64,
     inbox: Rc<Inbox>,
+    unsent: Rc<Unsent>,
 }
 
 impl Port {
-    pub fn open(endpoint: &Rc<Endpoint>, id: u64) -> Self {
-        let inbox = Rc::default();
+    pub fn open(endpoint: &Rc<Endpoint>, id: u64, listener: Option<Listener>) -> Self {
+        let inbox = Rc::new(Inbox { messages: RefCell::default(), listener });
         endpoint.open(id, &inbox);
-        Self { endpoint: Rc::clone(endpoint), id, inbox }
+        Self { endpoint: Rc::clone(endpoint), id, inbox, unsent: Rc::default() }
     }
 
     pub fn bind(self, group: &Rc<Group>) -> Channel {
@@ -94,26 +100,34 @@ pub struct Channel {
 impl Channel {
     /// Starts to send `data`. See [`Channel::is_flushed`].
     pub fn send(&self, dest: usize, kind: Kind, data: Buffer) {
-        self.start_send(dest, kind, data, false);
+        self.start_send(dest, kind, data, false, self.unsent());
     }
 
     /// Like `send`, but unfinished until `dest` has started to take it in. See [`Channel::seal`].
     pub fn send_synchronous(&self, dest: usize, kind: Kind, data: Buffer) {
-        self.start_send(dest, kind, data, true);
+        self.start_send(dest, kind, data, true, self.unsent());
     }
 
-    fn start_send(&self, dest: usize, kind: Kind, data: Buffer, synchronous: bool) {
+    /// The send counts in `unsent` until it has finished.
+    pub(crate) fn start_send(
+        &self,
+        dest: usize,
+        kind: Kind,
+        data: Buffer,
+        synchronous: bool,
+        unsent: &Rc<Unsent>,
+    ) {
         self.count_sent(dest, data.len());
-        let Port { endpoint, id, inbox } = &*self.port;
+        let Port { endpoint, id, .. } = &*self.port;
         let trailer = Trailer { channel: *id, source: self.group.rank as u32, kind };
-        endpoint.send(self.address(dest), trailer, data, synchronous, Some(inbox));
+        endpoint.send(self.address(dest), trailer, data, synchronous, Some(unsent));
     }
 
     /// For use inside a poll: the oldest message whose source and kind are `wanted`.
     pub fn take_if(&self, mut wanted: impl FnMut(usize, Kind) -> bool) -> Option<Message> {
         let mut messages = self.port.inbox.messages.borrow_mut();
-        let index = messages.iter().position(|(_, message)| wanted(message.source, message.kind));
-        let Some((_, message)) = index.and_then(|index| messages.remove(index)) else {
+        let index = messages.iter().position(|message| wanted(message.source, message.kind));
+        let Some(message) = index.and_then(|index| messages.remove(index)) else {
             self.port.endpoint.runtime.want_messages();
             return None;
         };
@@ -156,12 +170,12 @@ impl Channel {
     /// rank's polls, so an operation must not report that it is done.
     #[inline]
     pub fn is_flushed(&self) -> bool {
-        let Port { endpoint, inbox, .. } = &*self.port;
-        if inbox.unsent.get() > 0 {
+        let Port { endpoint, unsent, .. } = &*self.port;
+        if unsent.get() > 0 {
             endpoint.runtime.want_messages();
-            endpoint.runtime.note_awaited(|| endpoint.unfinished_destinations(inbox));
+            endpoint.runtime.note_awaited(|| endpoint.unfinished_destinations(unsent));
         }
-        inbox.unsent.get() == 0
+        unsent.get() == 0
     }
 
     /// Waits until [`Channel::is_flushed`].
@@ -204,6 +218,22 @@ impl Channel {
             .note_awaited(|| ranks.into_iter().map(|rank| self.address(rank)));
     }
 
+    /// For shared memory that a call can do without. If it cannot be had, the job says why, once.
+    pub fn or_messages<T>(&self, shared: std::io::Result<T>) -> Option<T> {
+        let warn = |error: &std::io::Error| {
+            let (endpoint, topic) = (self.endpoint(), Topic::NoSharedMemory);
+            let rank = endpoint.job_rank(endpoint.address);
+            tracing::warn!(%error, "using messages in place of shared memory");
+            endpoint.warn(
+                topic,
+                &format!(
+                    "going on without some shared memory, which is slower: rank {rank} {error}"
+                ),
+            );
+        };
+        shared.inspect_err(warn).ok()
+    }
+
     pub(crate) fn endpoint(&self) -> &Rc<Endpoint> {
         &self.port.endpoint
     }
@@ -217,8 +247,13 @@ impl Channel {
         &self.group
     }
 
-    pub(super) fn inbox(&self) -> &Rc<Inbox> {
-        &self.port.inbox
+    pub(super) fn unsent(&self) -> &Rc<Unsent> {
+        &self.port.unsent
+    }
+
+    /// The counts that this rank keeps for `rank`, over all channels.
+    pub fn counts_with(&self, rank: usize) -> PeerCounts {
+        self.endpoint().counts.with_peer(self.address(rank))
     }
 
     #[inline]

@@ -11,14 +11,16 @@ use bytemuck::{Pod, Zeroable};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::channel::{Inbox, Kind, Message, kinds};
+use super::channel::{Inbox, Kind, Message, Unsent, kinds};
+use super::counts::{Class, DeliveryCounts};
 use super::lane::Lanes;
-use super::ledger::Ledger;
+use super::notice::Topic;
 use super::tags::{self, Tag, TagPool};
 use super::transfer::Transfer;
 use super::transport::Transport;
 use crate::buffer::{Buffer, decode};
-use crate::runtime::Runtime;
+use crate::collective::call::mix;
+use crate::runtime::{Effort, Runtime};
 use crate::window::retired::NativeWindows;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -30,11 +32,21 @@ pub(super) struct Trailer {
     pub kind: Kind,
 }
 
+impl Trailer {
+    fn class(self) -> Class {
+        match self.kind {
+            kinds::CONTROL | kinds::NOTICE => Class::Control,
+            kinds::FOLD => Class::Header,
+            _ => Class::Data,
+        }
+    }
+}
+
 struct Departure {
     dest: usize,
     transfer: Transfer<Buffer>,
-    /// Counts this send among its channel's unfinished ones.
-    inbox: Option<Rc<Inbox>>,
+    /// `None` if nobody waits for this send.
+    unsent: Option<Rc<Unsent>>,
 }
 
 struct Arrival {
@@ -48,23 +60,21 @@ pub(crate) struct Endpoint {
     pub transport: Box<dyn Transport>,
     pub address: usize,
     pub size: usize,
+    /// Each address's rank in the whole job; `None` when that is the address itself.
+    job_ranks: Option<Box<[u32]>>,
     pub rendezvous_tags: RefCell<TagPool>,
     pub lanes: Lanes,
-    pub ledger: Ledger,
+    pub counts: DeliveryCounts,
     pub native_windows: NativeWindows,
     inboxes: RefCell<BTreeMap<u64, Weak<Inbox>>>,
     control: RefCell<VecDeque<(usize, Buffer)>>,
-    departures: RefCell<Vec<Departure>>,
+    departures: RefCell<VecDeque<Departure>>,
     arrivals: RefCell<Vec<Arrival>>,
     arrivals_started: Cell<u64>,
     /// Scratch space of a pump: the sources of unfinished arrivals, ascending.
     held_up: RefCell<Vec<usize>>,
-    /// Messages sent minus messages received, those of folds aside. It sums to zero in a quiet job.
-    balance: Cell<i64>,
     /// Whether all ranks are known to have finished their programs.
     is_ending: Cell<bool>,
-    /// The senders of point-to-point messages whose `Comm` is gone.
-    unreceived: RefCell<Vec<usize>>,
     /// Whether a poll since the last pump found a transfer outside the channels unfinished.
     other_transfers: Cell<bool>,
 }
@@ -75,15 +85,17 @@ impl Endpoint {
         transport: Box<dyn Transport>,
         address: usize,
         size: usize,
+        job_ranks: Option<Box<[u32]>>,
     ) -> Rc<Self> {
         let endpoint = Rc::new(Self {
             runtime: Rc::clone(runtime),
             transport,
             address,
             size,
+            job_ranks,
             rendezvous_tags: RefCell::new(TagPool::new(tags::RENDEZVOUS)),
             lanes: Lanes::default(),
-            ledger: Ledger::default(),
+            counts: DeliveryCounts::default(),
             native_windows: NativeWindows::default(),
             inboxes: RefCell::default(),
             control: RefCell::default(),
@@ -91,13 +103,20 @@ impl Endpoint {
             arrivals: RefCell::default(),
             arrivals_started: Cell::default(),
             held_up: RefCell::default(),
-            balance: Cell::default(),
             is_ending: Cell::default(),
-            unreceived: RefCell::default(),
             other_transfers: Cell::default(),
         });
         runtime.add_endpoint(&endpoint);
         endpoint
+    }
+
+    pub fn job_rank(&self, address: usize) -> usize {
+        self.job_ranks.as_ref().map_or(address, |ranks| ranks[address] as usize)
+    }
+
+    /// A number that is the same on all ranks of this endpoint, and differs for other ranks.
+    pub fn id(&self) -> u64 {
+        self.job_ranks.iter().flatten().fold(0, |id, &rank| mix(id, rank.into()))
     }
 
     pub fn message_limit(&self) -> usize {
@@ -109,9 +128,7 @@ impl Endpoint {
     }
 
     pub(super) fn close(&self, channel: u64) {
-        if let Some(inbox) = self.inboxes.borrow_mut().remove(&channel).and_then(|i| i.upgrade()) {
-            self.unreceived.borrow_mut().extend(inbox.point_to_point_senders());
-        }
+        self.inboxes.borrow_mut().remove(&channel);
     }
 
     pub(super) fn send(
@@ -120,20 +137,18 @@ impl Endpoint {
         trailer: Trailer,
         mut data: Buffer,
         synchronous: bool,
-        inbox: Option<&Rc<Inbox>>,
+        unsent: Option<&Rc<Unsent>>,
     ) {
-        if trailer.kind != kinds::FOLD {
-            self.add_to_balance(1);
-        }
+        self.counts.add(trailer.class(), 1);
         data.push(trailer);
         if data.len() <= self.message_limit() {
-            return self.depart(dest, tags::INBOX, data, synchronous, inbox);
+            return self.depart(dest, tags::INBOX, data, synchronous, unsent);
         }
         let mut announcement = Buffer::new();
         announcement.push(data.len() as u64);
         announcement.push(Trailer { kind: kinds::ANNOUNCEMENT, ..trailer });
-        self.depart(dest, tags::INBOX, announcement, synchronous, inbox);
-        self.depart(dest, tags::PIECES, data, synchronous, inbox);
+        self.depart(dest, tags::INBOX, announcement, synchronous, unsent);
+        self.depart(dest, tags::PIECES, data, synchronous, unsent);
     }
 
     pub(super) fn depart(
@@ -142,7 +157,7 @@ impl Endpoint {
         tag: Tag,
         data: Buffer,
         synchronous: bool,
-        inbox: Option<&Rc<Inbox>>,
+        unsent: Option<&Rc<Unsent>>,
     ) {
         // Objects that are dropped after MPI has gone have nobody left to tell.
         if self.runtime.host.is_finalized() {
@@ -151,16 +166,17 @@ impl Endpoint {
         let mut transfer = Transfer::send(self, dest, tag, data, synchronous);
         // Small messages are mostly gone at once, and then nobody needs to wait for them.
         if transfer.finish(self).is_none() {
-            inbox.inspect(|inbox| inbox.unsent.set(inbox.unsent.get() + 1));
-            self.departures.borrow_mut().push(Departure { dest, transfer, inbox: inbox.cloned() });
+            unsent.inspect(|unsent| unsent.set(unsent.get() + 1));
+            let departure = Departure { dest, transfer, unsent: unsent.cloned() };
+            self.departures.borrow_mut().push_back(departure);
         }
     }
 
     /// Starts to receive what has come, delivers what is whole, and retires finished sends.
-    pub fn pump(&self) {
+    pub fn pump(&self, effort: Effort) {
         self.other_transfers.set(false);
         self.transport.progress();
-        // Each pump tests all unfinished sends, so with many of those it must take in more.
+        // Each pump tests unfinished sends, so with many of those it must take in more.
         let is_in_a_hurry =
             self.departures.borrow().len() < 32 && self.runtime.host.simulator().is_none();
         // A flood must not keep the caller from its own poll.
@@ -185,43 +201,60 @@ impl Endpoint {
             }
             waiting
         });
-        self.departures.borrow_mut().retain_mut(|departure| {
-            let done = departure.transfer.finish(self).is_some();
-            if let Some(inbox) = departure.inbox.as_ref().filter(|_| done) {
-                inbox.unsent.set(inbox.unsent.get() - 1);
+        self.retire_departures(effort);
+        self.lanes.drain_closed(self);
+    }
+
+    fn retire_departures(&self, effort: Effort) {
+        let mut departures = self.departures.borrow_mut();
+        let mut misses_left = effort.of(departures.len());
+        for _ in 0..departures.len() {
+            let Some(mut departure) = departures.pop_front() else { break };
+            if departure.transfer.finish(self).is_none() {
+                departures.push_back(departure);
+                misses_left -= 1;
+            } else if let Some(unsent) = departure.unsent {
+                unsent.set(unsent.get() - 1);
                 self.runtime.note_progress();
             }
-            !done
-        });
-        self.lanes.drain_closed(self);
+            if misses_left == 0 {
+                break;
+            }
+        }
+    }
+
+    /// For a rank that has been quiet for long: moves on what otherwise waits for the program.
+    /// Returns whether none of its operations is still under way.
+    pub fn settle(&self) -> bool {
+        self.lanes.take_in_early_messages(self);
+        let is_sent = self.departures.borrow().iter().all(|departure| departure.unsent.is_none());
+        self.native_windows.try_flush_all() && is_sent
     }
 
     /// Returns whether the message has been delivered.
     fn advance_arrival(&self, arrival: &mut Arrival) -> bool {
         let Some((mut data, _)) = arrival.transfer.finish(self) else { return false };
-        let Trailer { channel, source, kind } = data.pop();
+        let trailer @ Trailer { channel, source, kind } = data.pop();
         if kind == kinds::ANNOUNCEMENT {
             let whole = Buffer::with_len(data.pop::<u64>() as usize);
             arrival.transfer = Transfer::receive(self, arrival.source, tags::PIECES, whole);
             return self.advance_arrival(arrival);
         }
-        if kind != kinds::FOLD {
-            self.add_to_balance(-1);
-        }
-        if kind == kinds::CONTROL {
-            self.control.borrow_mut().push_back((arrival.source, data));
-            return true;
-        }
-        self.runtime.note_progress();
-        // A channel opens before the exchange that lets peers use it, so an unknown one is closed.
-        match self.inboxes.borrow().get(&channel).and_then(Weak::upgrade) {
-            Some(inbox) => {
-                inbox.deliver(arrival.source, Message { source: source as usize, kind, data })
+        self.counts.add(trailer.class(), -1);
+        match kind {
+            kinds::CONTROL => self.control.borrow_mut().push_back((arrival.source, data)),
+            kinds::NOTICE => self.runtime.notices.print(&data),
+            _ => {
+                self.runtime.note_progress();
+                if kind == kinds::POINT_TO_POINT {
+                    self.counts.with_peer(arrival.source).messages_arrived.add_one();
+                }
+                // A channel opens before peers may use it, so an unknown one is closed.
+                if let Some(inbox) = self.inboxes.borrow().get(&channel).and_then(Weak::upgrade) {
+                    let message = Message { source: source as usize, kind, data };
+                    inbox.deliver(self, arrival.source, message);
+                }
             }
-            None if kind == kinds::POINT_TO_POINT => {
-                self.unreceived.borrow_mut().push(arrival.source)
-            }
-            None => {}
         }
         true
     }
@@ -234,9 +267,10 @@ impl Endpoint {
         self.arrivals.borrow().first().is_some_and(|arrival| arrival.serial < serial)
     }
 
-    pub(super) fn unfinished_destinations(&self, inbox: &Rc<Inbox>) -> Vec<usize> {
-        let ours =
-            |departure: &&Departure| departure.inbox.as_ref().is_some_and(|i| Rc::ptr_eq(i, inbox));
+    pub(super) fn unfinished_destinations(&self, unsent: &Rc<Unsent>) -> Vec<usize> {
+        let ours = |departure: &&Departure| {
+            departure.unsent.as_ref().is_some_and(|u| Rc::ptr_eq(u, unsent))
+        };
         self.departures.borrow().iter().filter(ours).map(|departure| departure.dest).collect()
     }
 
@@ -256,23 +290,7 @@ impl Endpoint {
         self.departures.borrow().is_empty() && self.arrivals.borrow().is_empty()
     }
 
-    pub fn has_transfer_with(&self, peer: usize) -> bool {
-        self.departures
-            .borrow()
-            .iter()
-            .any(|departure| departure.dest == peer && departure.inbox.is_some())
-            || self.arrivals.borrow().iter().any(|arrival| arrival.source == peer)
-    }
-
-    pub fn balance(&self) -> i64 {
-        self.balance.get()
-    }
-
-    pub(super) fn add_to_balance(&self, messages: i64) {
-        self.balance.set(self.balance.get() + messages);
-    }
-
-    /// Lets the balance settle, once all ranks have finished their programs. MPI wants every message
+    /// Lets the counts settle, once all ranks have finished their programs. MPI wants every message
     /// matched before its communicator is freed.
     pub fn begin_ending(&self) {
         self.is_ending.set(true);
@@ -283,13 +301,21 @@ impl Endpoint {
         self.is_ending.get()
     }
 
-    /// The sender of each point-to-point message that has come and was never received.
-    pub fn unreceived(&self) -> Vec<usize> {
-        let mut senders = self.unreceived.borrow().clone();
-        for inbox in self.inboxes.borrow().values().filter_map(Weak::upgrade) {
-            senders.extend(inbox.point_to_point_senders());
-        }
-        senders
+    /// Has the job print `text`, unless it has printed a warning on `topic` before.
+    pub fn warn(&self, topic: Topic, text: &str) {
+        let Some(message) = self.runtime.notices.message(topic, text) else { return };
+        // The largest endpoint is the likeliest to be the same on all ranks.
+        let mut largest = (0, 0);
+        self.runtime.for_each_endpoint(|number, each| largest = largest.max((each.size, number)));
+        self.runtime.for_each_endpoint(|number, each| {
+            if number != largest.1 {
+            } else if each.address == 0 || each.is_ending() {
+                self.runtime.notices.print(&message);
+            } else {
+                let trailer = Trailer { channel: 0, source: 0, kind: kinds::NOTICE };
+                each.send(0, trailer, Buffer::copy_of(&message), false, None);
+            }
+        });
     }
 
     /// The watchdog's messages count neither as traffic nor as progress.

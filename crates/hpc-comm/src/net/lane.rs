@@ -4,12 +4,13 @@
 //! receiver picks the tag, and reuses it only after the sender's empty end marker.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::channel::{Channel, Inbox};
+use super::channel::{Channel, Unsent};
+use super::counts::Class;
 use super::endpoint::Endpoint;
 use super::tags::{self, Tag, TagPool};
 use super::transfer::Transfer;
@@ -27,6 +28,8 @@ struct Standing {
     len: usize,
     /// `None` after the end marker.
     posted: Option<Transfer<Buffer>>,
+    /// What has been taken in before the owner asked for it.
+    early: VecDeque<Buffer>,
 }
 
 impl Standing {
@@ -38,7 +41,7 @@ impl Standing {
     fn take(&mut self, endpoint: &Endpoint, tag: Tag) -> Option<Buffer> {
         let (data, len) = self.posted.as_mut()?.finish(endpoint)?;
         self.posted = None;
-        endpoint.add_to_balance(-1);
+        endpoint.counts.add(Class::Data, -1);
         (len > 0).then(|| self.post(endpoint, tag)).map(|()| data)
     }
 }
@@ -67,6 +70,16 @@ impl Lanes {
             }
             lane.posted.is_some()
         });
+    }
+
+    /// A message that waits for its owner to ask would count as in flight, and hide a deadlock.
+    pub(super) fn take_in_early_messages(&self, endpoint: &Endpoint) {
+        for (&tag, lane) in self.open.borrow_mut().iter_mut() {
+            while let Some(message) = lane.take(endpoint, tag) {
+                lane.early.push_back(message);
+                endpoint.runtime.note_progress();
+            }
+        }
     }
 
     pub(super) fn close_all(&self) {
@@ -101,7 +114,7 @@ impl Lane {
         let (first, address) = (Buffer::try_with_len(len)?, channel.address(source));
         let tag = endpoint.lanes.tags.borrow_mut().take()?;
         let posted = Some(Transfer::receive(endpoint, address, tag, first));
-        let lane = Standing { source: address, len, posted };
+        let lane = Standing { source: address, len, posted, early: VecDeque::new() };
         endpoint.lanes.open.borrow_mut().insert(tag, lane);
         Some(Self { channel: channel.clone(), source, address: LaneAddress { tag, len } })
     }
@@ -114,7 +127,9 @@ impl Lane {
     /// For use inside a poll: the next message. Posts the receive for the one after.
     pub fn take(&self) -> Option<Buffer> {
         let (endpoint, tag) = (self.channel.endpoint(), self.address.tag);
-        let data = endpoint.lanes.open.borrow_mut().get_mut(&tag)?.take(endpoint, tag);
+        let mut lanes = endpoint.lanes.open.borrow_mut();
+        let lane = lanes.get_mut(&tag)?;
+        let data = lane.early.pop_front().or_else(|| lane.take(endpoint, tag));
         match &data {
             Some(data) => self.channel.count_received(self.source, data.len()),
             None => endpoint.note_transfer(self.channel.address(self.source)),
@@ -154,13 +169,13 @@ impl LaneSender {
     pub fn send(&self, data: Buffer) {
         assert_eq!(data.len(), self.address.len, "a lane carries messages of one length");
         self.channel.count_sent(self.dest, data.len());
-        self.depart(data, Some(self.channel.inbox()));
+        self.depart(data, Some(self.channel.unsent()));
     }
 
-    fn depart(&self, data: Buffer, inbox: Option<&Rc<Inbox>>) {
+    fn depart(&self, data: Buffer, unsent: Option<&Rc<Unsent>>) {
         let endpoint = self.channel.endpoint();
-        endpoint.add_to_balance(1);
-        endpoint.depart(self.channel.address(self.dest), self.address.tag, data, false, inbox);
+        endpoint.counts.add(Class::Data, 1);
+        endpoint.depart(self.channel.address(self.dest), self.address.tag, data, false, unsent);
     }
 }
 

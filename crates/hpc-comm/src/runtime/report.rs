@@ -23,11 +23,19 @@ impl Wait {
     }
 }
 
+/// Why a rank starts nothing new until the others have caught up with it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Gone {
+    FromProgram,
+    /// With the failure that the epoch will end in.
+    FromEpoch(Option<String>),
+}
+
 /// One indented line for each group of ranks that wait alike. `absent` describes those with no wait.
-pub(crate) fn summarize(waits: &[Option<Wait>], absent: &str) -> String {
-    let size = waits.len();
+pub(crate) fn summarize(waits: &BTreeMap<usize, Option<Wait>>, absent: &str) -> String {
+    let size = waits.keys().next_back().map_or(1, |last| last + 1);
     let mut alike = BTreeMap::<Option<&Wait>, Vec<usize>>::new();
-    for (rank, wait) in waits.iter().enumerate() {
+    for (&rank, wait) in waits {
         alike.entry(wait.as_ref()).or_default().push(rank);
     }
     // In a ring or a grid no two ranks wait for the same peer, but all wait at the same distance.
@@ -55,12 +63,12 @@ pub(crate) fn summarize(waits: &[Option<Wait>], absent: &str) -> String {
             lines.push((ranks, format!("in {what}, waiting for {}", peers.join(", "))));
         } else {
             lines.extend(
-                ranks.into_iter().filter_map(|r| Some((vec![r], plainly(waits[r].as_ref()?)))),
+                ranks.into_iter().filter_map(|r| Some((vec![r], plainly(waits[&r].as_ref()?)))),
             );
         }
     }
     // The odd ones out are the likely cause, so a long report keeps the rarest kinds of wait.
-    let kind = |ranks: &[usize]| waits[ranks[0]].as_ref().map(|wait| &wait.what);
+    let kind = |ranks: &[usize]| waits[&ranks[0]].as_ref().map(|wait| &wait.what);
     let mut population = BTreeMap::<_, usize>::new();
     lines.iter().for_each(|(ranks, _)| *population.entry(kind(ranks)).or_default() += ranks.len());
     lines.sort_by_key(|(ranks, _)| (population[&kind(ranks)], ranks[0]));

@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::Rc;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use super::Runtime;
 use crate::Comm;
@@ -36,10 +36,12 @@ impl Worker {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Pending<T> {
         let (sender, output) = mpsc::sync_channel(1);
-        let rank_thread = std::thread::current();
+        let (rank_thread, at_work) =
+            (std::thread::current(), Arc::clone(&self.runtime.work_on_threads));
         let work = move || {
             // Nobody listens if the `Pending` was dropped.
             let _ = sender.send(catch_unwind(AssertUnwindSafe(work)));
+            drop(at_work);
             rank_thread.unpark();
         };
         match &self.queue {

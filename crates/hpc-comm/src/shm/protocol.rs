@@ -29,50 +29,45 @@ pub(crate) enum Access {
 
 /// A readers-writer lock that never blocks.
 ///
-/// It holds `WRITER`, or else two counts: of its readers, and of the tries of new readers that it
-/// will still refuse for a waiting writer. A writer that gives up thus delays readers only briefly.
+/// Any rank may take it ahead of one that waits, unless that one has *reserved* it. Of several
+/// reservations the one with the highest seniority holds. A rank that has not waited has seniority 0.
 #[derive(Default)]
-#[repr(transparent)]
-pub(crate) struct Lock(AtomicU32);
+#[repr(C)]
+pub(crate) struct Lock {
+    /// `WRITER`, or else the number of readers.
+    holders: AtomicU32,
+    reservation: AtomicU64,
+}
 
 const WRITER: u32 = u32::MAX;
-const READERS: u32 = 0xffff;
-const ONE_REFUSAL: u32 = READERS + 1;
-/// All readers share them. They last about as long as a few naps of a waiting writer.
-pub(crate) const REFUSALS: u32 = 1024;
 
 impl Lock {
     #[inline]
-    pub fn try_lock(&self, access: Access) -> bool {
-        let next = |state: u32| match access {
-            Access::Shared => (state < READERS - 1).then(|| state + 1),
-            Access::Exclusive => (state & READERS == 0).then_some(WRITER),
+    pub fn try_lock(&self, access: Access, seniority: u64) -> bool {
+        let next = |holders: u32| match access {
+            Access::Shared => (holders < WRITER - 1).then(|| holders + 1),
+            Access::Exclusive => (holders == 0).then_some(WRITER),
         };
-        self.0.fetch_update(Acquire, Relaxed, next).is_ok()
+        self.reservation.load(Relaxed) <= seniority
+            && self.holders.fetch_update(Acquire, Relaxed, next).is_ok()
     }
 
-    /// For a reader that has been refused: wears down a reservation that its writer could have used.
-    pub fn spend_refusal(&self) {
-        let next = |state: u32| state.checked_sub(ONE_REFUSAL).filter(|_| state & READERS == 0);
-        let _ = self.0.fetch_update(Relaxed, Relaxed, next);
+    /// A more senior rank displaces the reservation, so a waiter renews it with each try.
+    pub fn reserve(&self, seniority: u64) {
+        if self.reservation.load(Relaxed) < seniority {
+            self.reservation.fetch_max(seniority, Relaxed);
+        }
     }
 
-    pub fn has_readers(&self) -> bool {
-        (1..READERS).contains(&(self.0.load(Relaxed) & READERS))
-    }
-
-    /// Keeps new readers out until a writer has had the lock, or they have tried often enough.
-    pub fn reserve(&self) {
-        let reserved = |state: u32| (state & READERS) + REFUSALS * ONE_REFUSAL;
-        let next = |state| (state != WRITER && state != reserved(state)).then(|| reserved(state));
-        let _ = self.0.fetch_update(Relaxed, Relaxed, next);
+    pub fn withdraw(&self, seniority: u64) {
+        let _ = self.reservation.compare_exchange(seniority, 0, Relaxed, Relaxed);
     }
 
     #[inline]
     pub fn unlock(&self, access: Access) {
         match access {
-            Access::Shared => _ = self.0.fetch_sub(1, Release),
-            Access::Exclusive => self.0.store(0, Release),
+            Access::Shared => _ = self.holders.fetch_sub(1, Release),
+            Access::Exclusive => self.holders.store(0, Release),
         }
     }
 }

@@ -3,10 +3,11 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
@@ -42,27 +43,36 @@ pub(super) struct Location {
 pub struct SegmentAddress([u8; size_of::<Location>()]);
 
 /// Keeps a segment's address valid. Drop it once the peers have attached: it holds a descriptor.
-pub struct Offer {
-    location: Location,
-    file: Option<std::fs::File>,
-}
+pub struct Offer(Location);
 
 impl Offer {
     /// The address to send to the peers.
     pub fn address(&self) -> SegmentAddress {
-        bytemuck::cast(self.location)
+        bytemuck::cast(self.0)
     }
 }
 
 impl Drop for Offer {
     fn drop(&mut self) {
-        if self.file.is_none() {
-            ON_OFFER.lock().expect("nothing panics under this lock").remove(&self.location.token);
-        }
+        on_offer().remove(&self.0.token);
     }
 }
 
-static ON_OFFER: Mutex<BTreeMap<u64, Segment>> = Mutex::new(BTreeMap::new());
+/// Says whether every peer has attached to a segment.
+pub(super) type IsTaken = fn(&Segment) -> bool;
+
+struct Offered {
+    segment: Segment,
+    _file: Option<File>,
+    is_taken: IsTaken,
+}
+
+/// The open offers of this process, by their tokens.
+fn on_offer() -> MutexGuard<'static, BTreeMap<u64, Offered>> {
+    static ON_OFFER: Mutex<BTreeMap<u64, Offered>> = Mutex::new(BTreeMap::new());
+    ON_OFFER.lock().expect("nothing panics under this lock")
+}
+
 static NEXT_TOKEN: AtomicU64 = AtomicU64::new(1);
 
 /// The memory lives until its last clone, on any rank, is dropped.
@@ -81,16 +91,48 @@ unsafe impl Sync for Segment {}
 impl Segment {
     /// `own` is the range that this rank will use most.
     pub fn create(sharing: Sharing, len: usize, own: Range<usize>) -> io::Result<(Self, Offer)> {
-        let created = check_room(len).and_then(|()| match sharing {
-            Sharing::Heap => Self::create_on_heap(len),
-            Sharing::Files => Self::create_in_file(len, own),
-        });
-        created.map_err(|error| {
-            io::Error::new(
-                error.kind(),
-                format!("cannot allocate a segment of {len} bytes: {error}"),
-            )
-        })
+        Self::offer(sharing, len, own, |_| false)
+    }
+
+    /// Like [`Segment::create`], for an offer that may stay open for long. A process keeps only a few
+    /// descriptors for those, and beyond that this fails with [`io::ErrorKind::WouldBlock`].
+    pub(super) fn create_for_later(
+        sharing: Sharing,
+        len: usize,
+        is_taken: IsTaken,
+    ) -> io::Result<(Self, Offer)> {
+        #[cfg(target_os = "linux")]
+        if sharing == Sharing::Files {
+            let mut open = on_offer();
+            open.retain(|_, offered| !(offered.is_taken)(&offered.segment));
+            if open.len() >= memfd::most_open_offers() {
+                let message = format!("has {} segments whose peers have yet to attach", open.len());
+                return Err(io::Error::new(io::ErrorKind::WouldBlock, message));
+            }
+        }
+        Self::offer(sharing, len, 0..len, is_taken)
+    }
+
+    fn offer(
+        sharing: Sharing,
+        len: usize,
+        own: Range<usize>,
+        is_taken: IsTaken,
+    ) -> io::Result<(Self, Offer)> {
+        let (segment, location, file) = match sharing {
+            Sharing::Heap => {
+                let token = NEXT_TOKEN.fetch_add(1, Ordering::Relaxed);
+                let location = Location { token, len: len as u64, process: 0, descriptor: -1 };
+                (Self::private(len)?, location, None)
+            }
+            Sharing::Files => {
+                check_room(len)?;
+                Self::create_in_file(len, own).map_err(|error| cannot_allocate(len, &error))?
+            }
+        };
+        let offered = Offered { segment: segment.clone(), _file: file, is_taken };
+        on_offer().insert(location.token, offered);
+        Ok((segment, Offer(location)))
     }
 
     pub fn attach(
@@ -101,8 +143,9 @@ impl Segment {
         let location: Location = bytemuck::cast(address);
         let attached = match sharing {
             Sharing::Heap => {
-                let on_offer = ON_OFFER.lock().expect("nothing panics under this lock");
-                on_offer.get(&location.token).cloned().ok_or(io::ErrorKind::NotFound.into())
+                let segment =
+                    on_offer().get(&location.token).map(|offered| offered.segment.clone());
+                segment.ok_or(io::ErrorKind::NotFound.into())
             }
             Sharing::Files => Self::attach_to_file(&location, own),
         };
@@ -112,17 +155,15 @@ impl Segment {
         })
     }
 
-    fn create_on_heap(len: usize) -> io::Result<(Self, Offer)> {
+    /// Memory that no other process can attach to.
+    pub fn private(len: usize) -> io::Result<Self> {
+        check_room(len)?;
         // Asking the allocator for the alignment would make it write the zeros, page by page.
         let mut bytes = bytemuck::try_zeroed_vec::<u8>(len.saturating_add(PAGE))
-            .map_err(|()| io::ErrorKind::OutOfMemory)?;
+            .map_err(|()| cannot_allocate(len, &io::ErrorKind::OutOfMemory.into()))?;
         let start = bytes.as_mut_ptr();
         let base = start.wrapping_add(start.addr().wrapping_neg() % PAGE);
-        let segment = Self { base, len, _owner: Arc::new(bytes) };
-        let token = NEXT_TOKEN.fetch_add(1, Ordering::Relaxed);
-        ON_OFFER.lock().expect("nothing panics under this lock").insert(token, segment.clone());
-        let location = Location { token, len: len as u64, process: 0, descriptor: -1 };
-        Ok((segment, Offer { location, file: None }))
+        Ok(Self { base, len, _owner: Arc::new(bytes) })
     }
 
     #[inline]
@@ -149,24 +190,27 @@ impl Segment {
 
 #[cfg(target_os = "linux")]
 impl Segment {
-    fn create_in_file(len: usize, own: Range<usize>) -> io::Result<(Self, Offer)> {
+    fn create_in_file(len: usize, own: Range<usize>) -> io::Result<(Self, Location, Option<File>)> {
         let (file, location) = memfd::create(len)?;
-        Ok((Self::mapped(&file, own)?, Offer { location, file: Some(file) }))
+        Ok((Self::mapped(&file, &location, own)?, location, Some(file)))
     }
 
     fn attach_to_file(location: &Location, own: Range<usize>) -> io::Result<Self> {
-        Self::mapped(&memfd::open(location)?, own)
+        Self::mapped(&memfd::open(location)?, location, own)
     }
 
-    fn mapped(file: &std::fs::File, own: Range<usize>) -> io::Result<Self> {
-        let map = memfd::map(file, own)?;
+    fn mapped(file: &File, location: &Location, own: Range<usize>) -> io::Result<Self> {
+        let map = memfd::map(file, location.len as usize, own)?;
         Ok(Self { base: map.as_mut_ptr(), len: map.len(), _owner: Arc::new(map) })
     }
 }
 
 #[cfg(not(target_os = "linux"))]
 impl Segment {
-    fn create_in_file(_len: usize, _own: Range<usize>) -> io::Result<(Self, Offer)> {
+    fn create_in_file(
+        _len: usize,
+        _own: Range<usize>,
+    ) -> io::Result<(Self, Location, Option<File>)> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
@@ -175,15 +219,19 @@ impl Segment {
     }
 }
 
+fn cannot_allocate(len: usize, error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot allocate a segment of {len} bytes: {error}"))
+}
+
 /// Linux grants a segment of any size, and kills a process when the pages run out.
 #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
-fn check_room(len: usize) -> io::Result<()> {
+pub(crate) fn check_room(len: usize) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     if len > 64 << 20
         && let Some(available) = memfd::available_memory().filter(|&available| len > available)
     {
         let message = format!("only {available} bytes of memory are available");
-        return Err(io::Error::new(io::ErrorKind::OutOfMemory, message));
+        return Err(cannot_allocate(len, &io::Error::new(io::ErrorKind::OutOfMemory, message)));
     }
     Ok(())
 }
@@ -202,7 +250,7 @@ mod tests {
             made.store(7, Ordering::SeqCst);
             assert_eq!(attached.load(Ordering::SeqCst), 7);
 
-            let stranger = bytemuck::cast(Location { token: 0, ..offer.location });
+            let stranger = bytemuck::cast(Location { token: 0, ..offer.0 });
             assert!(Segment::attach(sharing, stranger, 0..0).is_err());
             let address = offer.address();
             drop(offer);

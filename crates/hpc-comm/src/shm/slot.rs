@@ -90,7 +90,9 @@ impl SlotWriter {
         let slot =
             capacity.checked_add(DATA_OFFSET).and_then(|len| len.checked_next_multiple_of(2048));
         let len = slot.and_then(|len| len.checked_mul(2)).ok_or(io::ErrorKind::OutOfMemory)?;
-        let (segment, offer) = Segment::create(comm.runtime().host.sharing(), len, 0..len)?;
+        let is_taken = |segment: &Segment| Slot::both(segment)[0].receipt().attached.has_reached(1);
+        let sharing = comm.runtime().host.sharing();
+        let (segment, offer) = Segment::create_for_later(sharing, len, is_taken)?;
         let slots = Slot::both(&segment);
         slots[0].receipt().claim.offer();
         Ok((slots.map(|slot| Self { slot, is_known_free: true }), offer))

@@ -52,7 +52,7 @@ impl Epoch<'_> {
 
     #[inline(always)]
     fn index_of(&self, target: usize) -> usize {
-        let cells = self.comm().cells();
+        let cells = &self.window.cells;
         assert!(self.route(target) == Route::Direct, "the target is in another cell");
         match cells.is_contiguous() {
             true => target + self.window.memory.own_index - self.comm().rank(),
@@ -85,6 +85,17 @@ impl Epoch<'_> {
         write: impl FnOnce(ViewMut<'_>) -> R,
     ) -> Option<R> {
         Some(write(self.try_lock(target, range, Access::Exclusive)?.bytes_mut()))
+    }
+
+    /// Like [`Epoch::try_write`], but takes its turn among the ranks that copy there. It gives up only
+    /// if the bytes stay locked for long.
+    pub fn write_in_turn<R>(
+        &self,
+        target: usize,
+        range: Range<usize>,
+        write: impl FnOnce(ViewMut<'_>) -> R,
+    ) -> Option<R> {
+        self.window.memory.write_in_turn(self.index_of(target), range, write)
     }
 
     /// For use inside a poll: locks some of this rank's own bytes for as long as the lease lives.
@@ -233,7 +244,7 @@ impl Epoch<'_> {
     /// Waits until this rank's operations on `target`, or on all ranks, have taken effect.
     #[inline]
     pub fn flush(&self, target: Option<usize>) -> Result<()> {
-        if self.window.deferred.get() == 0 && self.comm().cells().count() == 1 {
+        if self.window.deferred.get() == 0 && self.window.cells.count() == 1 {
             return Ok(());
         }
         self.flush_between_cells(target)

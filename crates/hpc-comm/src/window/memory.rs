@@ -5,15 +5,22 @@
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use super::view::{View, ViewMut};
 use crate::error::Result;
+use crate::runtime::clock::seniority;
 use crate::shm::protocol::{Access, Lock};
 use crate::shm::segment::{PAGE, Segment};
 
 const STRIPES: usize = 64;
 const LOCK_SPACING: usize = PAGE / STRIPES;
 const SMALLEST_STRIPE: usize = 64 << 10;
+/// Most locks are held for a short copy, and are free again within this many tries.
+const TRIES_BEFORE_RESERVING: u32 = 100;
+/// After this long a waiter naps between its tries, and in the end lets the wait loop have a turn.
+const TIME_TO_NAP: Duration = Duration::from_millis(2);
+const LONGEST_RESERVATION: Duration = Duration::from_millis(100);
 
 /// The bytes that one lock covers, on a rank that has `window_len`.
 pub fn stripe_len_for(window_len: usize) -> usize {
@@ -84,13 +91,13 @@ impl Region {
 
     /// Takes all of its stripes or none, so nobody waits while holding a lock.
     #[inline(always)]
-    fn try_lock(&self, segment: &Segment) -> bool {
+    fn try_lock(&self, segment: &Segment, seniority: u64) -> bool {
         assert!(
             self.range.start <= self.range.end && self.range.end <= self.part.len,
             "outside the window"
         );
         for stripe in self.stripes() {
-            if !self.lock(segment, stripe).try_lock(self.access) {
+            if !self.lock(segment, stripe).try_lock(self.access, seniority) {
                 self.clone().give_up(segment, stripe);
                 return false;
             }
@@ -98,17 +105,35 @@ impl Region {
         true
     }
 
-    /// Readers whose turns overlap would starve a writer, so it reserves all its stripes. A
-    /// reader wears them all down at once.
     #[cold]
     fn give_up(self, segment: &Segment, refused: usize) {
         self.unlock(segment, self.stripes().start..refused);
-        let locks = self.stripes().map(|stripe| self.lock(segment, stripe));
-        if self.access == Access::Shared {
-            locks.for_each(Lock::spend_refusal);
-        } else if self.lock(segment, refused).has_readers() {
-            locks.for_each(Lock::reserve);
+    }
+
+    /// Ranks whose copies overlap in time would starve one that needs several stripes, or that tries
+    /// less often. So this reserves them all, and the rank that has waited longest goes first.
+    ///
+    /// It stays in this loop, since a reservation must not outlast its rank's attention.
+    #[cold]
+    fn lock_in_turn(&self, segment: &Segment) -> bool {
+        for _ in 0..TRIES_BEFORE_RESERVING {
+            if self.try_lock(segment, 0) {
+                return true;
+            }
+            std::hint::spin_loop();
         }
+        let (seniority, start) = (seniority(), Instant::now());
+        let locks = || self.stripes().map(|stripe| self.lock(segment, stripe));
+        let is_locked = loop {
+            locks().for_each(|lock| lock.reserve(seniority));
+            match (self.try_lock(segment, seniority), start.elapsed()) {
+                (false, waited) if waited < TIME_TO_NAP => std::thread::yield_now(),
+                (false, waited) if waited < LONGEST_RESERVATION => std::thread::sleep(waited / 128),
+                (is_locked, _) => break is_locked,
+            }
+        };
+        locks().for_each(|lock| lock.withdraw(seniority));
+        is_locked
     }
 
     #[inline(always)]
@@ -163,7 +188,7 @@ impl Memory {
     #[inline(always)]
     pub fn try_lock(&self, index: usize, range: Range<usize>, access: Access) -> Option<Guard<'_>> {
         let region = Region { part: self.layout.0[index], range, access };
-        region.try_lock(&self.segment).then(|| Guard(&self.segment, region))
+        region.try_lock(&self.segment, 0).then(|| Guard(&self.segment, region))
     }
 
     /// `wait` must poll its argument until that holds the locks.
@@ -177,26 +202,29 @@ impl Memory {
     ) -> Result<Guard<'_>> {
         let region = Region { part: self.layout.0[index], range, access };
         // No guard comes out of the slow path, so that the fast one keeps its own in registers.
-        if !region.try_lock(&self.segment) {
+        if !region.try_lock(&self.segment, 0) {
             let (region, segment) = (region.clone(), &self.segment);
-            wait(&mut move || region.try_lock(segment).then_some(()))?;
+            wait(&mut move || region.lock_in_turn(segment).then_some(()))?;
         }
         Ok(Guard(&self.segment, region))
     }
 
-    /// Runs `write` on this rank's own bytes, unless they are locked.
-    pub fn try_write_own<R>(
+    /// For use inside a poll: runs `write`, unless the bytes stay locked for long.
+    pub fn write_in_turn<R>(
         &self,
+        index: usize,
         range: Range<usize>,
         write: impl FnOnce(ViewMut<'_>) -> R,
     ) -> Option<R> {
-        Some(write(self.try_lock(self.own_index, range, Access::Exclusive)?.bytes_mut()))
+        let region = Region { part: self.layout.0[index], range, access: Access::Exclusive };
+        let is_locked = region.try_lock(&self.segment, 0) || region.lock_in_turn(&self.segment);
+        is_locked.then(|| write(Guard(&self.segment, region).bytes_mut()))
     }
 
     pub fn try_lease(&self, range: Range<usize>) -> Option<Lease> {
         let region =
             Region { part: self.layout.0[self.own_index], range, access: Access::Exclusive };
-        region.try_lock(&self.segment).then(|| {
+        region.try_lock(&self.segment, 0).then(|| {
             self.leases.fetch_add(1, Ordering::Relaxed);
             Lease { segment: self.segment.clone(), region, count: Arc::clone(&self.leases) }
         })
@@ -255,15 +283,12 @@ impl Drop for Lease {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::shm::protocol::REFUSALS;
-    use crate::shm::segment::Sharing;
 
     const LEN: usize = 3 * SMALLEST_STRIPE;
 
     fn memory() -> Memory {
         let layout = Layout::new([LEN].into_iter());
-        let (segment, _) = Segment::create(Sharing::Heap, layout.total(), 0..0).unwrap();
-        Memory::new(segment, layout, 0)
+        Memory::new(Segment::private(layout.total()).unwrap(), layout, 0)
     }
 
     fn read(memory: &Memory, stripe: usize) -> Option<Guard<'_>> {
@@ -271,27 +296,30 @@ mod tests {
         memory.try_lock(0, start..start + 1, Access::Shared)
     }
 
+    /// The holder of a stripe always has another before it lets go, so they are never all free.
     #[test]
-    fn a_waiting_writer_goes_before_new_readers_of_any_of_its_stripes() {
-        let memory = memory();
-        let write = || memory.try_lock(0, 0..LEN, Access::Exclusive);
-        let readers = [read(&memory, 1).unwrap(), read(&memory, 1).unwrap()];
-        assert!(write().is_none());
-        assert!((0..3).all(|stripe| read(&memory, stripe).is_none()));
-        drop(readers);
-        assert!((0..3).all(|stripe| read(&memory, stripe).is_none()));
-        assert!(write().is_some());
-        assert!((0..3).all(|stripe| read(&memory, stripe).is_some()));
+    fn a_waiter_goes_before_later_readers_and_writers_of_any_of_its_stripes() {
+        for access in [Access::Shared, Access::Exclusive] {
+            let memory = memory();
+            let take = |stripe: usize| {
+                memory.try_lock(0, stripe * SMALLEST_STRIPE..stripe * SMALLEST_STRIPE + 1, access)
+            };
+            let mut held = take(0);
+            std::thread::scope(|scope| {
+                let waiter =
+                    scope.spawn(|| while memory.write_in_turn(0, 0..LEN, |_| ()).is_none() {});
+                for stripe in (1..).take_while(|_| !waiter.is_finished()) {
+                    held = take(stripe % 3);
+                }
+            });
+        }
     }
 
     #[test]
-    fn a_writer_that_gives_up_keeps_no_reader_out_for_good() {
+    fn a_waiter_that_gives_up_keeps_nobody_out() {
         let memory = memory();
-        let reader = read(&memory, 0).unwrap();
-        assert!(memory.try_lock(0, 0..LEN, Access::Exclusive).is_none());
-        drop(reader);
-        let refusals =
-            (0..2 * REFUSALS).position(|_| memory.try_lock(0, 0..LEN, Access::Shared).is_some());
-        assert_eq!(refusals, Some(REFUSALS as usize));
+        let _reader = read(&memory, 0).unwrap();
+        assert_eq!(memory.write_in_turn(0, 0..LEN, |_| ()), None);
+        assert!((0..3).all(|stripe| read(&memory, stripe).is_some()));
     }
 }

@@ -10,6 +10,7 @@ pub(crate) mod retired;
 pub(crate) mod view;
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use self::memory::{Layout, Memory};
@@ -21,9 +22,13 @@ use crate::buffer::Buffer;
 use crate::collective::call::Call;
 use crate::collective::session::{Session, collective};
 use crate::error::Result;
+use crate::group::Partition;
 use crate::net::channel::Channel;
 use crate::net::native::{NativeType, NativeWindow, RmaSupport};
 use crate::settings::RmaRoute;
+use crate::shm::segment::{Segment, check_room};
+
+const POISONED: &str = "the window is poisoned: an epoch on it did not end";
 
 /// Serves a request of the message route: `(request, the bytes that it named, an empty answer)`.
 /// It runs on the target, under the lock of those bytes, and must not communicate.
@@ -50,6 +55,8 @@ struct Shared {
     comm: Comm,
     channel: Channel,
     lens: Rc<[usize]>,
+    /// The groups of ranks that share this window's memory.
+    cells: Rc<Partition>,
     memory: Memory,
     handler: Handler,
     exposure: Option<Exposure>,
@@ -90,22 +97,19 @@ impl ByteWindow {
             session.allgather(call, bytemuck::bytes_of(&len), visit).await?;
             let lens = Rc::<[usize]>::from(lens);
 
-            let cells = comm.cells();
-            let members = cells.members(cells.part_of(comm.rank()));
-            let layout = Layout::new(members.iter().map(|&rank| lens[rank as usize]));
-            let index = cells.index_in_part(comm.rank());
-            let segment = session.cell_segment(layout.total(), layout.bytes_of(index)).await;
             let route = comm.runtime().settings.rma.or(route);
             let call = Call::new("the allocation of a window").same("route", format!("{route:?}"));
-            session.agree(&call.failing(segment.as_ref().err())).await?;
-            let memory = Memory::new(segment.expect("all ranks have their segment"), layout, index);
-
-            let exposure = expose(session, &memory, &lens, element, route).await?;
+            let (cells, memory) = allocate(session, call, &lens).await?;
+            let exposure = match cells.count() {
+                1 => None,
+                _ => expose(session, &memory, &lens, element, route).await?,
+            };
             let (comm, (requests, deferred, is_open)) = (comm.clone(), Default::default());
             let shared = Shared {
                 comm,
                 channel,
                 lens,
+                cells,
                 memory,
                 handler,
                 exposure,
@@ -148,7 +152,7 @@ impl ByteWindow {
 
     /// Nobody else uses these bytes until this rank enters an epoch: all peers have left the last.
     fn own_bytes(&self) -> *mut [u8] {
-        assert!(!self.is_poisoned(), "the window is poisoned: an epoch on it did not end");
+        assert!(!self.is_poisoned(), "{POISONED}");
         self.shared.memory.own_bytes_unleased()
     }
 
@@ -171,7 +175,7 @@ impl Shared {
 
     #[inline(always)]
     fn route(&self, target: usize) -> Route {
-        let cells = self.comm.cells();
+        let cells = &self.cells;
         if cells.part_of(target) == cells.part_of(self.comm.rank()) {
             Route::Direct
         } else if self.exposure.is_some() {
@@ -180,6 +184,45 @@ impl Shared {
             Route::Messages
         }
     }
+}
+
+/// Gives each cell one segment. The ranks of a cell that cannot have it each take private memory, and
+/// become cells of their own.
+async fn allocate(
+    session: &mut Session<'_>,
+    call: Call,
+    lens: &[usize],
+) -> Result<(Rc<Partition>, Memory)> {
+    let (comm, rank) = (session.comm(), session.comm().rank());
+    let (cells, cell) = (&comm.0.cells, comm.cells().part_of(rank));
+    let layout = Layout::new(cells.members(cell).iter().map(|&rank| lens[rank as usize]));
+    let (index, total) = (cells.index_in_part(rank), layout.total());
+    let segment = session.cell_segment(total, layout.bytes_of(index)).await;
+    let mut failed = Buffer::new();
+    if segment.is_err() {
+        failed.push(cell);
+    }
+    session.fold(&call, &mut failed, Buffer::extend_from_slice).await?;
+    let failed = BTreeSet::<usize>::from_iter(bytemuck::cast_slice(&failed).iter().copied());
+    let (segment, cause) = segment.map_or_else(|cause| (None, Err(cause)), |own| (own, Ok(())));
+    let memory = match segment.filter(|_| !failed.contains(&cell)) {
+        Some(segment) => Ok(Memory::new(segment, layout, index)),
+        None => {
+            let layout = Layout::new([lens[rank]].into_iter());
+            // The parts may each fit the node's memory, and still not all together.
+            let room = if index == 0 { check_room(total) } else { Ok(()) };
+            let segment = room.and_then(|()| Segment::private(layout.total()));
+            segment.map(|segment| Memory::new(segment, layout, 0))
+        }
+    };
+    let mut cells = Rc::clone(cells);
+    if !failed.is_empty() {
+        session.agree(&call.failing(memory.as_ref().err())).await?;
+        session.channel().or_messages(cause);
+        comm.runtime().has_remote_peers.set(true);
+        cells = Rc::new(cells.with_loners(|rank| failed.contains(&cells.part_of(rank))));
+    }
+    Ok((cells, memory.expect("all ranks have their memory")))
 }
 
 /// Hands the memory to MPI as well, if some ranks need that and it is the route to take.
@@ -196,7 +239,7 @@ async fn expose(
         RmaSupport::OnRequest => route == Some(RmaRoute::Mpi),
         RmaSupport::Broken => false,
     };
-    if !is_wanted || comm.cells().count() == 1 {
+    if !is_wanted {
         return Ok(None);
     }
     if !retired::reap(session, &Call::new("the exposure of a window")).await? {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::epoch::Epoch;
-use super::{ByteWindow, remote};
+use super::{ByteWindow, POISONED, remote};
 use crate::collective::call::{Call, Failure, mix};
 use crate::collective::session::{agree, collective};
 use crate::error::{BoxError, Error, Result, describe};
@@ -22,7 +22,10 @@ impl ByteWindow {
         let window = &self.shared;
         let (comm, runtime) = (&window.comm, window.comm.runtime());
         runtime.host.checkpoint()?;
-        let route = match (&window.exposure, comm.cells().count()) {
+        if self.is_poisoned() {
+            return Err(Error::InvalidArgument(POISONED.to_owned()));
+        }
+        let route = match (&window.exposure, window.cells.count()) {
             (Some(_), _) => "mpi",
             (None, 1) => "shared memory",
             (None, _) => "messages",
@@ -43,12 +46,15 @@ impl ByteWindow {
         let server =
             Task::spawn(comm.endpoint(), "an epoch", remote::serve(Rc::clone(&self.shared), id));
         let epoch = Epoch { window };
-        let outcome = EndJobOnPanic::guard(comm.endpoint(), "an epoch", || body(&epoch));
-
-        if let Err(error) = &outcome {
-            remote::spread_failure(window, id, comm.rank(), &describe(&**error));
-        }
-        let left = epoch.leave(id);
+        // The error's `Display` is the program's code too.
+        let (outcome, left) = EndJobOnPanic::guard(comm.endpoint(), "an epoch", || {
+            let outcome = body(&epoch);
+            if let Err(error) = &outcome {
+                let failure = Failure::new(comm, &describe(&**error), Vec::new());
+                remote::spread_failure(window, id, failure);
+            }
+            (outcome, epoch.leave())
+        });
         server.cancel();
         runtime.epochs.borrow_mut().pop();
         left?.map_or(Ok(()), Err)?;
@@ -58,7 +64,7 @@ impl ByteWindow {
 
 impl Epoch<'_> {
     /// Waits for all ranks to leave, and closes the window. Returns the failure that they agree on.
-    fn leave(&self, id: u64) -> Result<Option<Error>> {
+    fn leave(&self) -> Result<Option<Error>> {
         let (window, comm) = (self.window, self.comm());
         let runtime = comm.runtime();
         comm.endpoint().wait(EXIT, Interruptible::No, || self.poll_flush(None))?;
@@ -66,24 +72,19 @@ impl Epoch<'_> {
         window.native().inspect(|native| native.discard_results());
         window.requests.borrow_mut().discard_answers();
 
-        let mut call = Call::new(EXIT).same("window", window.channel.id());
-        let failure = runtime.epochs.borrow().last().and_then(|open| open.failure.clone());
-        let why = failure
-            .as_ref()
-            .map_or("has left the epoch".to_owned(), |f| format!("has left the epoch ({f})"));
-        if let Some(Error::Failed { rank, cause, detail }) = failure {
-            call.failure = Some(Box::new(Failure { rank: Some(rank), cause, detail, age: 0 }));
-        }
+        let call = Call::new(EXIT).same("window", window.channel.id());
+        let (mut failure, error) =
+            runtime.epochs.borrow().last().and_then(|open| open.failure.clone()).unzip();
         let outer =
-            runtime.gone.replace(Some(Gone { why, epoch: Some(id), channel: comm.channel().id() }));
+            runtime.gone.replace(Some(Gone::FromEpoch(error.as_ref().map(Error::to_string))));
         // A rank that is still inside may meet us in a collective of its own. That call fails, and
         // we stay until it comes here too.
         let verdict = loop {
             match collective(comm, EXIT, async |session| {
-                Ok::<_, Error>(session.attempt(&call).await)
+                Ok::<_, Error>(session.attempt(&call, failure.as_ref()).await)
             }) {
                 Ok(Some(verdict)) if verdict.calls_differ() => {
-                    call.failure.iter_mut().for_each(|f| f.age += 1)
+                    failure.iter_mut().for_each(|f| f.age += 1)
                 }
                 verdict => break verdict,
             }
@@ -94,6 +95,6 @@ impl Epoch<'_> {
             .wait(EXIT, Interruptible::No, || window.channel.is_flushed().then_some(()))?;
         window.native().inspect(|native| native.sync());
         window.is_open.set(false);
-        Ok(verdict.map(Error::from))
+        Ok(verdict.map(|verdict| verdict.into_error(comm)))
     }
 }

@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use super::view::ViewMut;
 use super::{Shared, relay};
-use crate::buffer::Buffer;
-use crate::error::Error;
+use crate::buffer::{Buffer, decode};
+use crate::collective::call::Failure;
 use crate::net::channel::{Kind, Message};
 use crate::runtime::task::until;
 
@@ -179,7 +179,8 @@ impl Watcher {
     fn try_answer(&self, window: &Shared) -> bool {
         let (memory, is_equal) =
             (&window.memory, |bytes: ViewMut<'_>| *bytes.whole() == *self.value);
-        let is_over = memory.try_write_own(self.range.clone(), is_equal) == Some(true);
+        let is_over =
+            memory.write_in_turn(memory.own_index, self.range.clone(), is_equal) == Some(true);
         if is_over {
             window.channel.send(self.rank, ANSWER, Buffer::copy_of(&self.number.to_ne_bytes()));
         }
@@ -194,7 +195,7 @@ pub(super) async fn serve(window: Rc<Shared>, epoch: u64) {
         let next = || {
             watchers.retain(|watcher| !watcher.try_answer(&window));
             let channel = &window.channel;
-            if window.comm.cells().count() > 1 || channel.has_messages() {
+            if window.cells.count() > 1 || channel.has_messages() {
                 return channel.take_any();
             }
             None
@@ -206,9 +207,8 @@ pub(super) async fn serve(window: Rc<Shared>, epoch: u64) {
         }
         if kind == FAILURE {
             // News of a failure may outlive its epoch.
-            let [of, rank] = data.pop::<[u64; 2]>();
-            if of == epoch {
-                spread_failure(&window, epoch, rank as usize, &String::from_utf8_lossy(&data));
+            if data.pop::<u64>() == epoch {
+                spread_failure(&window, epoch, decode(&data));
             }
             continue;
         }
@@ -228,7 +228,7 @@ pub(super) async fn serve(window: Rc<Shared>, epoch: u64) {
                 GET => answer.assign(bytes.whole()),
                 _ => (window.handler)(&data, bytes, &mut answer),
             };
-            until(|| memory.try_write_own(range.clone(), &mut apply)).await;
+            until(|| memory.write_in_turn(memory.own_index, range.clone(), &mut apply)).await;
         }
         if number != 0 {
             answer.push(number);
@@ -238,17 +238,17 @@ pub(super) async fn serve(window: Rc<Shared>, epoch: u64) {
 }
 
 /// Records the first failure that this rank hears of, and passes it on along a hypercube's edges.
-pub(super) fn spread_failure(window: &Shared, epoch: u64, rank: usize, cause: &str) {
+pub(super) fn spread_failure(window: &Shared, epoch: u64, failure: Failure) {
     let mut epochs = window.comm.runtime().epochs.borrow_mut();
     let Some(open) = epochs.iter_mut().find(|open| open.id == epoch && open.failure.is_none())
     else {
         return;
     };
-    open.failure = Some(Error::failed(rank, cause));
+    let mut message = Buffer::encoded(&failure);
+    message.push(epoch);
+    open.failure = Some((failure.clone(), failure.into_error(&window.comm)));
     let neighbours = (0..usize::BITS).map(|bit| window.comm.rank() ^ (1 << bit));
     for neighbour in neighbours.filter(|&neighbour| neighbour < window.comm.size()) {
-        let mut message = Buffer::copy_of(cause.as_bytes());
-        message.push([epoch, rank as u64]);
-        window.channel.send(neighbour, FAILURE, message);
+        window.channel.send(neighbour, FAILURE, message.clone());
     }
 }

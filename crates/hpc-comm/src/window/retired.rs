@@ -37,6 +37,11 @@ impl Entry {
 pub(crate) struct NativeWindows(RefCell<Vec<Entry>>);
 
 impl NativeWindows {
+    /// Returns whether all of this rank's one-sided calls have taken effect.
+    pub fn try_flush_all(&self) -> bool {
+        self.0.borrow().iter().filter(|entry| !entry.window.try_flush(None)).count() == 0
+    }
+
     /// Collective. Making a window blocks, so no two ranks hold theirs in opposite orders.
     pub fn free_all(&self) {
         // SAFETY: the ranks' programs have ended, and the entries go.

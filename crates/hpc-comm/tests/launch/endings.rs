@@ -11,6 +11,7 @@ pub const SCENARIOS: &[Scenario] = &[
     ("error", || beside_busy_ranks(|_| Err("the mesh is inverted".into()))),
     ("panic", || beside_busy_ranks(|_| panic!("the mesh is inverted"))),
     ("abort", || beside_busy_ranks(|comm| comm.abort("the mesh is inverted"))),
+    ("agreed error", agreed_error),
     ("early finish", early_finish),
     ("skipped barrier", || {
         run(|comm| {
@@ -39,6 +40,7 @@ pub const SCENARIOS: &[Scenario] = &[
 pub fn checks() -> Vec<Check> {
     checks![
         a_failure_of_one_rank_ends_all,
+        an_agreed_error_is_printed_once,
         waiting_for_a_finished_rank_ends_the_job,
         a_skipped_collective_is_named,
         an_unreceived_message_fails_the_job,
@@ -71,6 +73,20 @@ fn a_failure_of_one_rank_ends_all(launcher: &Launcher) {
         let message = format!("error: rank 1 failed: {how}the mesh is inverted");
         launcher.scenario(3, scenario).run().expect_failure(&[&message]);
     }
+}
+
+fn agreed_error() -> ExitCode {
+    run(|comm| {
+        let outcome = if comm.rank() == 2 { Err("the mesh is inverted") } else { Ok(()) };
+        let reversed = comm.split(0, comm.size() - comm.rank())?;
+        Ok(reversed.agree(outcome).map_err(|error| format!("at the start: {error}"))?)
+    })
+}
+
+fn an_agreed_error_is_printed_once(launcher: &Launcher) {
+    let outcome = launcher.scenario(4, "agreed error").run();
+    assert_eq!(outcome.stderr.matches("the mesh is inverted").count(), 1, "{outcome}");
+    outcome.expect_failure(&["error: rank 2 failed: at the start: the mesh is inverted"]);
 }
 
 fn early_finish() -> ExitCode {

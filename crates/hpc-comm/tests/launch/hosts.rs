@@ -21,6 +21,9 @@ pub const SCENARIOS: &[Scenario] = &[
     ("two groups", || host(two_groups)),
     ("retry", || host(retry)),
     ("bystander", || host(bystander)),
+    ("posted receive", || host(posted_receive)),
+    ("nested epochs", || host(nested_epochs)),
+    ("crossed grid", || host(crossed_grid)),
     ("at exit", at_exit),
     ("other thread", other_thread),
 ];
@@ -35,6 +38,9 @@ pub fn checks() -> Vec<Check> {
         a_bad_setting_fails_every_from_mpi,
         a_finished_rank_is_noticed_from_another_group,
         a_send_waits_for_its_own_destination_only,
+        a_small_send_ends_while_its_receiver_is_in_the_host_s_barrier,
+        epochs_on_separately_adopted_comms_nest,
+        a_deadlock_across_separately_adopted_comms_is_reported,
         the_host_may_finalize_as_the_process_exits,
         finalizing_on_another_thread_ends_the_job,
     ];
@@ -196,6 +202,61 @@ fn bystander(world: &SimpleCommunicator) -> Result<(), BoxError> {
 
 fn a_send_waits_for_its_own_destination_only(launcher: &Launcher) {
     launcher.scenario(3, "bystander").expect_sign_off();
+}
+
+fn posted_receive(world: &SimpleCommunicator) -> Result<(), BoxError> {
+    let comm = Comm::from_mpi(world)?;
+    for len in [300, 4096, 16 << 10] {
+        let data = vec![7_u8; len];
+        if comm.rank() == 0 {
+            let requests = (0..3).map(|_| comm.irecv::<u8>(1)).collect::<Result<Vec<_>, _>>()?;
+            (0..2).for_each(|_| world.barrier());
+            for request in requests {
+                assert!(request.wait()? == data);
+            }
+        } else {
+            world.barrier();
+            (0..2).try_for_each(|_| comm.send(0, &data))?;
+            comm.isend(0, data)?.wait()?;
+            world.barrier();
+        }
+    }
+    sign_off(&comm)
+}
+
+fn a_small_send_ends_while_its_receiver_is_in_the_host_s_barrier(launcher: &Launcher) {
+    launcher.scenario(2, "posted receive").expect_sign_off();
+}
+
+/// This rank's row and column in a grid of two by two.
+fn row_and_column(world: &SimpleCommunicator) -> Result<[Comm; 2], BoxError> {
+    let part = |colour| Comm::from_mpi(&world.split_by_color(Color::with_value(colour)).unwrap());
+    Ok([part(world.rank() / 2)?, part(world.rank() % 2)?])
+}
+
+fn nested_epochs(world: &SimpleCommunicator) -> Result<(), BoxError> {
+    let [row, column] = row_and_column(world)?;
+    let (mut outer, mut inner) = (crate::window(&row, 8)?, crate::window(&column, 8)?);
+    let fail = || if world.rank() == 2 { Err("out of bounds".into()) } else { Ok(()) };
+    let outcome = outer.epoch(|_| Ok(inner.epoch(|_| fail())))?.map_err(|error| error.to_string());
+    let expected = (row.rank() == 0).then(|| "rank 1 failed: out of bounds".to_owned());
+    assert_eq!(outcome.err(), expected);
+    sign_off(&row)
+}
+
+fn epochs_on_separately_adopted_comms_nest(launcher: &Launcher) {
+    launcher.scenario(4, "nested epochs").expect_sign_off();
+}
+
+/// Each rank waits for the next one round the square, and no `Comm` holds them all.
+fn crossed_grid(world: &SimpleCommunicator) -> Result<(), BoxError> {
+    let comm = &row_and_column(world)?[[0, 1, 1, 0][world.rank() as usize]];
+    Ok(comm.recv::<u8>(1 - comm.rank()).map(drop)?)
+}
+
+fn a_deadlock_across_separately_adopted_comms_is_reported(launcher: &Launcher) {
+    let lines = ["rank 1: in recv, waiting for rank 3", "rank 2: in recv, waiting for rank 0"];
+    launcher.scenario(4, "crossed grid").run().expect_failure(&lines);
 }
 
 /// As a host does whose MPI belongs to a static object of C++.

@@ -3,8 +3,10 @@
 mod endings;
 #[cfg(feature = "mpi")]
 mod hosts;
+mod limits;
 mod resources;
 mod settings;
+mod waiting;
 
 use std::process::ExitCode;
 
@@ -13,9 +15,11 @@ use hpc_comm::{Comm, Error};
 
 fn main() -> ExitCode {
     let (scenarios, checks): (Vec<_>, Vec<_>) = [
+        (waiting::SCENARIOS, waiting::checks()),
         (endings::SCENARIOS, endings::checks()),
         #[cfg(feature = "mpi")]
         (hosts::SCENARIOS, hosts::checks()),
+        (limits::SCENARIOS, limits::checks()),
         (resources::SCENARIOS, resources::checks()),
         (settings::SCENARIOS, settings::checks()),
     ]
@@ -35,4 +39,11 @@ fn sign_off(comm: &Comm) -> Result<(), hpc_comm::BoxError> {
         println!("{}", test_launch::SIGN_OFF);
     }
     Ok(())
+}
+
+/// One of this process's sizes, such as `VmSize:`.
+fn status_kib(key: &str) -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(key)).unwrap();
+    line.trim_end_matches("kB").trim().parse().unwrap()
 }

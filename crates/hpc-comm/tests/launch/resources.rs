@@ -33,9 +33,7 @@ pub fn checks() -> Vec<Check> {
 
 /// This process's resident memory, MPI's included, without files and shared segments.
 fn private_kib() -> usize {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
-    line.trim_end_matches("kB").trim().parse().unwrap()
+    crate::status_kib("RssAnon:")
 }
 
 fn many_rounds() -> ExitCode {

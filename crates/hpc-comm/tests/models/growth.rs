@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use hpc_comm::{Comm, Sim, Threads, internal};
+use hpc_comm::{Comm, Error, Sim, Threads, internal};
 
 #[test]
 fn a_barrier_takes_logarithmic_messages_and_only_one_rank_a_node_sends_off_it() {
@@ -51,26 +51,63 @@ fn the_heap_is_no_larger_after_40_000_rounds_than_after_400() {
     assert!(long < short + 20_000, "from {short} to {long} bytes");
 }
 
-/// Each turn of the wait loop polls all that is in flight, so a turn for each would be quadratic.
 #[test]
-fn many_open_receives_take_few_turns_of_the_wait_loop() {
-    let turns = Threads::new(1).run(|comm| {
-        let receives = (0..4000).map(|_| comm.irecv::<u32>(0)).collect::<Result<Vec<_>, _>>()?;
-        (0..4000_u32).try_for_each(|value| comm.send(0, &[value]))?;
-        let turns = Rc::new(Cell::new(0));
-        let counter = Rc::clone(&turns);
-        let count = move || {
-            counter.set(counter.get() + 1);
-            None::<()>
-        };
-        internal::spawn(comm, "counting", internal::until(count));
-        for (value, receive) in (0..).zip(receives) {
-            assert_eq!(receive.wait()?, [value]);
+fn pending_tasks_are_not_all_polled_by_every_wait() {
+    let polls = Threads::new(1).run(|comm| {
+        let polls = Rc::new(Cell::new(0));
+        for _ in 0..4000 {
+            let polls = Rc::clone(&polls);
+            let count = move || {
+                polls.set(polls.get() + 1);
+                None::<()>
+            };
+            internal::spawn(comm, "counting", internal::until(count));
         }
-        Ok(turns.get())
+        for value in 0..4000_u32 {
+            comm.send(0, &[value])?;
+            assert_eq!(comm.recv::<u32>(0)?, [value]);
+        }
+        Ok(polls.get())
     });
-    let turns = turns.unwrap()[0];
-    assert!(turns < 200, "{turns} turns");
+    let polls = polls.unwrap()[0];
+    assert!(polls < 4000 * 400, "{polls} polls");
+}
+
+/// The simulator polls all tasks that have not parked, in every turn.
+#[test]
+fn requests_that_finish_one_by_one_take_a_linear_number_of_polls() {
+    let polls = |count: usize| {
+        let job = Sim::new(2).ranks_per_node(1).run(|comm| {
+            let (peer, other) = (1 - comm.rank(), comm.duplicate()?);
+            let (mut receives, mut sends, mut barriers) = (Vec::new(), Vec::new(), Vec::new());
+            for index in 0..count {
+                if comm.rank() == 0 {
+                    receives.push(comm.irecv::<usize>(1)?);
+                    sends.push(comm.isend(1, vec![index; 3000])?);
+                    barriers.push(start_barrier(&other)?);
+                }
+            }
+            for index in 0..count {
+                if comm.rank() == 1 {
+                    comm.send(peer, &[index])?;
+                    assert_eq!(comm.recv::<usize>(peer)?[2999], index);
+                    start_barrier(&other)?.wait()??;
+                }
+            }
+            receives.into_iter().try_for_each(|receive| receive.wait().map(drop))?;
+            sends.into_iter().try_for_each(|send| send.wait().map(drop))?;
+            barriers.iter().try_for_each(|barrier| barrier.wait()?)?;
+            Ok(internal::task_polls(comm))
+        });
+        job.unwrap()[0]
+    };
+    let (few, many) = (polls(200), polls(2000));
+    assert!(many < 12 * few, "from {few} to {many} polls");
+}
+
+fn start_barrier(comm: &Comm) -> Result<internal::Task<Result<(), Error>>, Error> {
+    let call = internal::Call::new("a barrier");
+    internal::spawn_collective(comm, call.name(), async move |session| session.agree(&call).await)
 }
 
 #[test]

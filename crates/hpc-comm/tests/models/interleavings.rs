@@ -103,23 +103,21 @@ fn a_window_s_lock_keeps_writers_apart_from_all_others() {
     // Ranks 0 and 1 add to the sum if they get the lock, and note that. Rank 2 reads.
     let rank = |(lock, sum, added): &(Lock, Data, [Data; 2]), me: usize| {
         let access = if me < 2 { Access::Exclusive } else { Access::Shared };
-        if lock.try_lock(access) {
+        if lock.try_lock(access, me as u64) {
             let seen = sum.read();
             if me < 2 {
                 sum.write(seen + 1);
                 added[me].write(1);
             }
             lock.unlock(access);
-        } else if me == 0 && lock.has_readers() {
-            lock.reserve();
-        } else if me == 1 {
-            lock.spend_refusal();
+        } else {
+            lock.reserve(me as u64);
+            lock.withdraw(me as u64);
         }
     };
     model(3, rank, |(lock, sum, added)| {
-        assert!(!lock.has_readers());
         assert_eq!(sum.read(), added[0].read() + added[1].read());
-        assert!(lock.try_lock(Access::Exclusive));
+        assert!(lock.try_lock(Access::Exclusive, 0));
     });
 }
 

@@ -1,7 +1,9 @@
 //! The simulator, and model checks of the shared-memory protocols.
 
+mod blame;
 mod growth;
 mod interleavings;
+mod panics;
 mod schedules;
 mod stuck_jobs;
 
@@ -9,3 +11,9 @@ mod stuck_jobs;
 use loom::sync::atomic;
 #[path = "../../src/shm/protocol.rs"]
 mod protocol;
+
+use hpc_comm::internal::{ByteWindow, Call};
+
+fn window(comm: &hpc_comm::Comm, len: usize) -> Result<ByteWindow, hpc_comm::Error> {
+    ByteWindow::new(comm, &Call::new("a test window"), len, None, |_, _, _| {})
+}

@@ -88,8 +88,8 @@ impl Link {
     ) -> (Self, Option<Offer>) {
         let cells = internal::cells(comm);
         let is_near = cells.part_of(peer) == cells.part_of(comm.rank());
-        let slots = is_near.then(|| SlotWriter::pair(comm, bytes_of(&traffic.outgoing, size)).ok());
-        let (slots, offer) = slots.flatten().unzip();
+        let slots = is_near.then(|| SlotWriter::pair(comm, bytes_of(&traffic.outgoing, size)));
+        let (slots, offer) = slots.and_then(|slots| channel.or_messages(slots)).unzip();
         let lane = (!is_near)
             .then(|| Lane::open(channel, peer, bytes_of(&traffic.incoming, size)))
             .flatten();
@@ -110,7 +110,8 @@ impl Link {
             self.outlet = Outlet::Lane(LaneSender::new(channel, self.peer, lane));
         }
         if let Some(slots) = slots {
-            self.inlet = SlotReader::pair(comm, slots).map_or(Inlet::Channel, Inlet::Slots);
+            let readers = channel.or_messages(SlotReader::pair(comm, slots));
+            self.inlet = readers.map_or(Inlet::Channel, Inlet::Slots);
             let is_attached = matches!(self.inlet, Inlet::Slots(_));
             channel.send(self.peer, ATTACHED, Buffer::copy_of(&[is_attached.into()]));
         }

@@ -83,7 +83,7 @@ impl Router<'_> {
             // The writers' lock is cheaper to release.
             return self
                 .epoch
-                .try_write(target, range, |bytes| bytemuck::pod_read_unaligned(bytes.whole()));
+                .write_in_turn(target, range, |bytes| bytemuck::pod_read_unaligned(bytes.whole()));
         }
         let read = NativeAction::Fetch(NativeOp::NoOp);
         let old = complete_native(self, target, range.start, T::KIND, read, Buffer::new());

@@ -109,9 +109,7 @@ impl<'a> Mutexes<'a> {
                         *word = word.wrapping_add(step);
                     };
                     // A stripe is held for one copy at most, but this rank's next call may be far off.
-                    while epoch.try_write(rank, range.clone(), add).is_none() {
-                        std::thread::yield_now();
-                    }
+                    while epoch.write_in_turn(rank, range.clone(), add).is_none() {}
                 }
                 Route::Native => {
                     let (add, step) = (

@@ -9,6 +9,8 @@ fn main() -> ExitCode {
     let mut checks = checks![
         a_panic_in_an_epoch_ends_the_job,
         a_deadlock_of_mutexes_is_reported,
+        a_flag_that_nobody_can_set_is_reported,
+        ranks_on_all_nodes_get_their_share_of_the_tasks,
         a_leaked_window_ends_cleanly,
         windows_may_outnumber_mpichs_communicators,
         asking_for_mpis_route_is_safe_with_its_default_settings,
@@ -26,6 +28,8 @@ fn main() -> ExitCode {
         &[
             ("panic", panic_in_an_epoch),
             ("deadlock", deadlock),
+            ("lone flag", lone_flag),
+            ("shared tasks", shared_tasks),
             ("deaf target", deaf_target),
             ("leak", leak_a_window),
             ("race", race),
@@ -69,6 +73,39 @@ fn deadlock() -> ExitCode {
 
 fn a_deadlock_of_mutexes_is_reported(launcher: &Launcher) {
     launcher.scenario(2, "deadlock").env("HPC_TIMEOUT", "1").run().expect_failure(&["a mutex"]);
+}
+
+fn lone_flag() -> ExitCode {
+    hpc_comm::run(|comm| {
+        Ok(Window::<i32>::new(comm, 1)?
+            .epoch(|rma| Ok(rma.wait_until(0, |flag| flag == 1 || comm.rank() > 0).map(drop)?))?)
+    })
+}
+
+fn a_flag_that_nobody_can_set_is_reported(launcher: &Launcher) {
+    let lines = ["deadlock", "rank 0: in a flag", "in the end of an epoch"];
+    launcher.scenario(3, "lone flag").run().expect_failure(&lines);
+}
+
+fn shared_tasks() -> ExitCode {
+    hpc_comm::run(|comm| {
+        let mut done = 0;
+        Window::<i64>::new(comm, 1)?.epoch(|rma| {
+            while rma.fetch_add(0, 0, 1)? < 100 {
+                std::thread::sleep(std::time::Duration::from_millis(10));
+                done += 1;
+            }
+            Ok(())
+        })?;
+        println!("rank {} did {done} tasks", comm.rank());
+        assert!(done >= 25);
+        Ok(())
+    })
+}
+
+/// Rank 0 holds the counter, and calls the library only for its own tasks.
+fn ranks_on_all_nodes_get_their_share_of_the_tasks(launcher: &Launcher) {
+    launcher.scenario(2, "shared tasks").env("HPC_SHM", "off").run().expect_success();
 }
 
 fn deaf_target() -> ExitCode {

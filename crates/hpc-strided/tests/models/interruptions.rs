@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use hpc_comm::{Sim, Threads};
 use hpc_strided::ndarray::Ix1;
-use hpc_strided::{DistributedArray, Distribution, Ghosts, Window};
+use hpc_strided::{DistributedArray, Distribution, Ghosts, Section, Window};
 
 /// Rank 2's puts keep busy the stripe that holds the mutex's word.
 #[test]
@@ -95,4 +95,42 @@ fn an_epoch_after_the_end_of_the_job_is_an_error() {
         Ok(())
     });
     assert!(job.is_err() && refusal.borrow().contains("the job has ended"), "{refusal:?}");
+}
+
+/// Rank 0 leaves the epoch first, and serves the mutex for three more seconds.
+#[test]
+fn a_long_queue_for_a_mutex_is_no_deadlock() {
+    let job = Threads::new(32).ranks_per_node(8).run(|comm| {
+        Ok(Window::<u8>::with_mutexes(comm, 0, 1)?.epoch(|rma| {
+            let guard = rma.lock(0, 0)?;
+            std::thread::sleep(Duration::from_millis(100));
+            Ok(guard.unlock()?)
+        })?)
+    });
+    job.unwrap();
+}
+
+/// The column has an element in each stripe, and the other ranks stop only once it has been read.
+#[test]
+fn a_get_across_all_stripes_ends_while_others_keep_accumulating() {
+    const ROW: usize = 8 << 10;
+    for nodes in [[0; 9], [0, 0, 0, 0, 0, 0, 0, 0, 1]] {
+        let (gets, give_up) = (AtomicUsize::new(0), Instant::now() + Duration::from_secs(30));
+        let job = Threads::new(9).nodes(nodes).run(|comm| {
+            let (column, row) = (Section::new(0, &[8], &[ROW as isize])?, vec![1.0; ROW]);
+            Ok(Window::<f64>::new(comm, 8 * ROW)?.epoch(|rma| {
+                while gets.load(SeqCst) < 20 && Instant::now() < give_up {
+                    match comm.rank() {
+                        8 => rma
+                            .get(0, &column, &mut [0.0; 8])
+                            .map(|()| gets.fetch_add(1, SeqCst))
+                            .map(drop)?,
+                        own => rma.accumulate(0, own * ROW..(own + 1) * ROW, &row[..], 1.0)?,
+                    }
+                }
+                Ok(Instant::now() < give_up)
+            })?)
+        });
+        assert_eq!(job, Ok(vec![true; 9]));
+    }
 }

@@ -16,7 +16,7 @@ use std::mem::ManuallyDrop;
 use std::ptr::null_mut;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use self::ffi::{MPI_Comm, MPI_Request, ask, call};
 use self::transport::MpiTransport;
@@ -24,6 +24,8 @@ use crate::error::{BoxError, Error, Result};
 use crate::group::Partition;
 use crate::net::endpoint::Endpoint;
 use crate::net::native::NativeType;
+use crate::runtime::blame::Agreed;
+use crate::runtime::clock::Stopwatch;
 use crate::runtime::{Host, Runtime};
 use crate::settings::{self, Settings};
 use crate::shm::segment::Sharing;
@@ -38,6 +40,10 @@ impl Host for MpiHost {
 
     fn end_job(&self, reason: Error) {
         ffi::abort(reason)
+    }
+
+    fn stand_by(&self, time: Duration) {
+        std::thread::sleep(time);
     }
 
     fn sharing(&self) -> Sharing {
@@ -151,7 +157,9 @@ unsafe extern "C" fn on_finalize(_: MPI_Comm, _: c_int, _: *mut c_void, _: *mut 
     }
     let roots = ROOTS.with(|roots| roots.take());
     for root in roots.iter().filter(|root| !root.is_run) {
-        connect::finish(&root.whole).unwrap_or_else(|error| ffi::abort(error));
+        if let Err(error) = connect::finish(&root.whole) {
+            runtime.fail(ffi::world_rank(), &error.to_string(), || error);
+        }
     }
     // Only now, since a wait on one root polls the communicators of all.
     for Root { mut raw, .. } in roots {
@@ -172,12 +180,13 @@ fn complete(runtime: &Runtime, mut request: MPI_Request) -> Result<()> {
         (done != 0).then_some(())
     };
     // An epoch's failure must not end this wait, since MPI holds the caller's memory.
-    let start = Instant::now();
+    let mut stopwatch = Stopwatch::default();
     while test().is_none() {
         runtime.host.checkpoint()?;
         runtime.advance(true);
         std::thread::yield_now();
-        if let Some(limit) = runtime.settings.timeout.filter(|&limit| start.elapsed() > limit) {
+        let waited = stopwatch.read(Instant::now());
+        if let Some(limit) = runtime.settings.timeout.filter(|&limit| waited > limit) {
             ffi::abort(format_args!(
                 "rank {} has waited longer than HPC_TIMEOUT ({limit:?}) for all ranks to call run \
                  or Comm::from_mpi",
@@ -223,19 +232,19 @@ fn adopt(
 
         let mut node =
             ask!(MPI_Comm_split_type(raw, ffi::RSMPI_COMM_TYPE_SHARED, 0, ffi::RSMPI_INFO_NULL));
-        let (mut row, int) =
-            ([rank, ffi::int(runtime.settings.message_limit)], ffi::datatype(NativeType::I32));
+        let mut row = [rank, ffi::int(runtime.settings.message_limit), ffi::int(ffi::world_rank())];
+        let int = ffi::datatype(NativeType::I32);
         complete(runtime, ask!(MPI_Ibcast(row.as_mut_ptr().cast(), 1, int, 0, node)))?;
         call!(MPI_Comm_free(&mut node));
-        let mut table = vec![[0; 2]; size as usize];
+        let mut table = vec![[0; 3]; size as usize];
         complete(
             runtime,
             ask!(MPI_Iallgather(
                 row.as_ptr().cast(),
-                2,
+                3,
                 int,
                 table.as_mut_ptr().cast(),
-                2,
+                3,
                 int,
                 raw
             )),
@@ -248,11 +257,15 @@ fn adopt(
         // SAFETY: the communicator is ours, and nothing else knows of it.
         unsafe { call!(MPI_Comm_free(&mut { raw })) };
         let sides = format!("rank 0 has {} but rank {other} has {}", limit_of(0), limit_of(other));
-        return settings
-            .and(Err(Error::Mismatch { subject: "value of HPC_MESSAGE_LIMIT".to_owned(), sides }));
+        let error = Error::Mismatch { subject: "value of HPC_MESSAGE_LIMIT".to_owned(), sides };
+        let (text, is_reporter) = (error.to_string(), rank == 0);
+        runtime.agreed_errors.remember(Agreed { text, error: error.clone(), is_reporter });
+        return settings.and(Err(error));
     }
     let nodes = Partition::from_labels(table.iter().map(|row| row[0] as usize));
-    let endpoint = Endpoint::new(runtime, Box::new(MpiTransport::new(raw)), rank, table.len());
+    let (transport, job_ranks) = (MpiTransport::new(raw), table.iter().map(|row| row[2] as u32));
+    let endpoint =
+        Endpoint::new(runtime, Box::new(transport), rank, table.len(), Some(job_ranks.collect()));
     let whole = connect::whole(&endpoint, Rc::new(nodes))?;
     ROOTS.with(|roots| roots.borrow_mut().push(Root { raw, whole: whole.clone(), is_run }));
     whole.agree(settings)?;

@@ -40,6 +40,7 @@ pub struct Sim {
     stack_size: usize,
     slow_rank: Option<usize>,
     failure: Option<(usize, u64)>,
+    has_watchdogs: bool,
 }
 
 /// Why a simulated job failed, and the seed that repeats it.
@@ -70,9 +71,10 @@ impl Sim {
             shared_memory: true,
             message_limit: LARGEST_MESSAGE_LIMIT,
             step_budget: (ranks as u64).saturating_mul(20_000).saturating_add(20_000_000),
-            stack_size: 2 << 20,
+            stack_size: super::STACK_SIZE,
             slow_rank: None,
             failure: None,
+            has_watchdogs: false,
         }
     }
 
@@ -107,7 +109,7 @@ impl Sim {
         Self { step_budget: steps, ..self }
     }
 
-    /// The stack of each rank, 2 MiB by default. Only the pages in use cost memory.
+    /// The stack of each rank, 8 MiB by default, as on threads and MPI. Only the pages in use cost memory.
     pub fn stack_size(self, bytes: usize) -> Self {
         Self { stack_size: bytes, ..self }
     }
@@ -121,6 +123,12 @@ impl Sim {
     /// counted from 1. A call of a sibling crate may count as several.
     pub fn fail_rank(self, rank: usize, call: u64) -> Self {
         Self { failure: Some((rank, call)), ..self }
+    }
+
+    /// Leaves it to the ranks' own watchdogs to find a deadlock, as on MPI. For this library's tests.
+    #[doc(hidden)]
+    pub fn with_watchdogs(self) -> Self {
+        Self { has_watchdogs: true, ..self }
     }
 
     /// Runs `program` on every rank, and returns the results in rank order.

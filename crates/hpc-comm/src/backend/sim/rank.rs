@@ -3,6 +3,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, Yielder};
@@ -32,9 +33,18 @@ impl<'a, T: 'a> Fibre<'a, T> {
             rank.yielder.set(std::ptr::null());
             value
         };
+        let stack = DefaultStack::new(stack_size)?;
+        // A huge page for each of thousands of stacks would take gigabytes. Kernels that have none
+        // refuse the advice.
+        #[cfg(target_os = "linux")]
+        // SAFETY: the range is the stack's mapping, and the advice changes no contents.
+        let _ = unsafe {
+            use corosensei::stack::Stack;
+            let (start, end) = (stack.limit().get(), stack.base().get());
+            rustix::mm::madvise(start as _, end - start, rustix::mm::Advice::LinuxNoHugepage)
+        };
         // SAFETY: `Self` is dropped, and with it the coroutine, before `'a` ends.
-        let coroutine =
-            unsafe { Coroutine::with_stack_unchecked(DefaultStack::new(stack_size)?, run) };
+        let coroutine = unsafe { Coroutine::with_stack_unchecked(stack, run) };
         Ok(Self(coroutine, std::marker::PhantomData))
     }
 
@@ -54,10 +64,12 @@ pub(super) struct Rank {
     pub calls_left: Cell<Option<u64>>,
     is_counting: Cell<bool>,
     patience: Patience,
+    /// The rank's own clock, if its watchdog runs.
+    time: Cell<Option<Instant>>,
 }
 
 impl Rank {
-    pub fn new(world: &Rc<RefCell<World>>, rank: usize) -> Rc<Self> {
+    pub fn new(world: &Rc<RefCell<World>>, rank: usize, has_watchdog: bool) -> Rc<Self> {
         Rc::new(Self {
             world: Rc::clone(world),
             rank,
@@ -66,6 +78,7 @@ impl Rank {
             calls_left: Cell::new(None),
             is_counting: Cell::new(true),
             patience: Patience::default(),
+            time: Cell::new(has_watchdog.then(Instant::now)),
         })
     }
 
@@ -141,7 +154,8 @@ impl Host for Rc<Rank> {
 
 impl Simulator for Rank {
     fn idle(&self, worked: bool) -> Result<bool> {
-        self.give_up_turn(if worked { World::pause } else { World::sleep })?;
+        let stays_awake = worked || self.time.get().is_some();
+        self.give_up_turn(if stays_awake { World::pause } else { World::sleep })?;
         Ok(self.world.borrow().waits.is_some())
     }
 
@@ -149,6 +163,11 @@ impl Simulator for Rank {
         if let Some(waits) = &mut self.world.borrow_mut().waits {
             waits[self.rank] = Some(wait);
         }
+    }
+
+    /// Each reading is a second later, so the watchdogs are at work while messages are under way.
+    fn time(&self) -> Option<Instant> {
+        self.time.replace(self.time.get().map(|time| time + Duration::from_secs(1)))
     }
 
     fn count_calls(&self, is_counting: bool) -> bool {

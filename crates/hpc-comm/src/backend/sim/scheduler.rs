@@ -26,14 +26,15 @@ pub(super) fn run<T>(
 ) -> Result<Vec<T>> {
     let nodes = &Rc::new(sim.layout.nodes(sim.ranks));
     let world = Rc::new(RefCell::new(World::new(nodes, sim.seed, sim.slow_rank)));
-    let ranks: Vec<_> = (0..sim.ranks).map(|rank| Rank::new(&world, rank)).collect();
+    let ranks: Vec<_> =
+        (0..sim.ranks).map(|rank| Rank::new(&world, rank, sim.has_watchdogs)).collect();
     let mut fibres = Vec::new();
     for (address, rank) in ranks.iter().enumerate() {
         let life = move || {
             let runtime = Runtime::new(Box::new(Rc::clone(rank)), settings.clone());
             let transport = Box::new(Local::new(Rc::clone(rank), address));
             let surplus = transport.surplus();
-            let endpoint = Endpoint::new(&runtime, transport, address, sim.ranks);
+            let endpoint = Endpoint::new(&runtime, transport, address, sim.ranks, None);
             let counted_program = |comm: &Comm| {
                 let failure = sim.failure.filter(|&(failing, _)| failing == address);
                 rank.calls_left.set(failure.map(|(_, call)| call - 1));
@@ -114,7 +115,8 @@ impl Referee<'_> {
     }
 
     fn stop(world: &mut World, headline: &str, absent: &str) {
-        let lines = summarize(&world.waits.take().unwrap_or_default(), absent);
+        let lines =
+            summarize(&world.waits.take().into_iter().flatten().enumerate().collect(), absent);
         world.ended.get_or_insert(Error::Stuck { report: format!("{headline}:{lines}") });
     }
 }
