@@ -45,15 +45,17 @@ impl Schedule {
     /// Runs `serve`, and tells it whether the peers have been left alone for long.
     pub fn serve(&self, serve: impl FnOnce(bool)) {
         let calls = self.calls.take().max(1);
-        let Some(last) = self.last.get() else { return serve(false) };
-        let between_calls = last.elapsed() / calls;
-        let period = INTERVAL.as_nanos() / between_calls.as_nanos().max(1);
-        self.period.set(period.clamp(1, LONGEST_PERIOD.into()) as u32);
+        let mut was_absent = false;
+        if let Some(last) = self.last.get() {
+            let period = INTERVAL.as_nanos() / (last.elapsed() / calls).as_nanos().max(1);
+            self.period.set(period.clamp(1, LONGEST_PERIOD.into()) as u32);
+            was_absent = period == 0;
+        }
         if !self.has_pumped.get() {
-            serve(period == 0);
+            serve(was_absent);
         }
         self.has_pumped.set(false);
-        self.last.set(Some(Instant::now()));
+        self.last.update(|last| last.map(|_| Instant::now()));
         self.last_jiffy.set(jiffy());
     }
 }
