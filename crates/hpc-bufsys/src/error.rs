@@ -99,14 +99,23 @@ pub enum Error {
         /// What was to be read.
         unpacked: String,
     },
-    /// A value's `Serialize` implementation failed, or needs what the encoding lacks.
+    /// A value's `Serialize` implementation failed, or the value is too deep or too large.
     #[error("cannot serialize {item}: {cause}")]
     #[non_exhaustive]
     Serialize {
         /// What was to be packed.
         item: String,
-        /// The encoder's message. It does not keep the text of a type's own error.
+        /// The encoder's message, or the type's own.
         cause: String,
+    },
+    /// There was no memory for an item, so it was left out. The buffer holds all others.
+    #[error("there is no memory to pack {item} with a length of {len}")]
+    #[non_exhaustive]
+    NoMemory {
+        /// What was to be packed.
+        item: String,
+        /// Its number of elements. For an iterator, the least that it would have given.
+        len: usize,
     },
     /// The space was reserved in another buffer, or in an earlier round.
     #[error("the space was reserved in another buffer, or in an earlier round")]

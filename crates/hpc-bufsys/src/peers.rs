@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use hpc_comm::internal::has_memory_for;
+
 use crate::error::{Result, check_rank, invalid};
 use crate::packing::Size;
 
 /// A set of ranks: any iterator of them, or a ready-made set. Repeats and oneself are fine.
 ///
-/// Ranks are counted in the system's own communicator, whose rank 0 is the root.
+/// Ranks are counted in the system's own communicator, whose rank 0 is the root. An iterator is
+/// refused if it gives a rank of 2²⁴ or more, or promises more items than memory could hold.
 #[derive(Debug, Clone)]
 pub struct Ranks(Set);
 
@@ -15,7 +18,14 @@ pub struct Ranks(Set);
 enum Set {
     From(usize),
     Listed(Vec<usize>),
+    /// An iterator that gave this rank, and was not followed further.
+    Reaching(usize),
+    /// An iterator that promised this many ranks.
+    Endless(usize),
 }
+
+/// More ranks than any job has. The job's own size is not known while an iterator is read.
+const MOST_RANKS: usize = 1 << 24;
 
 impl Ranks {
     /// No rank.
@@ -46,6 +56,11 @@ impl Ranks {
     fn resolve(self, size: usize) -> Result<Vec<usize>> {
         match self.0 {
             Set::From(first) => Ok((first..size).collect()),
+            Set::Reaching(rank) => check_rank(rank, size)
+                .and(Err(invalid(format!("only ranks below {MOST_RANKS} can be listed")))),
+            Set::Endless(len) => {
+                Err(invalid(format!("a list of {len} peers is too long for {size} ranks")))
+            }
             Set::Listed(mut ranks) => {
                 ranks.sort_unstable();
                 ranks.dedup();
@@ -57,7 +72,18 @@ impl Ranks {
 
 impl<I: IntoIterator<Item = usize>> From<I> for Ranks {
     fn from(ranks: I) -> Self {
-        Self(Set::Listed(ranks.into_iter().collect()))
+        let (ranks, mut listed) = (ranks.into_iter(), Vec::new());
+        let least = ranks.size_hint().0;
+        if !has_memory_for(least, size_of::<usize>()) {
+            return Self(Set::Endless(least));
+        }
+        for rank in ranks {
+            if rank >= MOST_RANKS {
+                return Self(Set::Reaching(rank));
+            }
+            listed.push(rank);
+        }
+        Self(Set::Listed(listed))
     }
 }
 

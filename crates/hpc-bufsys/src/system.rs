@@ -75,6 +75,7 @@ impl BufferSystem {
     }
 
     fn check_change(&mut self, mode: Mode, plan: Plan) -> Result<Plan> {
+        self.take_refusal()?;
         if self.exchange.is_sending() {
             return Err(invalid("the peers cannot change between a send and its send_all"));
         }
@@ -164,7 +165,7 @@ impl BufferSystem {
     /// }
     /// ```
     pub fn send(&mut self, rank: usize) -> Result<()> {
-        self.to(rank)?;
+        self.to(rank)?.take_refusal()?;
         self.declare_packed()?;
         self.to(rank)?;
         let position = self.position(rank)?;
@@ -176,11 +177,18 @@ impl BufferSystem {
     /// It waits only for the rest of a round that was left early, and for a peer that has not yet
     /// started the round before this one.
     pub fn send_all(&mut self) -> Result<Round<'_>> {
+        self.take_refusal()?;
         self.declare_packed()?;
         self.open_declared();
         self.exchange.send(&self.comm, None)?;
         self.exchange.start_receiving();
         Ok(Round { comm: &self.comm, exchange: &mut self.exchange })
+    }
+
+    /// Fails if an item was left out of an unsent buffer, and the user has not been told.
+    #[inline]
+    fn take_refusal(&mut self) -> Result<()> {
+        self.exchange.outbound.open_buffers().try_for_each(|mut buffer| buffer.take_refusal())
     }
 
     #[inline]

@@ -7,6 +7,7 @@ use crate::bytes::bytes;
 use crate::error::{Result, typed};
 use crate::exchange::{Letters, exchange};
 use crate::parts::{Outgoing, Parts, check_part_count};
+use crate::shield::shielded;
 
 /// One letter for each part of `outgoing` that is not empty.
 #[inline]
@@ -14,14 +15,14 @@ pub(crate) fn letters<'a, T: Pod>(
     outgoing: &'a impl Outgoing<T>,
     ranks: usize,
 ) -> Result<Letters<'a>, String> {
-    let (mut letters, mut count) = (Letters::new(), 0);
-    for part in outgoing.parts()? {
+    let (parts, mut letters) = (outgoing.parts()?, Letters::new());
+    check_part_count(parts.len(), ranks)?;
+    for (rank, part) in parts.enumerate() {
         if !part.is_empty() {
-            letters.push((count, bytes(part)));
+            letters.push((rank, bytes(part)));
         }
-        count += 1;
     }
-    check_part_count(count, ranks).map(|()| letters)
+    Ok(letters)
 }
 
 /// The same for `data` in equal parts.
@@ -43,10 +44,12 @@ pub(crate) fn alltoallv<T: Pod>(
     outgoing: impl Outgoing<T>,
     into: &mut Parts<T>,
 ) -> Result<()> {
-    let letters = letters(&outgoing, comm.size());
-    let call = typed::<T>("alltoallv").failing(letters.as_ref().err());
-    let letters = letters.as_deref().unwrap_or_default();
-    let senders = exchange(comm, &call, letters, &mut into.flat)?;
-    into.divide(comm.size(), senders);
-    Ok(())
+    shielded(|shield| {
+        let letters = shield.run(|| letters(&outgoing, comm.size()));
+        let call = typed::<T>("alltoallv").failing(letters.as_ref().err());
+        let letters = letters.as_deref().unwrap_or_default();
+        let senders = exchange(comm, &call, letters, &mut into.flat)?;
+        into.divide(comm.size(), senders);
+        Ok(())
+    })
 }

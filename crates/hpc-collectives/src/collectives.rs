@@ -9,6 +9,7 @@ use crate::allgather::allgather;
 use crate::broadcast::broadcast;
 use crate::bytes::{bytes, bytes_mut};
 use crate::error::typed;
+use crate::shield::shielded;
 use crate::{
     And, Error, ExactSum, Float, Integer, Number, Op, Or, Outgoing, Parts, SparseParts, Widen,
     alltoall, exact, gather, irregular, reduce, request_reply, scan, sendrecv, sparse, value,
@@ -271,8 +272,10 @@ pub trait Collectives: Sealed {
         root: usize,
         into: &mut Vec<T>,
     ) -> Result<()> {
-        let letters = || alltoall::letters(&outgoing, self.as_comm().size());
-        Ok(gather::scatter(self.as_comm(), "scatterv", letters, root, into)?)
+        shielded(|shield| {
+            let letters = || shield.run(|| alltoall::letters(&outgoing, self.as_comm().size()));
+            Ok(gather::scatter(self.as_comm(), "scatterv", letters, root, into)?)
+        })
     }
 
     /// Gives every rank all ranks' `data`, end to end.
@@ -362,6 +365,7 @@ pub trait Collectives: Sealed {
     /// The requests and replies that this rank holds take at most `budget` bytes, however many ranks
     /// ask it. `requests` is read only as room becomes free. Replies from one rank come in order, and
     /// the order of all calls is the same in every run. After an error, some may have been made.
+    /// A panic in the iterator or in a closure ends the job.
     fn request_reply<Q: Pod, A: Pod>(
         &self,
         requests: impl IntoIterator<Item = (usize, Q)>,

@@ -4,13 +4,14 @@
 
 use bytemuck::Pod;
 use hpc_comm::Comm;
-use hpc_comm::internal::{Buffer, Call, cells, collective};
+use hpc_comm::internal::{Buffer, Call, cells, collective, has_memory_for};
 
-use crate::bytes::{Store, agree_on_memory, bytes, bytes_mut, read_at};
+use crate::bytes::{Store, agree_on_memory, bytes, bytes_mut, no_memory, read_at};
 use crate::error::{Result, stray_rank, typed};
 use crate::exchange::{Letters, Senders, exchange};
 use crate::kinds;
 use crate::parts::SparseParts;
+use crate::shield::shielded;
 
 const NAME: &str = "alltoall_sparse";
 
@@ -19,28 +20,48 @@ pub(crate) fn alltoall_sparse<T: Pod>(
     outgoing: impl IntoIterator<Item = (usize, impl AsRef<[T]>)>,
     into: &mut SparseParts<T>,
 ) -> Result<()> {
-    let (mut call, mut messages) = (typed::<T>(NAME), Vec::new());
+    shielded(|shield| {
+        let messages = shield.run(|| copies(comm, outgoing));
+        let call = typed::<T>(NAME).failing(messages.as_ref().err());
+        deliver(comm, &call, messages.unwrap_or_default(), into)
+    })
+}
+
+/// Each part that is not empty, with its destination.
+fn copies<T: Pod>(
+    comm: &Comm,
+    outgoing: impl IntoIterator<Item = (usize, impl AsRef<[T]>)>,
+) -> Result<Vec<(usize, Buffer)>, String> {
+    let (outgoing, mut messages) = (outgoing.into_iter(), Vec::new());
+    let least = outgoing.size_hint().0;
+    if !has_memory_for(least, size_of::<(usize, Buffer)>()) {
+        return Err(format!("there is no memory for {least} parts"));
+    }
     for (dest, part) in outgoing {
         let part = bytes(part.as_ref());
-        if let Some(cause) = stray_rank(comm, "destination", dest) {
-            call = call.failing(Some(cause));
-            break;
-        }
-        match Buffer::try_with_len(part.len()) {
-            Some(_) if part.is_empty() => {}
-            Some(mut message) => {
-                message.copy_from_slice(part);
-                messages.push((dest, message));
-            }
-            None => call = call.failing(Some(crate::bytes::no_memory(part.len()))),
+        stray_rank(comm, "destination", dest).map_or(Ok(()), Err)?;
+        if !part.is_empty() {
+            let mut message =
+                Buffer::try_with_len(part.len()).ok_or_else(|| no_memory(part.len()))?;
+            message.copy_from_slice(part);
+            messages.push((dest, message));
         }
     }
+    Ok(messages)
+}
+
+fn deliver<T: Pod>(
+    comm: &Comm,
+    call: &Call,
+    messages: Vec<(usize, Buffer)>,
+    into: &mut SparseParts<T>,
+) -> Result<()> {
     let (messages, flat) = (join(messages), &mut into.parts.flat);
     let senders = if cells(comm).count() == 1 {
         let letters: Letters<'_> = messages.iter().map(|(dest, bytes)| (*dest, &**bytes)).collect();
-        exchange(comm, &call, &letters, flat)?
+        exchange(comm, call, &letters, flat)?
     } else {
-        by_consensus(comm, &call, messages, flat)?
+        by_consensus(comm, call, messages, flat)?
     };
     into.sources.clear();
     into.sources.extend(senders.iter().map(|&(source, _)| source));

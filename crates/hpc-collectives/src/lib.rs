@@ -18,6 +18,7 @@ mod reduce;
 mod request_reply;
 mod scan;
 mod sendrecv;
+mod shield;
 mod simd;
 mod sparse;
 mod team;

@@ -120,7 +120,7 @@ impl<T, D: Divided<T>> Outgoing<T> for D {}
 
 pub trait Divided<T> {
     #[doc(hidden)]
-    fn parts<'a>(&'a self) -> Result<impl Iterator<Item = &'a [T]>, String>
+    fn parts<'a>(&'a self) -> Result<impl ExactSizeIterator<Item = &'a [T]>, String>
     where
         T: 'a;
 }
@@ -128,7 +128,7 @@ pub trait Divided<T> {
 macro_rules! nested {
     ($([$($parameter:tt)*] $type:ty),*) => {$(
         impl<T, P: AsRef<[T]>, $($parameter)*> Divided<T> for &$type {
-            fn parts<'a>(&'a self) -> Result<impl Iterator<Item = &'a [T]>, String>
+            fn parts<'a>(&'a self) -> Result<impl ExactSizeIterator<Item = &'a [T]>, String>
             where
                 T: 'a,
             {
@@ -140,7 +140,7 @@ macro_rules! nested {
 nested!([] [P], [] Vec<P>, [const N: usize] [P; N]);
 
 impl<T> Divided<T> for &Parts<T> {
-    fn parts<'a>(&'a self) -> Result<impl Iterator<Item = &'a [T]>, String>
+    fn parts<'a>(&'a self) -> Result<impl ExactSizeIterator<Item = &'a [T]>, String>
     where
         T: 'a,
     {
@@ -149,13 +149,13 @@ impl<T> Divided<T> for &Parts<T> {
 }
 
 impl<T, F: AsRef<[T]>, C: AsRef<[usize]>> Divided<T> for (F, C) {
-    fn parts<'a>(&'a self) -> Result<impl Iterator<Item = &'a [T]>, String>
+    fn parts<'a>(&'a self) -> Result<impl ExactSizeIterator<Item = &'a [T]>, String>
     where
         T: 'a,
     {
         let (mut rest, counts) = (self.0.as_ref(), self.1.as_ref());
         check_total(counts, rest.len())?;
-        Ok(counts.iter().map_while(move |&count| rest.split_off(..count)))
+        Ok(counts.iter().map(move |&count| rest.split_off(..count).unwrap_or_default()))
     }
 }
 

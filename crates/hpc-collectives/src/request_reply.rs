@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 use hpc_comm::Comm;
-use hpc_comm::internal::Call;
+use hpc_comm::internal::{Call, end_job_on_panic, has_memory_for};
 
 use crate::bytes::bytes;
 use crate::error::{Result, stray_rank};
@@ -80,26 +80,43 @@ pub(crate) fn request_reply<Q: Pod, A: Pod>(
     comm: &Comm,
     requests: impl IntoIterator<Item = (usize, Q)>,
     budget: usize,
+    answer: impl FnMut(usize, &Q) -> A,
+    accept: impl FnMut(usize, A),
+) -> Result<()> {
+    // The program's code runs between the steps of a round, which the peers could not finish.
+    end_job_on_panic(comm, NAME, || in_rounds(comm, requests.into_iter(), budget, answer, accept))
+}
+
+fn in_rounds<Q: Pod, A: Pod>(
+    comm: &Comm,
+    requests: impl Iterator<Item = (usize, Q)>,
+    budget: usize,
     mut answer: impl FnMut(usize, &Q) -> A,
     mut accept: impl FnMut(usize, A),
 ) -> Result<()> {
     // A request is held while it waits, and both ends hold it and its reply while they travel.
     let slot = size_of::<Pending<Q>>() + 2 * (size_of::<Q>() + size_of::<A>());
     let slots = budget / slot;
-    let mut fault = (slots == 0).then(|| {
-        format!("a budget of {budget} bytes is less than the {slot} that one request needs")
-    });
-    let mut requests = requests.into_iter().fuse().enumerate();
+    let held = slots.min(requests.size_hint().0);
+    let mut fault = if slots == 0 {
+        Some(format!("a budget of {budget} bytes is less than the {slot} that one request needs"))
+    } else if !has_memory_for(held, size_of::<Pending<Q>>()) {
+        Some(format!("there is no memory for the {held} requests that the budget lets it hold"))
+    } else {
+        None
+    };
+    let mut requests = requests.fuse().enumerate();
     let mut backlog = Backlog { batch: Vec::new(), waiting: Vec::new() };
     let (mut sent, mut received) = (Vec::<Q>::new(), Vec::<Q>::new());
     let (mut answers, mut replies) = (Vec::<A>::new(), Vec::<A>::new());
     for round in 0.. {
+        let room = if fault.is_some() { 0 } else { slots };
         let checked = requests.by_ref().map_while(|(position, (dest, request))| {
             let stray = stray_rank(comm, "destination", dest);
             fault = stray.map(|cause| format!("in request {position}, {cause}"));
             fault.is_none().then_some(Pending { dest, position, request })
         });
-        backlog.top_up(slots, checked);
+        backlog.top_up(room, checked);
         let call = Call::new(NAME).same_type::<(Q, A)>().failing(fault.as_ref());
         let mut is_busy = [u8::from(!backlog.waiting.is_empty())];
         allreduce(comm, &call, &mut is_busy, Max)?;

@@ -1,7 +1,7 @@
 //! Collectives on serde values. Users' code runs between the collective steps, never inside one.
 
 use hpc_comm::Comm;
-use hpc_comm::internal::{Call, agree};
+use hpc_comm::internal::{Call, agree, read_value, write_value};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -11,37 +11,44 @@ use crate::error::{Result, typed};
 use crate::exchange::Senders;
 use crate::gather::gather;
 use crate::parts::Parts;
+use crate::shield::{Shield, shielded};
 
-/// The value's bytes, and the header of the call that sends them.
-fn encode<T: Serialize>(name: &'static str, value: &T) -> (Vec<u8>, Call) {
-    let bytes = postcard::to_stdvec(value);
-    let cause = bytes.as_ref().err().map(|error| format!("its value does not serialize: {error}"));
-    (bytes.unwrap_or_default(), typed::<T>(name).failing(cause))
+fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
+    write_value(value, &mut bytes)
+        .map_err(|cause| format!("its value does not serialize: {cause}"))?;
+    Ok(bytes)
+}
+
+/// A value's bytes, and the header of the call that sends them.
+fn with_header<T>(name: &'static str, bytes: Result<Vec<u8>, String>) -> (Vec<u8>, Call) {
+    let call = typed::<T>(name).failing(bytes.as_ref().err());
+    (bytes.unwrap_or_default(), call)
 }
 
 fn decode<T: DeserializeOwned>(source: usize, bytes: &[u8]) -> Result<T, String> {
-    let cause = match postcard::take_from_bytes(bytes) {
-        Ok((value, [])) => return Ok(value),
-        Ok((_, rest)) => format!("{} bytes are left over", rest.len()),
-        Err(postcard::Error::WontImplement) => "it needs a self-describing format".to_owned(),
-        Err(error) => error.to_string(),
-    };
-    Err(format!("the value of rank {source} does not deserialize: {cause}"))
+    read_value(bytes)
+        .map_err(|cause| format!("the value of rank {source} does not deserialize: {cause}"))
 }
 
 fn decode_all<T: DeserializeOwned>(
     comm: &Comm,
+    shield: &mut Shield,
     mut parts: Parts<u8>,
     senders: Senders,
     into: &mut Vec<T>,
 ) -> Result<(), String> {
     parts.divide(comm.size(), senders);
-    into.clear();
-    for (source, bytes) in parts.iter().enumerate() {
-        let value = decode(source, bytes).inspect_err(|_| into.clear())?;
-        into.push(value);
-    }
-    Ok(())
+    shield.run(|| {
+        // `into` stays empty until every value is there.
+        let mut values = std::mem::take(into);
+        values.clear();
+        for (source, bytes) in parts.iter().enumerate() {
+            values.push(decode(source, bytes)?);
+        }
+        *into = values;
+        Ok(())
+    })
 }
 
 /// Fails on every rank if one could not decode.
@@ -56,17 +63,20 @@ pub(crate) fn broadcast_value<T: Serialize + DeserializeOwned>(
     root: usize,
 ) -> Result<T> {
     const NAME: &str = "broadcast_value";
-    let value = value.filter(|_| comm.rank() == root);
-    let missing = (comm.rank() == root).then_some("it is the root, and has no value");
-    let (mut bytes, call) = match &value {
-        Some(value) => encode(NAME, value),
-        None => (Vec::new(), typed::<T>(NAME).failing(missing)),
-    };
-    let len = bytes.len();
-    broadcast(comm, call, (&mut bytes, len), root)?;
-    // The root decodes too, so that all ranks hold the same and one rank alone meets the same errors.
-    drop(value);
-    settle(comm, NAME, decode(root, &bytes))
+    shielded(|shield| {
+        // The closure owns the value, since its `Drop` may panic too.
+        let bytes = shield.run(move || match (value, comm.rank() == root) {
+            (Some(value), true) => encode(&value),
+            (None, true) => Err("it is the root, and has no value".to_owned()),
+            (_, false) => Ok(Vec::new()),
+        });
+        let (mut bytes, call) = with_header::<T>(NAME, bytes);
+        let len = bytes.len();
+        broadcast(comm, call, (&mut bytes, len), root)?;
+        // The root decodes too, so that all ranks hold the same and one rank alone meets the same
+        // errors.
+        settle(comm, NAME, shield.run(|| decode(root, &bytes)))
+    })
 }
 
 pub(crate) fn gather_values<T: Serialize + DeserializeOwned>(
@@ -76,9 +86,13 @@ pub(crate) fn gather_values<T: Serialize + DeserializeOwned>(
     into: &mut Vec<T>,
 ) -> Result<()> {
     const NAME: &str = "gather_values";
-    let ((bytes, call), mut parts) = (encode(NAME, value), Parts::new());
-    let senders = gather(comm, call, &bytes, root, &mut parts.flat)?;
-    settle(comm, NAME, senders.map_or(Ok(()), |senders| decode_all(comm, parts, senders, into)))
+    shielded(|shield| {
+        let (bytes, call) = with_header::<T>(NAME, shield.run(|| encode(value)));
+        let mut parts = Parts::new();
+        let senders = gather(comm, call, &bytes, root, &mut parts.flat)?;
+        let decode = |senders| decode_all(comm, shield, parts, senders, into);
+        settle(comm, NAME, senders.map_or(Ok(()), decode))
+    })
 }
 
 pub(crate) fn allgather_values<T: Serialize + DeserializeOwned>(
@@ -87,7 +101,10 @@ pub(crate) fn allgather_values<T: Serialize + DeserializeOwned>(
     into: &mut Vec<T>,
 ) -> Result<()> {
     const NAME: &str = "allgather_values";
-    let ((bytes, call), mut parts) = (encode(NAME, value), Parts::new());
-    let senders = allgather(comm, &call, &bytes, &mut parts.flat)?;
-    settle(comm, NAME, decode_all(comm, parts, senders, into))
+    shielded(|shield| {
+        let (bytes, call) = with_header::<T>(NAME, shield.run(|| encode(value)));
+        let mut parts = Parts::new();
+        let senders = allgather(comm, &call, &bytes, &mut parts.flat)?;
+        settle(comm, NAME, decode_all(comm, shield, parts, senders, into))
+    })
 }

@@ -23,6 +23,7 @@ pub use crate::shm::board::{Board, Parts};
 pub use crate::shm::copy::{Copier, LINE, stream, stream_pieces};
 pub use crate::shm::segment::{Offer, SegmentAddress};
 pub use crate::shm::slot::{SlotReader, SlotWriter};
+pub use crate::value::{Sink, from_bytes as read_value, has_memory_for, write as write_value};
 pub use crate::window::epoch::{Epoch, Question};
 pub use crate::window::memory::{Lease, stripe_len_for};
 pub use crate::window::view::{View, ViewMut};

@@ -19,6 +19,7 @@ mod shm;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod traffic;
+mod value;
 mod window;
 
 pub use backend::sim::{Sim, SimError};

@@ -3,6 +3,7 @@
 use hpc_comm::internal::{Buffer, Copier, SlotWriter};
 
 use super::{Label, Slots};
+use crate::error::Error;
 
 /// Left free at the end of a heap buffer, for a label, an offer and the channel's own trailer.
 const TRAILER_ROOM: usize = 64;
@@ -18,6 +19,8 @@ pub(crate) struct Draft {
     pub tags: Option<String>,
     /// Tells this message from all others, once space has been reserved in it.
     pub identity: Option<u64>,
+    /// Why an item was left out, until the user has been told.
+    pub refusal: Option<Box<Error>>,
     pub(super) slots: Option<Slots<SlotWriter>>,
     is_in_slot: bool,
     heap: Buffer,
@@ -53,19 +56,32 @@ impl Draft {
     }
 
     /// All the room, which reaches at least to `end`. Only the first `keep` bytes are sure to stay.
+    /// `None` if there is no memory for it.
     #[inline]
-    pub fn room(&mut self, keep: usize, end: usize) -> &mut [u8] {
+    pub fn room(&mut self, keep: usize, end: usize) -> Option<&mut [u8]> {
         if end > self.bytes().len() {
-            self.spill(keep, end);
+            self.try_spill(keep, end)?;
         }
-        self.bytes()
+        Some(self.bytes())
     }
 
     #[inline(never)]
+    fn try_spill(&mut self, keep: usize, end: usize) -> Option<()> {
+        Buffer::try_with_len(self.next_len(keep, end)).map(|larger| self.move_to(larger, keep))
+    }
+
+    /// Makes room on the heap as a `Vec` does, where the size cannot be absurd.
+    #[inline(never)]
     fn spill(&mut self, keep: usize, end: usize) {
-        let len = end.max(2 * keep).max(self.last_len.min(LARGEST_GUESS));
-        let mut larger = Buffer::with_len(len);
-        larger.resize(len.max(larger.capacity().saturating_sub(TRAILER_ROOM)));
+        self.move_to(Buffer::with_len(self.next_len(keep, end)), keep);
+    }
+
+    fn next_len(&self, keep: usize, end: usize) -> usize {
+        end.max(2 * keep).max(self.last_len.min(LARGEST_GUESS))
+    }
+
+    fn move_to(&mut self, mut larger: Buffer, keep: usize) {
+        larger.resize(larger.len().max(larger.capacity().saturating_sub(TRAILER_ROOM)));
         larger[..keep].copy_from_slice(&self.bytes()[..keep]);
         (self.heap, self.is_in_slot) = (larger, false);
     }
@@ -76,7 +92,10 @@ impl Draft {
         let (start, end) = (self.len, self.len + bytes.len());
         match self.bytes().get_mut(start..end) {
             Some(place) => place.copy_from_slice(bytes),
-            None => self.room(start, end)[start..end].copy_from_slice(bytes),
+            None => {
+                self.spill(start, end);
+                self.heap[start..end].copy_from_slice(bytes);
+            }
         }
         self.len = end;
     }
@@ -146,6 +165,6 @@ impl Draft {
     }
 
     pub(super) fn discard(&mut self) {
-        (self.heap, self.is_in_slot) = (Buffer::new(), false);
+        (self.heap, self.is_in_slot, self.refusal) = (Buffer::new(), false, None);
     }
 }

@@ -13,12 +13,20 @@ impl SendBuffer<'_> {
     /// Its [`Size`](crate::Size) is that of a slice with a `u64` for each axis, and a slice of its
     /// elements. Needs the `ndarray` feature.
     pub fn put_array<T: Pod, D: Dimension>(&mut self, view: ArrayView<'_, T, D>) -> &mut Self {
-        let (shape, end) = self.start_slice::<u64>(self.len(), view.ndim());
+        match self.write_array(&view) {
+            Some(end) => self.commit(end, Item::array::<T>()),
+            None => self.refuse(Item::array::<T>(), view.len()),
+        }
+    }
+
+    /// Returns the array's end, unless there is no memory for it.
+    fn write_array<T: Pod, D: Dimension>(&mut self, view: &ArrayView<'_, T, D>) -> Option<usize> {
+        let (shape, end) = self.start_slice::<u64>(self.len(), view.ndim())?;
         shape.iter_mut().zip(view.shape()).for_each(|(packed, &len)| *packed = len as u64);
-        let (elements, end) = self.start_slice::<T>(end, view.len());
+        let (elements, end) = self.start_slice::<T>(end, view.len())?;
         let packed = ArrayViewMut::from_shape(view.raw_dim(), elements);
-        packed.expect("there is a place for each element").assign(&view);
-        self.commit(end, Item::array::<T>())
+        packed.expect("there is a place for each element").assign(view);
+        Some(end)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use bytemuck::Pod;
+use hpc_comm::internal::read_value;
 use serde::Deserialize;
 
 use super::item::Item;
@@ -68,13 +69,8 @@ impl<'a> Message<'a> {
     pub fn deserialize<T: Deserialize<'a>>(&mut self) -> Result<T> {
         self.read(Item::serde::<T>(), |message, start, item| {
             let (bytes, end) = message.slice_at(start, item)?;
-            match postcard::take_from_bytes(bytes) {
-                Ok((value, [])) => Ok((value, end)),
-                Ok((_, rest)) => {
-                    Err(message.malformed(item, format_args!("{} bytes are left over", rest.len())))
-                }
-                Err(cause) => Err(message.malformed(item, cause)),
-            }
+            let value = read_value(bytes).map_err(|cause| message.malformed(item, cause))?;
+            Ok((value, end))
         })
     }
 

@@ -8,6 +8,7 @@ use bytemuck::Pod;
 
 use super::SendBuffer;
 use super::item::Item;
+use super::send_buffer::no_memory;
 use crate::error::{Error, Result};
 
 static NEXT_IDENTITY: AtomicU64 = AtomicU64::new(0);
@@ -26,7 +27,8 @@ static NEXT_IDENTITY: AtomicU64 = AtomicU64::new(0);
 #[must_use = "the space stays zero unless it is filled"]
 pub struct Reserved<T: ?Sized> {
     message: u64,
-    bytes: Range<usize>,
+    /// Or why there are none.
+    bytes: Result<Range<usize>, Box<Error>>,
     item: PhantomData<fn(&T)>,
 }
 
@@ -37,10 +39,17 @@ impl SendBuffer<'_> {
     }
 
     /// Packs a slice of `len` zeros, to be written through [`SendBuffer::reserved_mut`].
+    ///
+    /// If there is no memory for it, nothing is packed. That call then returns [`Error::NoMemory`],
+    /// or else the next send does.
     pub fn reserve_slice<T: Pod>(&mut self, len: usize) -> Reserved<[T]> {
-        let (place, end) = self.start_slice::<T>(self.len(), len);
+        let item = Item::slice::<T>();
+        let Some((place, end)) = self.start_slice::<T>(self.len(), len) else {
+            let nothing = self.refuse(item, len).reservation(0);
+            return Reserved { bytes: Err(Box::new(no_memory(item, len))), ..nothing };
+        };
         bytemuck::fill_zeroes(place);
-        self.commit(end, Item::slice::<T>()).reservation(len * size_of::<T>())
+        self.commit(end, item).reservation(len * size_of::<T>())
     }
 
     /// Writes `value` into its place.
@@ -57,13 +66,17 @@ impl SendBuffer<'_> {
     fn reservation<T: ?Sized>(&mut self, len: usize) -> Reserved<T> {
         let identity = || NEXT_IDENTITY.fetch_add(1, Ordering::Relaxed);
         let message = *self.draft.identity.get_or_insert_with(identity);
-        Reserved { message, bytes: self.len() - len..self.len(), item: PhantomData }
+        Reserved { message, bytes: Ok(self.len() - len..self.len()), item: PhantomData }
     }
 
     fn reserved_bytes<T: ?Sized>(&mut self, place: &Reserved<T>) -> Result<&mut [u8]> {
-        match self.draft.identity == Some(place.message) {
-            true => Ok(&mut self.draft.bytes()[place.bytes.clone()]),
-            false => Err(Error::ForeignReservation),
+        match &place.bytes {
+            _ if self.draft.identity != Some(place.message) => Err(Error::ForeignReservation),
+            Ok(bytes) => Ok(&mut self.draft.bytes()[bytes.clone()]),
+            Err(refusal) => {
+                self.draft.refusal.take_if(|untold| untold == refusal);
+                Err((**refusal).clone())
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use bytemuck::Pod;
-use hpc_comm::internal::Copier;
+use hpc_comm::internal::{Copier, Sink, write_value};
 use serde::Serialize;
 
 use super::item::Item;
@@ -15,7 +15,9 @@ use crate::mailbox::Draft;
 ///
 /// The receiver reads the items in the same order. An item whose packing fails or panics leaves the
 /// buffer as it was. The elements of a slice must take up space, and be aligned to 64 bytes at most.
-/// It grows as a `Vec` does, and so panics or aborts if there is no memory for an item.
+///
+/// A slice, iterator or array for which there is no memory is left out. The next send then sends
+/// nothing and returns [`Error::NoMemory`], once.
 pub struct SendBuffer<'a> {
     rank: usize,
     pub(super) draft: &'a mut Draft,
@@ -52,24 +54,39 @@ impl<'a> SendBuffer<'a> {
     /// Packs a slice and its length, for [`Message::get_slice`](crate::Message::get_slice).
     #[inline]
     pub fn put_slice<T: Pod>(&mut self, values: &[T]) -> &mut Self {
-        let (place, end) = self.start_slice(self.draft.len, values.len());
+        let item = Item::slice::<T>();
+        let Some((place, end)) = self.start_slice(self.draft.len, values.len()) else {
+            return self.refuse(item, values.len());
+        };
         if size_of_val(values) < Copier::SHORTEST {
             place.copy_from_slice(values);
         } else {
             self.draft.write_long(end, bytemuck::cast_slice(values));
         }
-        self.commit(end, Item::slice::<T>())
+        self.commit(end, item)
     }
 
     /// Packs the values of an iterator of any length, as one slice.
     pub fn put_iter<T: Pod>(&mut self, values: impl IntoIterator<Item = T>) -> &mut Self {
-        let (mut values, start) = (values.into_iter(), self.draft.len);
-        let (_, mut end) = self.start_slice::<T>(start, 0);
+        match self.write_values(values.into_iter()) {
+            Ok(end) => self.commit(end, Item::slice::<T>()),
+            Err(len) => self.refuse(Item::slice::<T>(), len),
+        }
+    }
+
+    /// Returns the end of the slice, or else the length for which there was no memory.
+    fn write_values<T: Pod>(
+        &mut self,
+        mut values: impl Iterator<Item = T>,
+    ) -> Result<usize, usize> {
+        let start = self.draft.len;
+        let (_, mut end) = self.start_slice::<T>(start, 0).ok_or(0_usize)?;
         let first = end;
         // Only a value that exists may make the buffer grow.
         while let Some(value) = values.next() {
-            let least = values.size_hint().0.saturating_add(1).saturating_mul(size_of::<T>());
-            let room = &mut self.draft.room(end, end.saturating_add(least))[end..];
+            let least = values.size_hint().0.saturating_add(1 + (end - first) / size_of::<T>());
+            let room = self.draft.room(end, Size::from(start).slice::<T>(least).bytes());
+            let room = &mut room.ok_or(least)?[end..];
             let whole = room.len() - room.len() % size_of::<T>();
             let places: &mut [T] = bytemuck::cast_slice_mut(&mut room[..whole]);
             places[0] = value;
@@ -81,34 +98,56 @@ impl<'a> SendBuffer<'a> {
             }
         }
         self.write_length(start, (end - first) / size_of::<T>());
-        self.commit(end, Item::slice::<T>())
+        Ok(end)
     }
 
     /// Packs any serde value, for [`Message::deserialize`](crate::Message::deserialize).
     ///
-    /// The encoding does not describe itself, so serde's `flatten` and untagged enums do not work.
+    /// The encoding describes itself, and serde's attributes mean what they mean in JSON. A value
+    /// may be nested 4,096 levels deep.
     pub fn serialize<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<&mut Self> {
         let (start, item) = (self.draft.len, Item::serde::<T>());
-        let (_, first) = self.start_slice::<u8>(start, 0);
-        let end = postcard::serialize_with_flavor(value, Tail { draft: self.draft, end: first })
-            .map_err(|cause| Error::Serialize {
-                item: item.to_string(),
-                cause: cause.to_string(),
-            })?;
+        let first = first_element::<u8>(start);
+        let mut tail = Tail { draft: self.draft, end: start };
+        // The length comes first, and is filled in once it is known.
+        tail.put(&[0; LENGTH]).ok_or_else(|| no_memory(item, 1))?;
+        write_value(value, &mut tail).map_err(|cause| Error::Serialize {
+            item: item.to_string(),
+            cause: cause.to_string(),
+        })?;
+        let end = tail.end;
         self.write_length(start, end - first);
         Ok(self.commit(end, item))
     }
 
-    /// Writes the head of a slice at `start`. Returns the place of its elements, and its end.
+    /// Writes the head of a slice at `start`. Returns the place of its elements and its end, unless
+    /// there is no memory for them.
     #[inline]
-    pub(super) fn start_slice<T: Pod>(&mut self, start: usize, len: usize) -> (&mut [T], usize) {
+    pub(super) fn start_slice<T: Pod>(
+        &mut self,
+        start: usize,
+        len: usize,
+    ) -> Option<(&mut [T], usize)> {
         let (first, end) = (first_element::<T>(start), Size::from(start).slice::<T>(len).bytes());
-        let bytes = self.draft.room(start, end);
+        let bytes = self.draft.room(start, end)?;
         bytes[start..start + LENGTH].copy_from_slice(&(len as u64).to_ne_bytes());
         if first > start + LENGTH {
             bytes[start + LENGTH..first].fill(0);
         }
-        (bytemuck::cast_slice_mut(&mut bytes[first..end]), end)
+        Some((bytemuck::cast_slice_mut(&mut bytes[first..end]), end))
+    }
+
+    /// Leaves out an item of `len` elements, and keeps the error for the next send.
+    #[cold]
+    pub(super) fn refuse(&mut self, item: Item, len: usize) -> &mut Self {
+        self.draft.refusal.get_or_insert_with(|| Box::new(no_memory(item, len)));
+        self
+    }
+
+    /// The error of an item that was left out, unless the user has been told.
+    #[inline]
+    pub(crate) fn take_refusal(&mut self) -> Result<()> {
+        self.draft.refusal.take().map_or(Ok(()), |refusal| Err(*refusal))
     }
 
     fn write_length(&mut self, start: usize, len: usize) {
@@ -127,34 +166,31 @@ impl<'a> SendBuffer<'a> {
 }
 
 #[cold]
+pub(super) fn no_memory(item: Item, len: usize) -> Error {
+    Error::NoMemory { item: item.to_string(), len }
+}
+
+#[cold]
 fn add_tag(tags: &mut String, item: Item) {
     writeln!(tags, "{item}").expect("a string takes any text");
 }
 
-/// Lets postcard write past the end of the message.
+/// Lets a serde value be written past the end of the message.
 struct Tail<'a> {
     draft: &'a mut Draft,
     end: usize,
 }
 
-impl postcard::ser_flavors::Flavor for Tail<'_> {
-    type Output = usize;
-
+impl Sink for Tail<'_> {
     #[inline]
-    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+    fn put(&mut self, bytes: &[u8]) -> Option<()> {
         let (start, end) = (self.end, self.end + bytes.len());
-        self.draft.room(start, end)[start..end].copy_from_slice(bytes);
+        match self.draft.bytes().get_mut(start..end) {
+            Some(place) => place.copy_from_slice(bytes),
+            None => self.draft.room(start, end)?[start..end].copy_from_slice(bytes),
+        }
         self.end = end;
-        Ok(())
-    }
-
-    #[inline]
-    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
-        self.try_extend(&[byte])
-    }
-
-    fn finalize(self) -> postcard::Result<usize> {
-        Ok(self.end)
+        Some(())
     }
 }
 

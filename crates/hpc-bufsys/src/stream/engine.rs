@@ -165,8 +165,12 @@ impl Engine {
 
     /// An error after the stop is probably its echo, and must not hide the cause.
     fn note_outcome(&mut self, outcome: Result<(), BoxError>) {
-        if let (Err(error), false) = (outcome, self.is_stopped) {
-            self.failure = Some(internal::describe(&*error));
+        let Err(error) = outcome else { return };
+        // `produce` might catch a panic of the error's `Display` or `Drop`, in the middle of a batch.
+        let describe = move || internal::describe(&*error);
+        let cause = internal::end_job_on_panic(&self.comm, "a stream", describe);
+        if !self.is_stopped {
+            self.failure = Some(cause);
             self.stop();
         }
     }

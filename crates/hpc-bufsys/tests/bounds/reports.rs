@@ -132,3 +132,28 @@ fn so_does_a_panic_of_the_handler_that_the_producer_catches() {
     let report = job.unwrap_err().to_string();
     assert!(report.contains("rank 0 failed: it panicked during a stream"), "{report}");
 }
+
+#[test]
+fn so_does_a_panic_of_the_error_that_the_handler_returns() {
+    #[derive(Debug)]
+    struct Unspeakable;
+
+    impl std::fmt::Display for Unspeakable {
+        fn fmt(&self, _: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            std::panic::resume_unwind(Box::new(()))
+        }
+    }
+
+    impl std::error::Error for Unspeakable {}
+
+    let job = Sim::new(1).run(|comm| {
+        let produce = |outbox: &mut hpc_bufsys::Outbox<'_, u8>| {
+            let pushes = || (0..5000).try_for_each(|_| outbox.push(0, 0));
+            Ok(_ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(pushes)))
+        };
+        let mut error = Some(Unspeakable);
+        Ok(stream(comm, 1024, produce, |_, _| error.take().map_or(Ok(()), |e| Err(e.into())))?)
+    });
+    let report = job.unwrap_err().to_string();
+    assert!(report.contains("rank 0 failed: it panicked during a stream"), "{report}");
+}

@@ -1,5 +1,6 @@
 //! The tests that run on threads, in the simulator and on MPI.
 
+mod absurd_sizes;
 mod allocation;
 #[path = "../bounds/counting.rs"]
 mod counting;
@@ -16,6 +17,7 @@ type Outcome = Result<(), BoxError>;
 
 fn main() -> std::process::ExitCode {
     let tests = [
+        absurd_sizes::tests(),
         allocation::tests(),
         declaring::tests(),
         packing::tests(),

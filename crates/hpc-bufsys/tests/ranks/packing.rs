@@ -201,9 +201,9 @@ fn reads_past_the_end_are_errors(comm: &Comm) -> Outcome {
 }
 
 fn lengths_that_lie_allocate_nothing(comm: &Comm) -> Outcome {
-    let varint_of_2_to_the_60 = [0x80_u8, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0x10];
+    let array_of_2_to_the_60 = [0x9b_u8, 0x10, 0, 0, 0, 0, 0, 0, 0];
     let pack = |buffer: &mut SendBuffer<'_>| {
-        buffer.put(&(1_u64 << 60)).put(&u64::MAX).put_slice(&varint_of_2_to_the_60);
+        buffer.put(&(1_u64 << 60)).put(&u64::MAX).put_slice(&array_of_2_to_the_60);
         buffer.put_slice(&[1_u64 << 60, 1 << 60]).put_slice(&[1.0]);
         Ok(())
     };

@@ -1,6 +1,5 @@
 //! Bad input gives every rank the same error, changes no data, and leaves the `Comm` usable.
 
-use std::collections::BTreeMap;
 use std::fmt::{Debug, Display};
 
 use hpc_collectives::bytemuck::{Pod, Zeroable};
@@ -18,6 +17,7 @@ pub fn tests() -> Vec<RankTest> {
         ranks_and_indices_must_be_in_range,
         counts_must_add_up,
         values_must_survive_serde,
+        absurd_sizes_are_refused_at_once,
         a_budget_must_hold_one_request,
     ];
     disagreements.into_iter().map(|test| test.at_least_ranks(2)).chain(others).collect()
@@ -129,22 +129,34 @@ fn counts_must_add_up(comm: &Comm) -> Outcome {
 }
 
 fn values_must_survive_serde(comm: &Comm) -> Outcome {
-    #[derive(Debug, Serialize, Deserialize)]
-    #[serde(untagged)]
-    enum Untagged {
-        Number(u8),
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    enum Wall {
+        Slip,
+        #[serde(skip)]
+        Callback,
+        NoSlip,
+        #[serde(skip_deserializing)]
+        Inflow,
     }
 
-    #[derive(Debug, Default, Serialize, Deserialize)]
-    struct Flattened {
-        #[serde(flatten)]
-        rest: BTreeMap<String, u8>,
-    }
-
+    let on_last = |wall| if is_last(comm) { wall } else { Wall::Slip };
     refused(comm, comm.broadcast_value(None::<u8>, 0), "it is the root, and has no value")?;
-    refused(comm, comm.broadcast_value(Some(Untagged::Number(1)), 0), "self-describing")?;
-    refused(comm, comm.gather_values(&Untagged::Number(1), 0), "does not deserialize")?;
-    refused(comm, comm.allgather_values(&Flattened::default()), "does not serialize")
+    refused(comm, comm.allgather_values(&on_last(Wall::Callback)), "does not serialize")?;
+    refused(comm, comm.gather_values(&on_last(Wall::Inflow), 0), "unknown variant `Inflow`")?;
+    assert_eq!(comm.broadcast_value(Some(Wall::NoSlip), 0)?, Wall::NoSlip);
+    Ok(())
+}
+
+fn absurd_sizes_are_refused_at_once(comm: &Comm) -> Outcome {
+    let len = if is_last(comm) { 1 << 50 } else { comm.size() };
+    let nothing = &[[0_u8; 0]; 1 << 50][..len];
+    refused(comm, comm.alltoallv(nothing), "there are 1125899906842624 parts")?;
+    refused(comm, comm.scatterv(nothing, comm.size() - 1), "there are 1125899906842624 parts")?;
+    refused(comm, comm.allgather_values(&vec![(); len]), "there is no memory for it")?;
+    let parts = std::iter::repeat_n((0, [1_u8]), len);
+    refused(comm, comm.alltoall_sparse(parts), "no memory for 1125899906842624 parts")?;
+    let outcome = comm.request_reply((0..len).map(|n| (0, n)), usize::MAX, |_, &n| n, |_, _| {});
+    refused(comm, outcome, "no memory for the 1125899906842624 requests")
 }
 
 fn a_budget_must_hold_one_request(comm: &Comm) -> Outcome {

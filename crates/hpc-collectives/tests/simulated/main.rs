@@ -6,3 +6,4 @@ mod layouts;
 mod limits;
 #[path = "../ranks/model/mod.rs"]
 mod model;
+mod panics;
