@@ -31,6 +31,8 @@ pub struct Distribution {
 
 /// More ranks than MPI can count.
 const MOST_BLOCKS: usize = i32::MAX as usize;
+/// The most blocks that are listed one by one: those along one axis, or the owners of one patch.
+const MOST_LISTED: usize = 1 << 22;
 
 impl Distribution {
     /// Even blocks for `ranks` ranks, on the grid with the fewest empty ones and the least surface.
@@ -51,6 +53,10 @@ impl Distribution {
         let lens = Vec::from_iter(free.iter().map(|&axis| shape[axis]));
         let mut grid = grid.to_vec();
         free.iter().zip(best_grid(&lens, ranks / given)).for_each(|(&axis, len)| grid[axis] = len);
+        if grid.iter().any(|&blocks| blocks > MOST_LISTED) {
+            let message = format!("the grid {grid:?} has over {MOST_LISTED} blocks along one axis");
+            return Err(Error::InvalidArgument(message));
+        }
         let cut_evenly = |(&len, &blocks): (&usize, &usize)| {
             Vec::from_iter((0..=blocks).map(|block| len / blocks * block + block.min(len % blocks)))
         };
@@ -126,6 +132,10 @@ impl Distribution {
             Vec::from_iter(self.overlaps(axis, range.clone()))
         };
         let choices = Vec::from_iter(patch.iter().enumerate().map(along));
+        if choices.iter().map(Vec::len).product::<usize>() > MOST_LISTED {
+            let message = format!("the patch {patch:?} has over {MOST_LISTED} owners");
+            return Err(Error::InvalidArgument(message));
+        }
         let part = |chosen: PerAxis<&(usize, Range<usize>)>| {
             (
                 self.rank_at(chosen.iter().map(|choice| choice.0)),
@@ -187,15 +197,16 @@ fn best_grid(lens: &[usize], blocks: usize) -> Vec<usize> {
         filled: usize,
         /// The area of the cuts, over the array's volume.
         surface: f64,
-        grid: Vec<usize>,
+        /// The blocks along the last axis.
+        count: usize,
     }
     let small = (1..=blocks.isqrt()).filter(|&divisor| blocks.is_multiple_of(divisor));
     let divisors = Vec::from_iter(small.flat_map(|divisor| [divisor, blocks / divisor]));
-    // The best grid of the axes so far, for each number of blocks.
-    let mut best = BTreeMap::from([(1, Choice { filled: 1, surface: 0.0, grid: Vec::new() })]);
-    for &len in lens {
+    // For each number of leading axes, their best grid for each number of blocks.
+    let mut best = vec![BTreeMap::from([(1, Choice { filled: 1, surface: 0.0, count: 1 })])];
+    for (axis, &len) in lens.iter().enumerate() {
         let mut next = BTreeMap::<usize, Choice>::new();
-        for (used, before) in best.iter().rev() {
+        for (used, before) in best[axis].iter().rev() {
             for &count in divisors.iter().filter(|&&count| (blocks / used).is_multiple_of(count)) {
                 let filled = before.filled * count.min(len.max(1));
                 let surface = before.surface + (count - 1) as f64 / len.max(1) as f64;
@@ -204,14 +215,16 @@ fn best_grid(lens: &[usize], blocks: usize) -> Vec<usize> {
                         || (filled == old.filled && surface < old.surface * (1.0 - 1e-9))
                 };
                 if next.get(&(used * count)).is_none_or(is_better) {
-                    next.insert(
-                        used * count,
-                        Choice { filled, surface, grid: [&before.grid[..], &[count]].concat() },
-                    );
+                    next.insert(used * count, Choice { filled, surface, count });
                 }
             }
         }
-        best = next;
+        best.push(next);
     }
-    best.remove(&blocks).map(|choice| choice.grid).unwrap_or_default()
+    let (mut grid, mut used) = (vec![1; lens.len()], blocks);
+    for (count, choices) in grid.iter_mut().zip(&best[1..]).rev() {
+        *count = choices[&used].count;
+        used /= *count;
+    }
+    grid
 }

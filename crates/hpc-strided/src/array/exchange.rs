@@ -11,7 +11,7 @@ use hpc_comm::Comm;
 use hpc_comm::internal::{self, Buffer, Call, Channel, Kind, Lane, LaneAddress, LaneSender, Offer};
 use hpc_comm::internal::{Copier, SegmentAddress, SlotReader, SlotWriter};
 
-use super::layout::Traffic;
+use super::layout::{Repeat, Traffic};
 use crate::copy::Plan;
 use crate::error::{Error, Result};
 use crate::section::Section;
@@ -49,6 +49,7 @@ pub(super) struct Exchange {
     links: Vec<Link>,
     /// The ghosts that wrap around to this rank itself, and their values during an update.
     own: (Traffic, Buffer),
+    repeats: Vec<Repeat>,
     updates: usize,
     is_in_flight: bool,
     /// A neighbour may have missed the update that failed, and would pair it with its next one.
@@ -75,6 +76,12 @@ fn unpack(sections: &[Section], size: usize, stored: &mut [u8], mut packed: &[u8
         plan.put(size, None, (&mut stored[span(plan, size)]).into(), packed);
         packed = &packed[plan.len() * size..];
     }
+}
+
+fn repeat(Repeat { from, to }: &Repeat, size: usize, stored: &mut [u8]) {
+    let mut packed = Buffer::with_len(from.len() * size);
+    pack(std::slice::from_ref(from), size, stored, &mut packed);
+    unpack(std::slice::from_ref(to), size, stored, &packed);
 }
 
 impl Link {
@@ -164,7 +171,12 @@ impl Link {
 
 impl Exchange {
     /// Collective.
-    pub fn new(comm: &Comm, size: usize, mut traffic: BTreeMap<usize, Traffic>) -> Result<Self> {
+    pub fn new(
+        comm: &Comm,
+        size: usize,
+        mut traffic: BTreeMap<usize, Traffic>,
+        repeats: Vec<Repeat>,
+    ) -> Result<Self> {
         const NAME: &str = "the linking of ghost cells";
         let own = (traffic.remove(&comm.rank()).unwrap_or_default(), Buffer::new());
         internal::collective(comm, NAME, async |session| {
@@ -188,6 +200,7 @@ impl Exchange {
                 size,
                 links,
                 own,
+                repeats,
                 updates: 0,
                 is_in_flight: false,
                 has_failed: false,
@@ -245,8 +258,11 @@ impl Exchange {
                 link.try_receive(&self.channel, self.updates % 2, self.size, stored).is_none();
             has_all &= !link.is_awaited;
         }
-        self.is_in_flight = !(self.channel.is_flushed() && has_all);
-        (!self.is_in_flight).then_some(())
+        let is_done = self.channel.is_flushed() && has_all;
+        if std::mem::replace(&mut self.is_in_flight, !is_done) && is_done {
+            self.repeats.iter().for_each(|copy| repeat(copy, self.size, stored));
+        }
+        is_done.then_some(())
     }
 
     pub fn test(&mut self, stored: &mut [u8]) -> Result<bool> {

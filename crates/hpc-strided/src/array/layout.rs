@@ -47,6 +47,15 @@ pub(super) struct Traffic {
     pub incoming: Vec<Section>,
 }
 
+/// A copy of ghosts that an update has filled to those a whole number of periods further out.
+pub(super) struct Repeat {
+    pub from: Section,
+    pub to: Section,
+}
+
+/// The most boxes into which a rank's ghosts may be cut. Each axis with ghosts triples them.
+const MOST_BOXES: usize = 1 << 20;
+
 /// A stretch of one stored axis, whose values all come from one block.
 struct Stretch {
     owner: usize,
@@ -123,58 +132,108 @@ impl Layout {
         Ok((rank, offset))
     }
 
-    /// The stretches of the block at `place` along `axis`, its own among them.
-    fn stretches(&self, axis: usize, place: usize) -> Vec<Stretch> {
-        let (distribution, ghosts) = (&self.distribution, self.ghosts[axis]);
-        let (block, width) = (distribution.range_at(axis, place), ghosts.width());
-        let len = distribution.shape()[axis] as isize;
-        let origin = block.start as isize - width as isize;
-        let mut wanted = origin..(block.end + width) as isize;
-        if !matches!(ghosts, Ghosts::Periodic(_)) {
-            wanted = wanted.start.max(0)..wanted.end.min(len);
+    /// The global indices along `axis` that `block` holds or gets from their owners. On a periodic
+    /// axis they go beyond its ends, by one period at most: [`Layout::repeats`] fills the rest.
+    fn reach(&self, axis: usize, block: &Range<usize>) -> Range<isize> {
+        let (len, ghosts) = (self.distribution.shape()[axis], self.ghosts[axis]);
+        let width = ghosts.width().min(len);
+        let reach = block.start as isize - width as isize..(block.end + width) as isize;
+        match ghosts {
+            Ghosts::Periodic(_) => reach,
+            _ => reach.start.max(0)..reach.end.min(len as isize),
         }
-        let mut stretches = Vec::new();
-        while !wanted.is_empty() {
-            let start = wanted.start.rem_euclid(len) as usize;
+    }
+
+    /// Where `block` stores the global index `at` of `axis`.
+    fn stored_index(&self, axis: usize, block: &Range<usize>, at: isize) -> usize {
+        (at - block.start as isize + self.ghosts[axis].width() as isize) as usize
+    }
+
+    /// The stretches of the block at `place` along `axis`, its own among them, that mirror the
+    /// global indices `source`.
+    fn stretches(&self, axis: usize, place: usize, source: Range<usize>) -> Vec<Stretch> {
+        let distribution = &self.distribution;
+        let (block, len) =
+            (distribution.range_at(axis, place), distribution.shape()[axis] as isize);
+        let (reach, mut stretches) = (self.reach(axis, &block), Vec::new());
+        for shift in [-len, 0, len] {
+            let inside = |at: isize| {
+                at.saturating_sub(shift).clamp(source.start as isize, source.end as isize) as usize
+            };
             for (owner, range) in
-                distribution.overlaps(axis, start..(start + wanted.len()).min(len as usize))
+                distribution.overlaps(axis, inside(reach.start)..inside(reach.end))
             {
-                let here = (wanted.start - origin) as usize;
-                let there = range.start - distribution.range_at(axis, owner).start + width;
+                let start = range.start as isize;
+                let here = self.stored_index(axis, &block, start + shift);
+                let there = self.stored_index(axis, &distribution.range_at(axis, owner), start);
                 stretches.push(Stretch {
                     owner,
                     here: here..here + range.len(),
                     there: there..there + range.len(),
                 });
-                wanted.start += range.len() as isize;
             }
         }
         stretches
     }
 
+    /// The copies, in their order, that fill the ghosts of `rank` which lie more than a period from
+    /// its block. Each doubles what is filled, and reads only ghosts, since the block may change.
+    pub fn repeats(&self, rank: usize) -> Vec<Repeat> {
+        let (block, mut repeats) = (self.distribution.patch_of(rank), Vec::new());
+        if block.iter().any(Range::is_empty) {
+            return repeats;
+        }
+        let mut filled = Patch::from_iter(block.iter().enumerate().map(|(axis, block)| {
+            let reach = self.reach(axis, block);
+            self.stored_index(axis, block, reach.start)..self.stored_index(axis, block, reach.end)
+        }));
+        for (axis, &ghosts) in self.ghosts.iter().enumerate() {
+            let Ghosts::Periodic(width) = ghosts else { continue };
+            let (mut done, after) = (self.distribution.shape()[axis], width + block[axis].len());
+            while done < width {
+                let len = done.min(width - done);
+                for (from, to) in [(width - len, width - len - done), (after, after + done)] {
+                    let [from, to] = [from, to].map(|start| {
+                        let mut slab = filled.clone();
+                        slab[axis] = start..start + len;
+                        self.stored_section(&block, slab.into_iter())
+                    });
+                    repeats.push(Repeat { from, to });
+                }
+                done += len;
+            }
+            filled[axis] = 0..after + width;
+        }
+        repeats
+    }
+
     /// The ghost traffic of `rank`, by peer. Every peer both sends and receives.
-    pub fn traffic(&self, rank: usize) -> BTreeMap<usize, Traffic> {
+    pub fn traffic(&self, rank: usize) -> Result<BTreeMap<usize, Traffic>> {
         let (distribution, mut traffic) = (&self.distribution, BTreeMap::<usize, Traffic>::new());
         let block = distribution.patch_of(rank);
         let Some(places) =
             distribution.places_of(rank).filter(|_| !block.iter().any(Range::is_empty))
         else {
-            return traffic;
+            return Ok(traffic);
         };
-        let ours = Vec::from_iter((0..places.len()).map(|axis| self.stretches(axis, places[axis])));
+        let along = |axis: usize| self.stretches(axis, places[axis], 0..distribution.shape()[axis]);
+        let ours = Vec::from_iter((0..places.len()).map(along));
         // The peers' stretches that come from here, each with the peer's place for an owner.
         let wanted_along = |axis: usize| {
-            let (own, peers) =
-                (places[axis], BTreeSet::from_iter(ours[axis].iter().map(|s| s.owner)));
+            let peers = BTreeSet::from_iter(ours[axis].iter().map(|s| s.owner));
             let of_peer = |peer| {
-                let from_here =
-                    self.stretches(axis, peer).into_iter().filter(move |s| s.owner == own);
+                let from_here = self.stretches(axis, peer, block[axis].clone()).into_iter();
                 from_here.map(move |s| Stretch { owner: peer, here: s.there, there: s.here })
             };
             Vec::from_iter(peers.into_iter().flat_map(of_peer))
         };
         let theirs = Vec::from_iter((0..places.len()).map(wanted_along));
         for (stretches, is_incoming) in [(&ours, true), (&theirs, false)] {
+            if stretches.iter().map(Vec::len).fold(1, usize::saturating_mul) > MOST_BOXES {
+                return Err(Error::InvalidArgument(format!(
+                    "ghosts along so many axes make more than {MOST_BOXES} boxes around one block"
+                )));
+            }
             for chosen in shape::combinations(stretches) {
                 let peer = distribution.rank_at(chosen.iter().map(|stretch| stretch.owner));
                 if peer == rank && chosen.iter().all(|stretch| stretch.here == stretch.there) {
@@ -186,6 +245,22 @@ impl Layout {
                 if is_incoming { incoming } else { outgoing }.push(section);
             }
         }
-        traffic
+        Ok(traffic)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_plan_of_wide_ghosts_grows_with_the_logarithm_of_their_width() {
+        let distribution = Distribution::new(&[4, 4], 4).unwrap();
+        let boxes = |width| {
+            let layout = Layout::new(&distribution, &[Ghosts::Periodic(width); 2], 4).unwrap();
+            let traffic = layout.traffic(0).unwrap().into_values();
+            (traffic.map(|peer| peer.incoming.len()).sum::<usize>(), layout.repeats(0).len())
+        };
+        assert_eq!([4, 1000, 1 << 22].map(boxes), [(24, 0), (24, 4 * 8), (24, 4 * 20)]);
     }
 }

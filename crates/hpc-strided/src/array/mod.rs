@@ -73,14 +73,16 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
             ))),
             _ => Layout::new(distribution, ghosts, comm.size()),
         };
+        let planned = layout.and_then(|layout| Ok((layout.traffic(comm.rank())?, layout)));
         let call = same_distribution(Call::new("DistributedArray::new"), distribution)
             .same("ghosts", format!("{ghosts:?}"))
-            .failing(layout.as_ref().err());
+            .failing(planned.as_ref().err());
         let block = distribution.block(comm.rank());
-        let shape = layout.as_ref().map(|layout| layout.stored_shape(&block)).unwrap_or_default();
+        let shape =
+            planned.as_ref().map(|(_, layout)| layout.stored_shape(&block)).unwrap_or_default();
         let window = Window::create(comm, call, shape.iter().product(), 0)?;
-        let layout = layout?;
-        let exchange = Exchange::new(comm, size_of::<T>(), layout.traffic(comm.rank()))?;
+        let (traffic, layout) = planned?;
+        let exchange = Exchange::new(comm, size_of::<T>(), traffic, layout.repeats(comm.rank()))?;
         let mut stored_shape = D::zeros(axes);
         shape.iter().enumerate().for_each(|(axis, &len)| stored_shape[axis] = len);
         Ok(Self { window, layout, exchange, block, stored_shape })

@@ -71,7 +71,9 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
 }
 
 fn check(shape: &[usize], axes: &[usize], dest_shape: &[usize]) -> Result<()> {
-    if axes.len() != shape.len() || !(0..shape.len()).all(|axis| axes.contains(&axis)) {
+    let mut sorted = axes.to_vec();
+    sorted.sort_unstable();
+    if !sorted.into_iter().eq(0..shape.len()) {
         let message = format!("{axes:?} does not name each of {} axes once", shape.len());
         return Err(Error::InvalidArgument(message));
     }

@@ -85,10 +85,20 @@ proptest! {
 }
 
 #[test]
+fn absurd_distributions_get_a_quick_answer() {
+    let many_blocks = Distribution::new(&[1 << 20; 2], 1 << 30).unwrap();
+    let message = many_blocks.owners(&[0..1 << 20, 0..1 << 20]).unwrap_err().to_string();
+    assert!(message.contains("has over 4194304 owners"), "{message}");
+    let many_axes = Distribution::new(&[1; 100_000], 2).unwrap();
+    assert_eq!(many_axes.grid().iter().product::<usize>(), 2);
+}
+
+#[test]
 fn bad_arguments_are_named() {
     let cases = [
         (Distribution::new(&[4], 0), "cannot be laid over 0 ranks"),
         (Distribution::new(&[4], usize::MAX), "cannot be laid over"),
+        (Distribution::new(&[4], i32::MAX as usize), "over 4194304 blocks along one axis"),
         (Distribution::new(&[usize::MAX, 2], 1), "length is too large"),
         (Distribution::with_grid(&[4, 4], &[2, 3], 5), "the grid [2, 3] cannot be laid over 5"),
         (Distribution::with_grid(&[4, 4], &[2], 5), "1 grid lengths were given for 2 axes"),

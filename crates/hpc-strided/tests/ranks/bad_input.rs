@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use hpc_comm::testing::RankTest;
 use hpc_comm::{Comm, rank_tests};
-use hpc_strided::ndarray::{Array2, Ix2, Ix3};
+use hpc_strided::ndarray::{Array2, Ix2, Ix3, IxDyn};
 use hpc_strided::{DistributedArray, Distribution, Error, Ghosts, Op, Section, Window};
 
 use crate::{Outcome, ring};
@@ -79,6 +79,9 @@ fn for_an_array(comm: &Comm) -> Outcome {
     );
     refused(Array::with_ghosts(comm, &fits, &[Ghosts::Periodic(usize::MAX); 2]), "too large");
     refused(Array::with_ghosts(comm, &fits, &[Ghosts::Periodic(1 << 24); 2]), "cannot allocate");
+    let point = Distribution::new(&[1; 16], comm.size())?;
+    let made = DistributedArray::<u8, IxDyn>::with_ghosts(comm, &point, &[Ghosts::Periodic(1); 16]);
+    refused(made, "ghosts along so many axes");
     let array = Array::new(comm, &fits)?;
     refused(array.transpose(&[0, 0], &fits), "does not name each of 2 axes once");
     refused(array.transpose(&[1, 0], &fits), "the copy has the shape [6, 4]");

@@ -12,6 +12,7 @@ use crate::arrays::{Array, random_array};
 pub fn tests() -> Vec<RankTest> {
     rank_tests![
         every_ghost_mirrors_its_element,
+        ghosts_may_wrap_around_many_times,
         an_update_carries_the_values_of_its_start,
         an_abandoned_update_leaves_the_next_whole,
         an_array_without_elements_has_nothing_to_update,
@@ -47,6 +48,21 @@ fn every_ghost_mirrors_its_element(comm: &Comm) -> Outcome {
         assert_ghosts(&array, &whole, 0);
         assert_eq!(array.local(), before);
     }
+    Ok(())
+}
+
+fn ghosts_may_wrap_around_many_times(comm: &Comm) -> Outcome {
+    let whole = ArrayD::from_shape_fn(&[2, 3, 2][..], |at| (9 * at[0] + 3 * at[1] + at[2]) as i64);
+    let ghosts = [Ghosts::Periodic(9), Ghosts::Bounded(4), Ghosts::Periodic(13)];
+    let distribution = Distribution::new(whole.shape(), comm.size())?;
+    let mut array = Array::with_ghosts(comm, &distribution, &ghosts)?;
+    let own = whole.slice_each_axis(|axis| array.block()[axis.axis.index()].clone().into());
+    array.local_with_ghosts_mut().fill(-1);
+    array.local_mut().assign(&own);
+    let mut update = array.iupdate_ghosts()?;
+    update.local_mut().fill(-2);
+    update.wait()?;
+    assert_ghosts(&array, &whole, 0);
     Ok(())
 }
 
