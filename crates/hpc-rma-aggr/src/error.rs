@@ -68,7 +68,7 @@ pub enum Error {
         /// The file's length.
         len: u64,
     },
-    /// The operating system refused.
+    /// The operating system refused, or a rank finds another file under the path than rank 0.
     #[error("rank {rank} cannot {action} {path:?}: {cause}")]
     #[non_exhaustive]
     Io {
@@ -112,7 +112,7 @@ pub(crate) enum Fault {
 }
 
 /// The kinds that reach us without the system's error number. `ErrorKind` has no serde form.
-const KINDS: [io::ErrorKind; 10] = {
+const KINDS: [io::ErrorKind; 11] = {
     use io::ErrorKind::*;
     [
         NotFound,
@@ -125,6 +125,7 @@ const KINDS: [io::ErrorKind; 10] = {
         InvalidInput,
         UnexpectedEof,
         WriteZero,
+        FileTooLarge,
     ]
 };
 
@@ -135,7 +136,10 @@ impl Fault {
             action: action.to_owned(),
             kind: KINDS.iter().position(|&kind| kind == error.kind()),
             code: error.raw_os_error(),
-            cause: error.to_string(),
+            cause: match error.raw_os_error() {
+                Some(libc::EMFILE) => format!("{error}; close some, or raise `ulimit -n`"),
+                _ => error.to_string(),
+            },
         }
     }
 }

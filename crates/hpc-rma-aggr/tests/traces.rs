@@ -10,7 +10,8 @@ fn every_phase_has_a_span() {
     let job = |comm: &hpc_comm::Comm| {
         let rank = comm.rank() as u64;
         let extents = [Extent::strided(4 * rank, 4, 8, 2), Extent::new(100 + 100 * rank, 64)];
-        let mut plan = Plan::new(comm, &Config::new().buffer_size(64).aggregators(1), &extents)?;
+        let mut plan =
+            Plan::new(comm, &Config::new().buffer_size(64).page_size(1).aggregators(1), &extents)?;
         Ok(plan.create(folder.path().join("file"), &[&[1; 72]])?)
     };
     let log = spans_of(|| drop(Threads::new(2).nodes([0, 1]).run(job).unwrap()));

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::Pattern;
+use super::{Domains, Pattern};
 use crate::Extent;
 
-/// Planning takes a step for each domain that an extent touches. More than this is a mistake.
+/// A call takes a step for each domain that an extent touches. More than this is a mistake.
 const MOST_DOMAINS: u64 = 1 << 28;
 
 /// A pattern, and where its bytes start in the rank's data.
@@ -27,6 +27,8 @@ pub(crate) struct Declared {
     pub direct: Vec<Placed>,
     pub aggregated: Vec<Placed>,
     pub bytes: u64,
+    /// Whether a piece is aggregated for being short, and not only to keep nodes apart.
+    pub has_short_pieces: bool,
 }
 
 impl Declared {
@@ -53,11 +55,16 @@ impl Declared {
         }
         let mut declared = Self { bytes, ..Self::default() };
         all.into_iter().for_each(|placed| declared.add(placed, shortcut));
-        let touched = |Placed { pattern, .. }: &Placed| {
-            let by_pieces = pattern.pieces() * pattern.len.div_ceil(domain_size);
-            by_pieces.min((pattern.end() - pattern.offset) / domain_size)
-        };
-        if declared.aggregated.iter().map(touched).sum::<u64>() > MOST_DOMAINS {
+        // Dense strided extents are planned in one step each, however many share their domains.
+        let (mut longest, mut walked) = (0, 0);
+        for Placed { pattern, .. } in &declared.aggregated {
+            let touched = Domains::touched(domain_size, pattern);
+            match *pattern.axes {
+                [axis] if axis.stride - pattern.len < domain_size => longest = touched.max(longest),
+                _ => walked += touched,
+            }
+        }
+        if longest.max(walked) > MOST_DOMAINS {
             return Err(format!("its extents touch more than 2^28 domains of {domain_size} bytes"));
         }
         Ok(declared)
@@ -72,6 +79,7 @@ impl Declared {
         if (is_long && is_whole) || placed.pattern.own_overlap().is_some() {
             return self.direct.push(placed);
         }
+        self.has_short_pieces |= !is_long;
         let (end, middle) = (offset + len, offset.next_multiple_of(granule));
         let middle = middle..end - end % granule;
         if !is_long || !axes.is_empty() || middle.is_empty() {

@@ -7,7 +7,10 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::Pattern;
+use super::{Axis, Pattern, floor_sums};
+
+/// One sum of quotients takes about as long as this many steps from a domain to the next.
+const STEPS_PER_SUM: u64 = 16;
 
 /// Domain `d` starts at offset `d * size`, and is dealt to seat `d % seats`. A seat is a place for
 /// an aggregator, and stays empty if nobody has bytes for it.
@@ -42,6 +45,44 @@ impl Domains {
             })
         })
     }
+
+    /// About how many domains `pattern` touches.
+    pub fn touched(size: u64, pattern: &Pattern) -> u64 {
+        let by_pieces = pattern.pieces() * pattern.len.div_ceil(size);
+        by_pieces.min((pattern.end() - pattern.offset) / size)
+    }
+
+    /// Visits the seats that get bytes of `pattern`, with those bytes, in one part or in several.
+    /// The length of its longest axis costs no time.
+    pub fn deal(self, pattern: &Pattern, mut visit: impl FnMut(usize, u64)) {
+        let longest = pattern.axes.iter().map(|axis| axis.count).max().unwrap_or(1);
+        let sums = (pattern.pieces() / longest).saturating_mul(self.seats as u64 + 1);
+        if Self::touched(self.size, pattern) / STEPS_PER_SUM <= sums {
+            self.cut(pattern).for_each(|(domain, bytes)| visit(self.seat(domain), bytes));
+        } else {
+            self.deal_by_sums(pattern, visit);
+        }
+    }
+
+    pub(super) fn deal_by_sums(self, pattern: &Pattern, mut visit: impl FnMut(usize, u64)) {
+        let mut axes = pattern.axes.to_vec();
+        axes.sort_unstable_by_key(|axis| axis.count);
+        let longest = axes.pop().unwrap_or(Axis { count: 1, stride: 0 });
+        let starts = Pattern { offset: pattern.offset, len: 1, axes: axes.into() };
+        let (size, period) = (u128::from(self.size), u128::from(self.size) * self.seats as u128);
+        for start in (0..starts.pieces()).map(|row| u128::from(starts.offset_of(row))) {
+            // A shift by one more domain carries the bytes of one more seat into the next period.
+            let sum = |shift| floor_sums::quotients(start + shift, pattern.len, longest, period);
+            let mut before = sum(0);
+            for seat in (0..self.seats).rev() {
+                let after = sum(period - seat as u128 * size);
+                if after != before {
+                    visit(seat, (after - before).0);
+                }
+                before = after;
+            }
+        }
+    }
 }
 
 /// The domains that are dealt to one rank, which may hold several seats.
@@ -54,7 +95,7 @@ pub(crate) struct Hand {
 
 impl Hand {
     /// The first domain of the hand, from `domain` on, in which `pattern` has bytes.
-    fn next_with(&self, pattern: &Pattern, mut domain: u64) -> Option<u64> {
+    pub(super) fn next_with(&self, pattern: &Pattern, mut domain: u64) -> Option<u64> {
         loop {
             let seat = self.domains.seat(domain);
             let later = self.seats.get(self.seats.partition_point(|&own| own < seat));
@@ -78,6 +119,8 @@ pub(crate) struct Claim {
     pub rank: usize,
     /// Its place among that rank's patterns.
     pub index: usize,
+    /// What it has in the aggregator's domains.
+    pub bytes: u64,
     pub pattern: Pattern,
 }
 

@@ -3,7 +3,9 @@
 pub(crate) mod coverage;
 mod declared;
 mod domains;
+mod floor_sums;
 mod pattern;
+mod rounds;
 #[cfg(test)]
 mod tests;
 

@@ -72,6 +72,17 @@ impl Pattern {
             .map(|axis| self.offset + axis.stride)
     }
 
+    /// The same with the gaps of less than `gap` bytes filled. It must not overlap itself.
+    pub fn bridged(&self, gap: u64) -> Self {
+        let (mut len, mut axes) = (self.len, &*self.axes);
+        while let [axis, outer @ ..] = axes
+            && axis.stride - len < gap
+        {
+            (len, axes) = (len + axis.stride * (axis.count - 1), outer);
+        }
+        Self { offset: self.offset, len, axes: axes.into() }
+    }
+
     /// How many of its bytes lie before `offset`. It must not overlap itself.
     pub fn position_of(&self, offset: u64) -> u64 {
         let (mut rest, mut piece) = (offset.saturating_sub(self.offset), 0);

@@ -22,7 +22,11 @@ fn draw(rng: &mut Rng) -> (Pattern, Vec<u64>) {
 }
 
 fn claims(patterns: impl IntoIterator<Item = Pattern>) -> Vec<Claim> {
-    patterns.into_iter().zip(0..).map(|(pattern, rank)| Claim { rank, index: 0, pattern }).collect()
+    patterns
+        .into_iter()
+        .zip(0..)
+        .map(|(pattern, rank)| Claim { rank, index: 0, bytes: 0, pattern })
+        .collect()
 }
 
 #[test]
@@ -62,6 +66,7 @@ fn a_sweep_visits_the_declared_bytes_of_its_seats_and_finds_each_overlap() {
         left.retain(|at| hand.seats.contains(&((at / domains.size) as usize % domains.seats)));
         left.sort_unstable();
         let claims = claims(patterns);
+        assert_eq!(hand.rounds(&claims), Sweep::new(&hand, &claims).count() as u64);
         for round in Sweep::new(&hand, &claims) {
             let count = left.partition_point(|at| at / domains.size == round.domain);
             let own = Vec::from_iter(left.drain(..count));
@@ -102,4 +107,48 @@ fn large_holes_are_not_read() {
     let (round, mut runs) = (Sweep::new(&hand, &claims).next().unwrap(), Vec::new());
     coverage::runs_to_read(&round, &claims, |run| runs.push(run));
     assert_eq!(runs, [0..201, 500_000..500_002]);
+}
+
+#[test]
+fn sums_give_each_seat_the_bytes_that_a_walk_does() {
+    let rng = &mut Rng::with_seed(3);
+    for case in 0..4000 {
+        // At the larger scale the sums wrap around many times.
+        let scale = if case % 2 == 0 { 300 } else { 1 << 52 };
+        let (len, count) = (rng.u64(1..scale), rng.u64(1..200));
+        let strided = Extent::strided(rng.u64(..scale), len, len + rng.u64(..scale), count);
+        let pattern = if case % 4 == 0 { draw(rng).0 } else { pattern(strided) };
+        let domains = Domains { size: rng.u64(scale / 300..scale), seats: rng.usize(1..8) };
+        let [mut walked, mut summed] = [[0; 8]; 2];
+        domains.cut(&pattern).for_each(|(domain, bytes)| walked[domains.seat(domain)] += bytes);
+        domains.deal_by_sums(&pattern, |seat, bytes| summed[seat] += bytes);
+        assert_eq!(summed, walked, "{pattern:?} in {domains:?}");
+    }
+}
+
+#[test]
+fn a_column_is_dealt_in_a_step_for_each_seat() {
+    let domains = Domains { size: 2 << 20, seats: 2 };
+    for k in [4000, 12_000, 1_000_000] {
+        let mut steps = 0;
+        domains.deal(&pattern(Extent::strided(8, 8, 16 * k, k)), |_, _| steps += 1);
+        assert_eq!(steps, 2, "{k} rows");
+    }
+}
+
+#[test]
+fn long_sparse_extents_have_as_many_rounds_as_a_sweep() {
+    let rng = &mut Rng::with_seed(4);
+    for _ in 0..2000 {
+        let shapes = [(); 2].map(|()| (rng.u64(20..200), rng.u64(1..100)));
+        let extent = |rng: &mut Rng| {
+            let ((stride, count), reach) = (shapes[rng.usize(..2)], [60, 9000][rng.usize(..2)]);
+            pattern(Extent::strided(rng.u64(..reach), rng.u64(1..20), stride, count))
+        };
+        let claims = claims((0..rng.u8(1..5)).map(|_| extent(rng)));
+        let domains = Domains { size: rng.u64(1..40), seats: rng.usize(1..5) };
+        let hand = Hand { domains, seats: (0..domains.seats).filter(|_| rng.bool()).collect() };
+        let swept = Sweep::new(&hand, &claims).count() as u64;
+        assert_eq!(hand.rounds(&claims), swept, "{claims:?} in {hand:?}");
+    }
 }

@@ -144,22 +144,25 @@ impl<T: Element> ArrayPlan<T> {
     pub fn read(&mut self, path: impl AsRef<Path>, data: &mut [T]) -> Result<Stats> {
         let path = path.as_ref();
         self.check(path, data, false)?;
-        let header = Header::read(&self.comm, path)?;
+        let (header, start) = Header::read_with_bytes(&self.comm, path)?;
         self.check_match(&header).map_err(|cause| Error::Npy { path: path.to_owned(), cause })?;
         let is_fortran_order = header.0.is_fortran_order && header.shape().len() > 1;
         let layout = Layout { offset: header.0.offset, is_fortran_order };
         let stats = if layout == self.own.0 {
-            self.own
-                .1
-                .read(path, &mut [&mut self.header.clone(), bytemuck::cast_slice_mut(data)])?
+            let slices = &mut [&mut self.header.clone(), bytemuck::cast_slice_mut(data)];
+            self.own.1.read_after(&start, path, slices)?
         } else if is_fortran_order {
-            let mut transposed = data.to_vec();
+            let mut transposed = Vec::new();
+            let room = transposed.try_reserve_exact(data.len());
+            self.comm.agree(room.map_err(|_| "it has no memory to transpose its block"))?;
+            transposed.extend_from_slice(data);
             let slices = &mut [bytemuck::cast_slice_mut(&mut transposed)];
-            let stats = self.foreign_plan(layout)?.read(path, slices)?;
+            let stats = self.foreign_plan(layout)?.read_after(&start, path, slices)?;
             element::from_fortran_order(&self.block.counts(), &transposed, data);
             stats
         } else {
-            self.foreign_plan(layout)?.read(path, &mut [bytemuck::cast_slice_mut(data)])?
+            let slices = &mut [bytemuck::cast_slice_mut(data)];
+            self.foreign_plan(layout)?.read_after(&start, path, slices)?
         };
         if header.0.is_swapped() {
             element::swap_bytes(data);

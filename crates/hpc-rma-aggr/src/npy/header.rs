@@ -1,6 +1,5 @@
 //! The header of a `.npy` file.
 
-use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
@@ -11,7 +10,7 @@ use super::element::{self, Element};
 use super::literal;
 use crate::error::{Fault, Result};
 use crate::plan::{call_on, share};
-use crate::storage::check_regular;
+use crate::storage::lookup::{self, Access, Refresh};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// As in NumPy, which refuses longer ones by default.
@@ -35,10 +34,15 @@ pub(super) struct Fields {
 impl Header {
     /// Reads the header, and checks that the file has all its elements. Collective.
     pub fn read(comm: &Comm, path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let fields = (comm.rank() == 0).then(|| Fields::of_file(path)).transpose();
+        Ok(Self::read_with_bytes(comm, path.as_ref())?.0)
+    }
+
+    /// Rank 0 also gets the header as it is in the file.
+    pub(super) fn read_with_bytes(comm: &Comm, path: &Path) -> Result<(Self, Vec<u8>)> {
+        let mut bytes = Vec::new();
+        let fields = (comm.rank() == 0).then(|| Fields::of_file(path, &mut bytes)).transpose();
         let fields = share(comm, call_on("npy::Header::read", path), path, fields)?;
-        Ok(Self(fields.expect("rank 0 has read it")))
+        Ok((Self(fields.expect("rank 0 has read it")), bytes))
     }
 
     /// The length of each axis, as NumPy gives it.
@@ -93,15 +97,14 @@ impl Fields {
         self.descr.starts_with(['<', '>']) && !self.descr.starts_with(NATIVE)
     }
 
-    fn of_file(path: &Path) -> Result<Self, Fault> {
-        let open = |_| File::open(path);
-        let file = fs::metadata(path).and_then(check_regular).and_then(open);
-        let (file, mut start) = (file.map_err(Fault::io("open"))?, Vec::new());
-        let len = file.metadata().map_err(Fault::io("read"))?.len();
+    fn of_file(path: &Path, bytes: &mut Vec<u8>) -> Result<Self, Fault> {
+        let opened = lookup::open(path, Access::Read, Refresh::Folder);
+        let (file, metadata) = opened.map_err(Fault::io("open"))?;
         let longest = (MAGIC.len() + 6 + LONGEST_TEXT) as u64;
-        file.take(longest).read_to_end(&mut start).map_err(Fault::io("read"))?;
-        let fields = Self::parse(&start).map_err(Fault::Npy)?;
-        fields.check_len(len).map_err(Fault::Npy)?;
+        file.take(longest).read_to_end(bytes).map_err(Fault::io("read"))?;
+        let fields = Self::parse(bytes).map_err(Fault::Npy)?;
+        bytes.truncate(fields.offset as usize);
+        fields.check_len(metadata.len()).map_err(Fault::Npy)?;
         Ok(fields)
     }
 

@@ -1,10 +1,11 @@
 //! Any network, as nodes, switches, storage and the cables between them.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
+use super::host_list::HostList;
 use super::topology::{USUAL_BANDWIDTH, USUAL_LATENCY};
 use super::{Host, Topology};
 use crate::error::{Error, Result};
@@ -18,10 +19,10 @@ const MOST_GENERATED: usize = 1 << 22;
 /// use hpc_rma_aggr::placement::{Graph, Host, Topology};
 ///
 /// let graph: Graph = serde_json::from_str(r#"{
-///     "nodes": ["tux0", "tux1"],
+///     "nodes": ["tux[0-1]"],
 ///     "switches": ["leaf"],
 ///     "storage": ["oss"],
-///     "links": [["tux0", "leaf"], ["tux1", "leaf"], ["leaf", "oss"]],
+///     "links": [["tux[0-1]", "leaf"], ["leaf", "oss"]],
 ///     "latency": 1e-6,
 ///     "bandwidth": 12.5e9
 /// }"#)?;
@@ -33,7 +34,10 @@ const MOST_GENERATED: usize = 1 << 22;
 /// - Nodes are numbered as they are listed. A node's name is a host name, with or without its
 ///   domain, or a number, which stands for [`Comm::node`](hpc_comm::Comm::node) in the plan's
 ///   own `Comm`. Letter case and spaces around a name do not matter.
-/// - A link joins both directions. List it twice for two cables.
+/// - Any name may be a Slurm host list, such as `tux[001-128,200]`. Lists may stand for 2²² names
+///   and as many links. In the names of switches and storage, a comma alone makes no list.
+/// - A link joins both directions, and each name at one end to each at the other. List it twice for
+///   two cables.
 /// - `switches`, `latency` (seconds a hop) and `bandwidth` (bytes a second) may be left out.
 /// - Data takes a shortest route, to the nearest storage, and never through storage. Where several
 ///   routes are shortest, the two ends decide which.
@@ -84,7 +88,7 @@ impl Graph {
             }
         }
         gateways.iter().for_each(|node| network.link(node, "storage"));
-        network.try_into()
+        Self::new(network)
     }
 
     /// Two levels of switches: `leaves` with `nodes_per_leaf` consecutive nodes each, all linked to
@@ -104,7 +108,7 @@ impl Graph {
         network.switches = (0..leaves).map(leaf).chain((0..spines).map(spine)).collect();
         (0..count).for_each(|node| network.link(node, leaf(node / nodes_per_leaf)));
         gateways.iter().for_each(|&index| network.link(leaf(index), "storage"));
-        network.try_into()
+        Self::new(network)
     }
 
     fn first_storage(&self) -> usize {
@@ -131,12 +135,26 @@ impl Graph {
         self.hops_to_node[node].get_or_init(|| self.hops_to(node..node + 1))
     }
 
-    /// Walks down `hops`. The digits of `choice` pick among equally short ways.
-    fn descend(&self, mut vertex: usize, hops: &[u32], mut choice: usize, links: &mut Vec<usize>) {
+    /// Walks down `hops`, to `node` or else to storage. The digits of `choice` pick among equally
+    /// short ways.
+    fn descend(
+        &self,
+        mut vertex: usize,
+        node: Option<usize>,
+        mut choice: usize,
+        links: &mut Vec<usize>,
+    ) {
+        let hops = node.map_or(&*self.hops_to_storage, |node| self.hops_to_node(node));
         while let Some(nearer) = hops[vertex].checked_sub(1) {
-            let mut ways = self.neighbours[vertex].iter().filter(|(next, _)| hops[*next] == nearer);
+            // A switch may have thousands of cables, so the last one is sought from the node's end.
+            let end = node.filter(|_| nearer == 0);
+            let way = |&(next, link): &(usize, usize)| match end {
+                Some(end) => (next == vertex).then_some((end, link ^ 1)),
+                None => (hops[next] == nearer).then_some((next, link)),
+            };
+            let mut ways = self.neighbours[end.unwrap_or(vertex)].iter().filter_map(way);
             let count = ways.clone().count();
-            let &(next, link) = ways.nth(choice % count).expect("the graph is connected");
+            let (next, link) = ways.nth(choice % count).expect("the graph is connected");
             links.push(link);
             (vertex, choice) = (next, choice / count);
         }
@@ -150,10 +168,47 @@ fn checked_size(factors: &[usize]) -> Result<usize> {
         .ok_or_else(|| invalid(format!("the product of {factors:?} is not from 1 to 2^22")))
 }
 
+fn check_growth(what: &str, counts: impl Iterator<Item = usize>) -> Result<(), String> {
+    match counts.filter(|&count| count > 1).fold(0, usize::saturating_add) {
+        ..=MOST_GENERATED => Ok(()),
+        _ => Err(format!("its host lists stand for more than 2^22 {what}")),
+    }
+}
+
 impl Description {
     fn of_numbered_nodes(count: usize) -> Self {
         let nodes = (0..count).map(|node| node.to_string()).collect();
         Self { nodes, storage: vec!["storage".to_owned()], ..Self::default() }
+    }
+
+    /// The same network without host lists. They are counted before any is expanded.
+    fn expanded(self) -> Result<Self, String> {
+        let nodes = self.nodes.iter().map(|name| HostList::parse(name));
+        let nodes = nodes.collect::<Result<Vec<_>, _>>()?;
+        let [switches, storage] = [&self.switches, &self.storage]
+            .map(|names| Vec::from_iter(names.iter().map(|name| HostList::or_name(name))));
+        let all = || nodes.iter().chain(&switches).chain(&storage);
+        check_growth("names", all().map(HostList::count))?;
+
+        let plain = HashSet::<_>::from_iter(all().filter_map(HostList::as_name).map(key));
+        let end = |name| match plain.contains(&key(name)) {
+            true => Ok(HostList::name(name)),
+            false => HostList::parse(name),
+        };
+        let ends = self.links.iter().map(|[one, other]| Ok([end(one)?, end(other)?]));
+        let ends = ends.collect::<Result<Vec<_>, String>>()?;
+        check_growth("links", ends.iter().map(|[a, b]| a.count().saturating_mul(b.count())))?;
+
+        let mut links = Vec::new();
+        for [ones, others] in ends {
+            let others = others.names();
+            for one in ones.names() {
+                links.extend(others.iter().map(|other| [one.clone(), other.clone()]));
+            }
+        }
+        let [nodes, switches, storage] = [nodes, switches, storage]
+            .map(|lists| lists.iter().flat_map(HostList::names).collect());
+        Ok(Self { nodes, switches, storage, links, ..self })
     }
 
     fn link(&mut self, one: impl ToString, other: impl ToString) {
@@ -165,6 +220,12 @@ impl TryFrom<Description> for Graph {
     type Error = Error;
 
     fn try_from(description: Description) -> Result<Self> {
+        Self::new(description.expanded().map_err(invalid)?)
+    }
+}
+
+impl Graph {
+    fn new(description: Description) -> Result<Self> {
         let refuse = |cause: String| Err(invalid(cause));
         let Description { nodes, switches, storage, links, latency, bandwidth } = &description;
         if nodes.is_empty() || storage.is_empty() {
@@ -230,11 +291,11 @@ impl Topology for Graph {
     }
 
     fn route(&self, from: usize, to: usize, links: &mut Vec<usize>) {
-        self.descend(from, self.hops_to_node(to), from + to, links);
+        self.descend(from, Some(to), from + to, links);
     }
 
     fn route_to_storage(&self, from: usize, links: &mut Vec<usize>) {
-        self.descend(from, &self.hops_to_storage, from, links);
+        self.descend(from, None, from, links);
     }
 
     fn distance(&self, from: usize, to: usize) -> usize {

@@ -15,6 +15,7 @@
 
 mod election;
 mod graph;
+mod host_list;
 mod strategy;
 mod topology;
 mod tree;
@@ -23,4 +24,4 @@ pub use election::{Placement, Share, Site, place};
 pub use graph::Graph;
 pub use strategy::Strategy;
 pub use topology::{Host, Topology};
-pub(crate) use tree::Tree;
+pub(crate) use tree::{Address, Tree};

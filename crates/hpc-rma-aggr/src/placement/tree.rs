@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Host, Topology};
 
 /// Node `i` is host `i`. Storage hangs on the top switch.
@@ -12,12 +14,6 @@ pub(crate) struct Tree {
 }
 
 impl Tree {
-    /// The switches above this host, from the top. Without Slurm's variables there are none.
-    pub fn own_switches() -> Vec<String> {
-        let variable = |name| std::env::var(name).unwrap_or_default();
-        switches(&variable("SLURM_TOPOLOGY_ADDR"), &variable("SLURM_TOPOLOGY_ADDR_PATTERN"))
-    }
-
     /// From the switches above each node. Nodes with none in common meet at one more switch.
     pub fn new(switches: &[&[String]]) -> Self {
         let shares = |depth: usize| {
@@ -46,10 +42,45 @@ impl Tree {
     }
 }
 
-/// An address is `switch.switch.node`. The pattern tells a node's name with dots from switches.
-fn switches(address: &str, pattern: &str) -> Vec<String> {
-    let levels = if pattern.trim().is_empty() { address } else { pattern }.matches('.').count();
-    address.split('.').take(levels).map(|name| name.trim().to_lowercase()).collect()
+/// Where Slurm's variables say that a host is.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Address {
+    /// From the top.
+    switches: Vec<String>,
+    node: String,
+    is_host_name: bool,
+    /// Slurm may know a host by another name than its own.
+    is_slurms_name: bool,
+}
+
+impl Address {
+    pub fn of_environment(host: &str) -> Self {
+        let [address, pattern, slurms_name] =
+            ["SLURM_TOPOLOGY_ADDR", "SLURM_TOPOLOGY_ADDR_PATTERN", "SLURMD_NODENAME"]
+                .map(|name| std::env::var(name).unwrap_or_default());
+        Self::new(&address, &pattern, host, &slurms_name)
+    }
+
+    /// An address is `switch.switch.node`. The pattern tells a node's name with dots from switches.
+    fn new(address: &str, pattern: &str, host: &str, slurms_name: &str) -> Self {
+        let levels = if pattern.trim().is_empty() { address } else { pattern }.matches('.').count();
+        let mut names = address.split('.').map(|name| name.trim().to_lowercase());
+        let switches = names.by_ref().take(levels).collect();
+        let node = names.next().unwrap_or_default();
+        let [is_host_name, is_slurms_name] = [host, slurms_name].map(|name| {
+            name.split('.').next().is_some_and(|short| short.trim().to_lowercase() == node)
+        });
+        Self { switches, node, is_host_name, is_slurms_name }
+    }
+
+    /// The switches above each node, and none where its address is another host's. MPICH's
+    /// `mpirun` copies all of the first node's variables to the others.
+    pub fn switches<'a>(all: &[&'a Self]) -> Vec<&'a [String]> {
+        let mut claims = HashMap::<&str, usize>::new();
+        all.iter().for_each(|address| *claims.entry(&address.node).or_default() += 1);
+        let is_own = |a: &Self| a.is_host_name || (a.is_slurms_name && claims[&*a.node] == 1);
+        all.iter().map(|address| if is_own(address) { &*address.switches } else { &[] }).collect()
+    }
 }
 
 impl Topology for Tree {
@@ -78,8 +109,9 @@ mod tests {
     use super::*;
 
     fn distances_from_first(addresses: &[&str], pattern: &str) -> Vec<usize> {
-        let above: Vec<_> = addresses.iter().map(|address| switches(address, pattern)).collect();
-        let tree = Tree::new(&above.iter().map(Vec::as_slice).collect::<Vec<_>>());
+        let address = |(address, host): (&&str, _)| Address::new(address, pattern, host, "");
+        let all = Vec::from_iter(addresses.iter().zip(["a", "B.site", "c", "d"]).map(address));
+        let tree = Tree::new(&Address::switches(&Vec::from_iter(&all)));
         let distance = |node| {
             let mut links = Vec::new();
             tree.route(0, node, &mut links);
@@ -95,5 +127,18 @@ mod tests {
         assert_eq!(distances_from_first(&addresses, ""), [0, 2, 4, 6]);
         assert_eq!(distances_from_first(&["", "", "c"], ""), [0, 2, 2]);
         assert_eq!(distances_from_first(&["s.a.site", "s.b.site"], "switch.node"), [0, 2]);
+    }
+
+    #[test]
+    fn an_address_of_another_host_is_ignored() {
+        // Each is an address, the host's name and Slurm's name for it.
+        let depths = |nodes: [[&str; 3]; 2]| {
+            let all = nodes.map(|[address, host, alias]| Address::new(address, "", host, alias));
+            Vec::from_iter(Address::switches(&all.each_ref()).iter().map(|above| above.len()))
+        };
+        assert_eq!(depths([["top.s.n1", "n1", "n1"], ["top.s.n1", "n10", "n1"]]), [2, 0]);
+        assert_eq!(depths([["top.s.x", "n1", ""], ["top.t.y", "n2", ""]]), [0, 0]);
+        assert_eq!(depths([["top.s.x", "n1", "x"], ["top.t.y", "n2", "y"]]), [2, 2]);
+        assert_eq!(depths([["top.s.x", "n1", "x"], ["top.s.x", "n2", "x"]]), [0, 0]);
     }
 }

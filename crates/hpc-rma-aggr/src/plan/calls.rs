@@ -8,7 +8,7 @@ use hpc_comm::Comm;
 use hpc_comm::internal::{self, Call};
 use tracing::{Span, debug_span};
 
-use super::{Plan, agree_on, call_on, share};
+use super::{Plan, agree_on, call_on};
 use crate::error::{Error, Fault, Result};
 use crate::layout::{Sweep, coverage};
 use crate::stats::{self, Times, timed};
@@ -40,11 +40,12 @@ pub(super) struct Started {
     pub comm: Comm,
     pub path: PathBuf,
     /// The file that is open: `path`, or the temporary one.
-    opened: PathBuf,
-    file: Arc<OpenFile>,
+    pub opened: PathBuf,
+    pub file: Arc<OpenFile>,
     /// On rank 0 of a call that creates.
-    replacement: Option<Replacement>,
+    pub replacement: Option<Replacement>,
     pub backlog: Option<Backlog>,
+    writes: bool,
     syncs: bool,
     /// Of this rank, and of all.
     bytes: [u64; 2],
@@ -54,6 +55,26 @@ pub(super) struct Started {
 
 impl Plan {
     pub(super) fn start(&mut self, mode: Mode, path: &Path, data: Data<'_, '_>) -> Result<Started> {
+        self.start_after(&[], mode, path, data)
+    }
+
+    /// Like [`Plan::read`], if the file still starts with the `header` that this rank has read.
+    pub(crate) fn read_after(
+        &mut self,
+        header: &[u8],
+        path: &Path,
+        data: &mut [&mut [u8]],
+    ) -> Result<Stats> {
+        self.start_after(header, Mode::Read, path, Data::sink(data))?.finish()
+    }
+
+    fn start_after(
+        &mut self,
+        header: &[u8],
+        mode: Mode,
+        path: &Path,
+        data: Data<'_, '_>,
+    ) -> Result<Started> {
         let (began, rank, bytes) = (Instant::now(), self.comm.rank(), self.declared.bytes);
         let aggregates = self.aggregates(mode);
         let route = match (self.declared.direct.is_empty(), self.declared.aggregated.is_empty()) {
@@ -70,6 +91,7 @@ impl Plan {
             file: Arc::default(),
             replacement: None,
             backlog: None,
+            writes: mode != Mode::Read,
             syncs: self.config.sync && mode != Mode::Read,
             bytes: [bytes, self.report.bytes],
             times: Times::default(),
@@ -77,7 +99,7 @@ impl Plan {
         };
         debug_span!("open", rank, bytes, route).in_scope(|| {
             self.check(mode, path, data.len())?;
-            self.open(mode, &mut started).map_err(|error| started.abandon(error))
+            self.open(mode, header, &mut started).map_err(|error| started.abandon(error))
         })?;
         started.times.open = began.elapsed();
 
@@ -104,7 +126,7 @@ impl Plan {
     }
 
     /// Whether the call goes through the aggregators. The same on all ranks.
-    fn aggregates(&self, mode: Mode) -> bool {
+    pub(super) fn aggregates(&self, mode: Mode) -> bool {
         self.exchange.is_some() && (mode != Mode::Read || self.report.aggregates_reads)
     }
 
@@ -144,48 +166,6 @@ impl Plan {
             session.agree(&Call::new(NAME).failing_with(fault.as_ref())).await
         })
     }
-
-    fn open(&self, mode: Mode, started: &mut Started) -> Result<()> {
-        let (comm, path) = (&self.comm, &started.path.clone());
-        if self.config.dev_null && mode != Mode::Read {
-            return Ok(());
-        }
-        if matches!(mode, Mode::Create | Mode::Background) {
-            let made = (comm.rank() == 0).then(|| Replacement::new(path, &self.hook)).transpose();
-            let name = made.map(|made| {
-                started.replacement = made;
-                started.replacement.as_ref().map(|made| made.path().as_os_str().to_owned())
-            });
-            let name = share(comm, Call::new("the making of a temporary file"), path, name)?;
-            started.opened = name.expect("rank 0 has made it").into();
-        }
-        let needed = self.declared.span().filter(|_| mode == Mode::Read).map_or(0, |span| span.end);
-        let does_io = match self.exchange.as_ref().filter(|_| self.aggregates(mode)) {
-            Some(exchange) => !(exchange.claims.is_empty() && self.declared.direct.is_empty()),
-            None => self.declared.bytes > 0,
-        };
-        // Rank 0 looks even if nobody has bytes, so that a missing file is always an error.
-        let opened = (does_io || comm.rank() == 0).then(|| {
-            // This is where a folder that the nodes do not share shows.
-            let action =
-                if started.opened == *path { "open" } else { "open rank 0's temporary file for" };
-            let file = OpenFile::open(&started.opened, mode != Mode::Read, &self.hook);
-            let (file, len) = file.map_err(Fault::io(action))?;
-            started.file = Arc::new(file);
-            if mode == Mode::Background {
-                let backlog = Backlog::new(comm, self.config.background_budget);
-                started.backlog = Some(backlog.map_err(Fault::io("start a thread to write"))?);
-            }
-            Ok(len)
-        });
-        let len = share(comm, Call::new("the opening of a file"), path, opened.transpose())?;
-        let len = len.expect("rank 0 has opened it");
-        if mode == Mode::Read && len < self.report.file_len {
-            let fault = if len < needed { Err(Fault::PastEnd { needed, len }) } else { Ok(()) };
-            agree_on(comm, Call::new("the opening of a file"), path, fault)?;
-        }
-        Ok(())
-    }
 }
 
 impl Started {
@@ -215,8 +195,10 @@ impl Started {
         const NAME: &str = "the end of a read or write";
         let (began, _entered) = (Instant::now(), self.span.clone().entered());
         self.backlog.as_mut().map_or(Ok(()), Backlog::finish)?;
+        if self.writes {
+            self.file.close_after_writing();
+        }
         let fault = self.file.outcome(&mut self.times).map_or(Ok(()), Err);
-        // A network file system sends what it has cached when the file is closed.
         self.file = Arc::default();
 
         let (comm, rank, bytes) = (self.comm.clone(), self.comm.rank(), self.bytes[0]);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::seating::{Seating, Verdict, concatenate};
 use super::{Aggregator, Plan, Report};
 use crate::error::{Error, Fault, Result};
-use crate::layout::{Claim, Declared, Domains, Hand, Sweep};
+use crate::layout::{Claim, Declared, Domains, Hand};
 use crate::placement::{Site, Topology};
 use crate::storage::Hook;
 use crate::transfer::{Buffers, Exchange, reads_of};
@@ -25,6 +25,7 @@ struct Totals {
     direct_bytes: u64,
     /// The system calls that would read the other bytes without aggregators.
     reads: u64,
+    has_short_pieces: bool,
     /// The lowest rank's. It has a fixed size, so that traffic counts repeat from run to run.
     id: [u8; 8],
 }
@@ -35,7 +36,8 @@ impl Totals {
         // A rank's count of messages grows from one plan to the next, unless it is alone.
         let id = comm.traffic().messages_sent.to_le_bytes();
         let reads = declared.aggregated.iter().map(|p| reads_of(comm, &p.pattern)).sum();
-        Self { span: declared.span(), bytes: declared.bytes, direct_bytes, reads, id }
+        let Declared { bytes, has_short_pieces, .. } = *declared;
+        Self { span: declared.span(), bytes, direct_bytes, reads, has_short_pieces, id }
     }
 
     fn merge(self, other: Self) -> Self {
@@ -45,6 +47,7 @@ impl Totals {
             bytes: self.bytes.saturating_add(other.bytes),
             direct_bytes: self.direct_bytes.saturating_add(other.direct_bytes),
             reads: self.reads.saturating_add(other.reads),
+            has_short_pieces: self.has_short_pieces || other.has_short_pieces,
             id: self.id,
         }
     }
@@ -52,8 +55,7 @@ impl Totals {
 
 fn declare(comm: &Comm, config: &Config, extents: &[Extent]) -> Result<Declared, Fault> {
     config.check().map_err(Fault::Plan)?;
-    Declared::new(extents, config.domain_size(comm.size()), config.shortcut(comm))
-        .map_err(Fault::Plan)
+    Declared::new(extents, config.domain_size(comm), config.shortcut(comm)).map_err(Fault::Plan)
 }
 
 pub(super) fn make(
@@ -95,10 +97,11 @@ async fn without_aggregators(
 ) -> Result<(Plan, Range<u64>), hpc_comm::Error> {
     let (comm, channel) = (session.comm(), session.open_channel());
     let totals = session.fold_value(call, &Totals::of(comm, &declared), Totals::merge).await?;
-    let Totals { span, bytes, direct_bytes, reads, id } = totals;
+    let Totals { span, bytes, direct_bytes, reads, has_short_pieces, id } = totals;
     let mean_read = (bytes - direct_bytes).checked_div(reads);
-    let aggregates_reads = mean_read.is_some_and(|mean| !config.reads_directly(mean));
-    let (span, domain_size) = (span.unwrap_or_default(), config.domain_size(comm.size()));
+    let aggregates_reads =
+        mean_read.is_some_and(|mean| !config.reads_directly(mean, has_short_pieces));
+    let (span, domain_size) = (span.unwrap_or_default(), config.domain_size(comm));
     let domains = Domains::new(domain_size, config.most_aggregators(comm), &span);
     let plan = Plan {
         comm: comm.clone(),
@@ -171,24 +174,15 @@ fn describe(comm: &Comm, verdict: &Verdict, hand: &Hand, claims: &[Claim]) -> Op
     let over_seats = |cost: fn(&Site) -> u64| {
         hand.seats.iter().map(|seat| cost(&verdict.sites[seat].1)).fold(0, u64::saturating_add)
     };
-    let mut line = Aggregator {
+    let is_off_node = |claim: &&Claim| comm.node_of(claim.rank) != Some(comm.node());
+    Some(Aggregator {
         rank: comm.rank(),
         node: comm.node(),
-        rounds: 0,
+        rounds: hand.rounds(claims),
         contributors: claims.chunk_by(|a, b| a.rank == b.rank).count(),
-        bytes: 0,
-        bytes_off_node: 0,
+        bytes: claims.iter().map(|claim| claim.bytes).sum(),
+        bytes_off_node: claims.iter().filter(is_off_node).map(|claim| claim.bytes).sum(),
         gather_hop_bytes: over_seats(|site| site.gather_hop_bytes),
         storage_hop_bytes: over_seats(|site| site.storage_hop_bytes),
-    };
-    for round in Sweep::new(hand, claims) {
-        line.rounds += 1;
-        line.bytes += round.bytes;
-        for part in round.parts {
-            if comm.node_of(claims[part.claim].rank) != Some(line.node) {
-                line.bytes_off_node += part.positions.end - part.positions.start;
-            }
-        }
-    }
-    Some(line)
+    })
 }

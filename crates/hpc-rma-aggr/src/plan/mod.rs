@@ -4,6 +4,7 @@ mod agreement;
 mod background;
 mod calls;
 mod making;
+mod opening;
 mod report;
 mod seating;
 
@@ -109,6 +110,7 @@ impl Plan {
     /// The file is written under a temporary name beside `path`, synced and renamed. So whenever
     /// the call fails or the job is killed, `path` holds the whole old file or the whole new one.
     /// An error means the old one, unless it says that only the folder could not be synced.
+    /// Temporary files that killed jobs have left in the folder are removed.
     pub fn create(&mut self, path: impl AsRef<Path>, data: &[&[u8]]) -> Result<Stats> {
         self.start(Mode::Create, path.as_ref(), Data::source(data))?.finish()
     }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::Config;
 use crate::error::Fault;
 use crate::layout::{Claim, Domains, Hand, Placed};
-use crate::placement::{Host, Share, Site, Topology, Tree, place};
+use crate::placement::{Address, Host, Share, Site, Topology, Tree, place};
 
 const FROM_RANK: Kind = 0;
 const FROM_NODE: Kind = 1;
@@ -33,7 +33,7 @@ pub(super) struct Seating {
 #[derive(Serialize, Deserialize)]
 struct Ballot {
     host: Host,
-    switches: Vec<String>,
+    address: Address,
     shares: Shares,
 }
 
@@ -74,9 +74,8 @@ impl Seating {
 
     fn shares(&self, patterns: &[Placed]) -> Shares {
         let mut shares = Shares::new();
-        for (domain, bytes) in patterns.iter().flat_map(|placed| self.domains.cut(&placed.pattern))
-        {
-            *shares.entry(self.domains.seat(domain)).or_default() += bytes;
+        for Placed { pattern, .. } in patterns {
+            self.domains.deal(pattern, |seat, bytes| *shares.entry(seat).or_default() += bytes);
         }
         shares
     }
@@ -132,12 +131,16 @@ impl Seating {
     pub async fn deliver(&self, comm: &Comm, channel: &Channel, patterns: &[Placed]) -> Vec<Claim> {
         let mut outgoing = BTreeMap::<usize, Vec<Claim>>::new();
         for (index, Placed { pattern, .. }) in patterns.iter().enumerate() {
-            for (domain, _) in self.domains.cut(pattern) {
-                let claims = outgoing.entry(self.ranks[self.domains.seat(domain)]).or_default();
-                if claims.last().is_none_or(|last| last.index != index) {
-                    claims.push(Claim { rank: comm.rank(), index, pattern: pattern.clone() });
+            self.domains.deal(pattern, |seat, bytes| {
+                let claims = outgoing.entry(self.ranks[seat]).or_default();
+                match claims.last_mut().filter(|last| last.index == index) {
+                    Some(last) => last.bytes += bytes,
+                    None => {
+                        let pattern = pattern.clone();
+                        claims.push(Claim { rank: comm.rank(), index, bytes, pattern });
+                    }
                 }
-            }
+            });
         }
         let mut claims = outgoing.remove(&comm.rank()).unwrap_or_default();
         for (peer, claims) in outgoing {
@@ -164,7 +167,7 @@ impl Ballot {
             *shares.entry(seat).or_default() += bytes;
         }
         let host = Host::new(comm.node(), gethostname::gethostname().to_string_lossy());
-        Self { host, switches: Tree::own_switches(), shares }
+        Self { address: Address::of_environment(&host.name), host, shares }
     }
 }
 
@@ -175,7 +178,8 @@ fn decide(
     seats: usize,
     ballots: &[Ballot],
 ) -> Result<Verdict, Fault> {
-    let tree = Tree::new(&ballots.iter().map(|ballot| &*ballot.switches).collect::<Vec<_>>());
+    let addresses = Vec::from_iter(ballots.iter().map(|ballot| &ballot.address));
+    let tree = Tree::new(&Address::switches(&addresses));
     let topology = topology.unwrap_or(&tree);
     let (mut shares, mut hosts) = (vec![Vec::new(); seats], vec![Vec::new(); seats]);
     for Ballot { host, shares: own, .. } in ballots {

@@ -1,12 +1,13 @@
 //! Positioned reads and writes, which remember their first failure.
 
-use std::fs::{self, File, Metadata};
+use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
+use super::system::{self, is_lacking, retry};
 use super::{Hook, Step};
 use crate::error::Fault;
 use crate::stats::Times;
@@ -18,7 +19,7 @@ use crate::stats::Times;
 #[derive(Default)]
 pub(crate) struct OpenFile {
     /// `None` if this rank has no I/O to do, or writes are discarded.
-    file: Option<File>,
+    file: RwLock<Option<File>>,
     hook: Hook,
     is_stopped: AtomicBool,
     record: Mutex<Record>,
@@ -31,24 +32,9 @@ struct Record {
     sync: Duration,
 }
 
-/// Refuses folders, devices and pipes. To open a pipe would block, and to replace a device is harm.
-pub(crate) fn check_regular(metadata: Metadata) -> io::Result<Metadata> {
-    match metadata.file_type() {
-        kind if kind.is_file() => Ok(metadata),
-        kind if kind.is_dir() => Err(ErrorKind::IsADirectory.into()),
-        _ => Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file")),
-    }
-}
-
 impl OpenFile {
-    /// Opens a file that exists, and returns its length too.
-    pub fn open(path: &Path, to_write: bool, hook: &Hook) -> io::Result<(Self, u64)> {
-        hook.before(Step::Open)?;
-        check_regular(fs::metadata(path)?)?;
-        let file = File::options().read(!to_write).write(to_write).open(path)?;
-        // A network file system refreshes the length on opening.
-        let len = file.metadata()?.len();
-        Ok((Self { file: Some(file), hook: hook.clone(), ..Self::default() }, len))
+    pub fn new(file: File, hook: &Hook) -> Self {
+        Self { file: Some(file).into(), hook: hook.clone(), ..Self::default() }
     }
 
     fn record(&self) -> MutexGuard<'_, Record> {
@@ -66,7 +52,8 @@ impl OpenFile {
         action: &'static str,
         call: impl FnOnce(&File) -> io::Result<()>,
     ) -> Duration {
-        let Some(file) = self.file.as_ref().filter(|_| !self.is_stopped.load(Relaxed)) else {
+        let file = self.file.read().unwrap_or_else(PoisonError::into_inner);
+        let Some(file) = file.as_ref().filter(|_| !self.is_stopped.load(Relaxed)) else {
             return Duration::ZERO;
         };
         let start = Instant::now();
@@ -82,7 +69,7 @@ impl OpenFile {
             repeat(bytes.len(), ErrorKind::WriteZero, |done| {
                 let (offset, len) = (offset + done as u64, bytes.len() - done);
                 let len = self.hook.before(Step::Write { offset, len })?.min(len);
-                write_at(file, &bytes[done..done + len], offset)
+                file.write_at(&bytes[done..done + len], offset)
             })
         });
         self.record().io += time;
@@ -93,7 +80,7 @@ impl OpenFile {
             repeat(bytes.len(), ErrorKind::UnexpectedEof, |done| {
                 let (offset, len) = (offset + done as u64, bytes.len() - done);
                 let len = self.hook.before(Step::Read { offset, len })?.min(len);
-                read_at(file, &mut bytes[done..done + len], offset)
+                file.read_at(&mut bytes[done..done + len], offset)
             })
         });
         self.record().io += time;
@@ -101,9 +88,20 @@ impl OpenFile {
 
     /// Every rank that wrote must do this: on a network file system each node has its own cache.
     pub fn sync(&self) {
-        let sync = |file: &File| self.hook.before(Step::Sync).and_then(|_| file.sync_data());
+        let sync = |file: &File| {
+            retry(|| self.hook.before(Step::Sync))?;
+            file.sync_data().or_else(|e| if is_lacking(&e) { file.sync_all() } else { Err(e) })
+        };
         let time = self.attempt("sync", sync);
         self.record().sync += time;
+    }
+
+    /// A network file system sends what it has cached when the file is closed, and may fail then.
+    pub fn close_after_writing(&self) {
+        let file = self.file.write().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some(Err(error)) = file.map(system::close) {
+            self.record().fault.get_or_insert(Fault::io("finish writing")(error));
+        }
     }
 
     /// Notes the times so far, and returns the first failure.
@@ -130,18 +128,4 @@ fn repeat(
         }
     }
     Ok(())
-}
-
-fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<usize> {
-    #[cfg(unix)]
-    return std::os::unix::fs::FileExt::write_at(file, bytes, offset);
-    #[cfg(windows)]
-    return std::os::windows::fs::FileExt::seek_write(file, bytes, offset);
-}
-
-fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<usize> {
-    #[cfg(unix)]
-    return std::os::unix::fs::FileExt::read_at(file, bytes, offset);
-    #[cfg(windows)]
-    return std::os::windows::fs::FileExt::seek_read(file, bytes, offset);
 }

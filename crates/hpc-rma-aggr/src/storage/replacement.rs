@@ -2,24 +2,47 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
-
-use super::{Hook, Step, check_regular};
+use super::leftovers::{self, Owner};
+use super::lookup::{self, Access, Refresh};
+use super::system::{self, is_lacking, retry};
+use super::{Hook, Step};
 use crate::error::Fault;
-
-/// As many as Linux follows.
-const MOST_LINKS: usize = 40;
-/// Leaves room in a name of 255 bytes, whatever the characters.
-const LONGEST_STEM: usize = 50;
 
 /// Dropping it removes the temporary file.
 pub(crate) struct Replacement {
-    temporary: NamedTempFile,
+    temporary: Temporary,
     destination: PathBuf,
     old_permissions: Option<Permissions>,
     hook: Hook,
+}
+
+/// It stays open, and so locked, for as long as it has its temporary name.
+struct Temporary {
+    file: File,
+    path: PathBuf,
+    is_renamed: bool,
+}
+
+impl Temporary {
+    fn new(folder: &Path, prefix: &str, mode: u32) -> io::Result<Self> {
+        let create =
+            |path: &Path| File::options().write(true).create_new(true).mode(mode).open(path);
+        let mut builder = tempfile::Builder::new();
+        let made = builder.prefix(prefix).suffix(leftovers::SUFFIX).make_in(folder, create)?;
+        let (file, path) = made.keep()?;
+        Ok(Self { file, path, is_renamed: false })
+    }
+}
+
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        if !self.is_renamed {
+            _ = retry(|| fs::remove_file(&self.path));
+        }
+    }
 }
 
 impl Replacement {
@@ -28,76 +51,62 @@ impl Replacement {
     }
 
     fn make(path: &Path, hook: &Hook) -> io::Result<Self> {
-        hook.before(Step::MakeTemporary)?;
-        let old_permissions = match fs::metadata(path) {
+        retry(|| hook.before(Step::MakeTemporary))?;
+        // A rename would replace even a file that its owner has protected.
+        let old_permissions = match lookup::open(path, Access::Write, Refresh::Folder) {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
-            old => {
-                let old = check_regular(old?)?;
-                // A rename would replace even a file that its owner has protected.
-                File::options().write(true).open(path)?;
-                Some(old.permissions())
-            }
+            old => Some(old?.1.permissions()),
         };
         // The program may change its folder before a background write ends.
-        let destination = follow_links(std::path::absolute(path)?);
+        let destination = lookup::links(&std::path::absolute(path)?).last().unwrap_or_default();
         let ends_in_name = !destination.to_string_lossy().ends_with(std::path::is_separator);
         let (Some(folder), Some(name), true) =
             (destination.parent(), destination.file_name(), ends_in_name)
         else {
             return Err(ErrorKind::IsADirectory.into());
         };
-        // This error, unlike the temporary file's, does not quote a name that the user never gave.
-        fs::metadata(folder)?;
-        let stem: String = name.to_string_lossy().chars().take(LONGEST_STEM).collect();
-        let (prefix, mut builder) = (format!(".{stem}."), tempfile::Builder::new());
-        builder.prefix(&prefix).suffix(".tmp");
-        // A new file gets the usual mode. The successor of an old one is private until it is whole.
-        #[cfg(unix)]
-        if old_permissions.is_none() {
-            builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+        let owner = Owner::this_process(&retry(|| fs::metadata(folder))?);
+        leftovers::clear(folder, name, owner);
+
+        // This is as near to the old mode as it gets where modes cannot be changed later.
+        let mode = old_permissions.as_ref().map_or(0o666, |old| old.mode() & 0o777 | 0o600);
+        let mut temporary = Temporary::new(folder, &owner.prefix(name), mode)?;
+        if system::lock(&temporary.file).is_err() && owner.has_shared_locks {
+            // Its name must not promise a lock that it lacks.
+            let owner = Owner { has_shared_locks: false, ..owner };
+            temporary = Temporary::new(folder, &owner.prefix(name), mode)?;
         }
-        let temporary = builder.tempfile_in(folder)?;
         Ok(Self { temporary, destination, old_permissions, hook: hook.clone() })
     }
 
     pub fn path(&self) -> &Path {
-        self.temporary.path()
+        &self.temporary.path
     }
 
     /// Puts the file in place. All ranks have written it, and synced if they are to.
     pub fn commit(self, sync: bool) -> Result<(), Fault> {
-        let Self { temporary, destination, old_permissions, hook } = self;
-        if let Some(permissions) = old_permissions {
-            let file = temporary.as_file();
-            // File systems without modes refuse a change, and need none.
-            if file.metadata().map_err(Fault::io("create"))?.permissions() != permissions {
-                file.set_permissions(permissions).map_err(Fault::io("keep the mode of"))?;
-            }
+        let Self { mut temporary, destination, old_permissions, hook } = self;
+        if let Some(Err(error)) = old_permissions.map(|old| temporary.file.set_permissions(old)) {
+            tracing::warn!(%error, ?destination, "the new file may not have the old one's mode");
         }
         // Whatever can fail comes before the rename, if it can.
         let mut folder = None;
         if sync {
-            temporary.as_file().sync_all().map_err(Fault::io("sync"))?;
-            let opened = destination.parent().filter(|_| cfg!(unix)).map(File::open);
-            folder = opened.transpose().map_err(Fault::io("open the folder of"))?;
+            // The data has been synced, and this adds the mode.
+            optional(temporary.file.sync_all()).map_err(Fault::io("sync"))?;
+            let opened = File::open(destination.parent().unwrap_or(&destination));
+            folder = optional(opened).map_err(Fault::io("open the folder of"))?;
         }
-        let rename = |_| temporary.persist(&destination).map_err(|failure| failure.error);
-        hook.before(Step::Rename).and_then(rename).map_err(Fault::io("replace"))?;
+        let rename = |_| fs::rename(&temporary.path, &destination);
+        retry(|| hook.before(Step::Rename).and_then(rename)).map_err(Fault::io("replace"))?;
+        temporary.is_renamed = true;
         let Some(folder) = folder else { return Ok(()) };
-        match hook.before(Step::SyncFolder).and_then(|_| folder.sync_all()) {
-            // This is how a file system says that folders cannot be synced.
-            Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(()),
-            synced => synced.map_err(Fault::io("sync the folder of the new, complete file")),
-        }
+        let synced = retry(|| hook.before(Step::SyncFolder).and_then(|_| folder.sync_all()));
+        optional(synced).map(drop).map_err(Fault::io("sync the folder of the new, complete file"))
     }
 }
 
-/// A symbolic link stays, and its target is replaced, whether or not that exists yet.
-fn follow_links(mut path: PathBuf) -> PathBuf {
-    for _ in 0..MOST_LINKS {
-        let Ok(target) = fs::read_link(&path) else { break };
-        path.pop();
-        path.push(target);
-    }
-    path
+/// `None` if the file system lacks the call.
+fn optional<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    outcome.map(Some).or_else(|error| if is_lacking(&error) { Ok(None) } else { Err(error) })
 }

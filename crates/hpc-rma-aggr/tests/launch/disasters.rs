@@ -2,22 +2,31 @@
 
 use std::fs;
 use std::io::ErrorKind;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
 
 use hpc_comm::{BoxError, Comm, run};
 use hpc_rma_aggr::{Config, Error, Stats, Step};
-use rustix::process::{Signal, getpid, kill_process};
+use rustix::process::{Resource, Rlimit, Signal, getpid, getrlimit, kill_process, setrlimit};
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use test_launch::{Check, Launcher, Scenario, can_make_namespaces, checks};
 
 use crate::{interleaved, sign_off};
 
-pub const SCENARIOS: &[Scenario] =
-    &[("full disk", full_disk), ("no permission", no_permission), ("killed", killed)];
+pub const SCENARIOS: &[Scenario] = &[
+    ("full disk", full_disk),
+    ("no permission", no_permission),
+    ("killed", killed),
+    ("limits", limits),
+];
 
 pub fn checks() -> Vec<Check> {
-    let mut checks = checks![a_missing_permission_is_an_error, kill_9_leaves_the_old_file_whole];
+    let mut checks = checks![
+        a_missing_permission_is_an_error,
+        kill_9_leaves_the_old_file_whole,
+        limits_of_the_process_are_errors
+    ];
     checks.push(checks![a_full_tmpfs_keeps_the_old_file][0].only_if(|_| can_make_namespaces()));
     checks
 }
@@ -125,13 +134,68 @@ fn kill_9_leaves_the_old_file_whole(launcher: &Launcher) {
     let (job, path) = (launcher.scenario(2, "killed"), folder.path().join("state"));
     let job = job.in_folder(folder.path());
     fs::write(&path, OLD).unwrap();
-    for (moment, kills) in ["write", "Rename"].into_iter().zip(1..) {
+    // Each job clears away the temporary file of the one before.
+    for moment in ["write", "Rename"] {
         job.clone().args([moment]).run().expect_failure(&[]);
         assert_eq!(fs::read(&path).unwrap(), OLD);
         let lens = fs::read_dir(&folder).unwrap().map(|e| e.unwrap().metadata().unwrap().len());
-        assert_eq!(lens.filter(|&len| len > OLD.len() as u64).count(), kills, "it died too early");
+        assert_eq!(lens.filter(|&len| len > OLD.len() as u64).count(), 1, "at {moment}");
     }
-    // What the dead have left behind is not in the way.
     job.expect_sign_off();
     assert!(fs::read(&path).unwrap() == vec![1; 2 * LEN]);
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+}
+
+/// MPI and the plans need files of their own, so the limit holds during `call` alone.
+fn limited<T>(
+    comm: &Comm,
+    resource: Resource,
+    limit: usize,
+    call: impl FnOnce() -> T,
+) -> Result<T, BoxError> {
+    let before = getrlimit(resource);
+    comm.barrier()?;
+    setrlimit(resource, Rlimit { current: Some(limit as u64), ..before })?;
+    comm.barrier()?;
+    let outcome = call();
+    comm.barrier()?;
+    setrlimit(resource, before)?;
+    comm.barrier()?;
+    Ok(outcome)
+}
+
+fn limits() -> ExitCode {
+    run(|comm| {
+        on_first_rank(comm, || fs::write("disk/state", OLD))?;
+        let (path, data, len) = ("disk/state", &[&vec![1; LEN][..]], LEN * comm.size());
+        let mut plan = interleaved(comm, &Config::new().buffer_size(64 << 10), LEN)?;
+        let calls = || {
+            [
+                plan.create(path, data),
+                plan.icreate(path, data).and_then(|p| p.wait()),
+                plan.update(path, data),
+            ]
+        };
+        for outcome in limited(comm, Resource::Fsize, len - 1, calls)? {
+            assert!(outcome.as_ref().is_err_and(|e| e.to_string().contains("ulimit -f")));
+            expect(comm, outcome, ErrorKind::FileTooLarge)?;
+        }
+        let calls = || [plan.create(path, data), plan.update(path, data)];
+        // The lowest free descriptor. MPI's `poll` would fail under a limit below its open ones.
+        comm.barrier()?;
+        let limit = match std::env::var_os("HPC_RANKS") {
+            Some(_) => 0,
+            None => fs::File::open(".")?.as_raw_fd() as usize,
+        };
+        for outcome in limited(comm, Resource::Nofile, limit, calls)? {
+            assert!(outcome.is_err_and(|error| error.to_string().contains("ulimit -n")));
+        }
+        limited(comm, Resource::Fsize, len, || plan.create(path, data))??;
+        sign_off(comm)
+    })
+}
+
+fn limits_of_the_process_are_errors(launcher: &Launcher) {
+    let folder = folder_with_disk();
+    launcher.scenario(2, "limits").in_folder(folder.path()).expect_sign_off();
 }

@@ -2,7 +2,11 @@
 
 #[cfg(target_os = "linux")]
 mod disasters;
+#[cfg(target_os = "linux")]
+mod quirks;
 mod settings;
+#[cfg(target_os = "linux")]
+mod shared;
 
 use std::process::ExitCode;
 
@@ -13,6 +17,8 @@ fn main() -> ExitCode {
     let (scenarios, checks): (Vec<_>, Vec<_>) = [
         #[cfg(target_os = "linux")]
         (disasters::SCENARIOS, disasters::checks()),
+        #[cfg(target_os = "linux")]
+        (shared::SCENARIOS, shared::checks()),
         (settings::SCENARIOS, settings::checks()),
     ]
     .into_iter()

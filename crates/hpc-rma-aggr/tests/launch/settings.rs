@@ -19,8 +19,8 @@ pub fn checks() -> Vec<Check> {
 
 fn checkpoint() -> ExitCode {
     run(|comm| {
-        let mut plan = interleaved(comm, &Config::from_env()?, 6400)?;
-        plan.create("state", &[&[1; 6400]])?;
+        let mut plan = interleaved(comm, &Config::from_env()?, 65_536)?;
+        plan.create("state", &[&[1; 65_536]])?;
         if comm.rank() == 0 {
             println!("{}", serde_json::to_string(plan.report())?);
         }
@@ -35,11 +35,11 @@ fn job(launcher: &Launcher, folder: &tempfile::TempDir) -> Job {
 fn variables_are_read_as_typed(launcher: &Launcher) {
     let folder = tempfile::tempdir().unwrap();
     let job = job(launcher, &folder).on_each_rank(
-        "export TAPIOCA_STRATEGY=' contention_Aware' TAPIOCA_NBAGGR='1 ' TAPIOCA_BUFFERSIZE='2 kib' \
+        "export TAPIOCA_STRATEGY=' contention_Aware' TAPIOCA_NBAGGR='1 ' TAPIOCA_BUFFERSIZE='64 kib' \
          TAPIOCA_PIPELINING=False TAPIOCA_COMMSPLIT=TRUE TAPIOCA_DEVNULL='True\r'",
     );
     let outcome = job.expect_sign_off();
-    for part in [r#""CONTENTION_AWARE""#, r#""domain_size":2048"#, r#""rounds":7"#] {
+    for part in [r#""CONTENTION_AWARE""#, r#""domain_size":65536"#, r#""rounds":2"#] {
         assert!(outcome.stdout.contains(part), "{outcome}");
     }
     assert_eq!(outcome.stderr.matches("warning: TAPIOCA_DEVNULL").count(), 1, "{outcome}");
@@ -60,8 +60,12 @@ fn ranks_that_disagree_name_the_variable(launcher: &Launcher) {
 
 fn slurms_addresses_set_the_distances(launcher: &Launcher) {
     let folder = tempfile::tempdir().unwrap();
-    let script = "export SLURM_TOPOLOGY_ADDR=top.leaf$RANK.node$RANK";
-    let outcome = job(launcher, &folder).on_each_rank(script).expect_sign_off();
-    // One rank's bytes go up two cables and down two.
-    assert!(outcome.stdout.contains(r#""gather_hop_bytes":25600"#), "{outcome}");
+    // One rank's bytes go up two cables and down two. A copy of the first node's address is
+    // ignored, which leaves the other node beside the top switch.
+    for (address, hops) in [("top.leaf$RANK.n$((RANK + 1))", 4), ("leaf.n1", 3)] {
+        let script = format!("export SLURM_TOPOLOGY_ADDR={address}");
+        let outcome = job(launcher, &folder).on_each_rank(&script).expect_sign_off();
+        let expected = format!(r#""gather_hop_bytes":{}"#, hops * 32_768);
+        assert!(outcome.stdout.contains(&expected), "{outcome}");
+    }
 }

@@ -67,7 +67,7 @@ fn a_plan_reports_what_the_tables_count() {
     let (torus, strategy) = (torus(), Strategy::ContentionAware);
     // A smaller copy of the job: two ranks a node, and KiB for MiB.
     const SCALE: u64 = 1024;
-    let config = Config::new().strategy(strategy).buffer_size(DOMAIN / SCALE);
+    let config = Config::new().strategy(strategy).buffer_size(DOMAIN / SCALE).page_size(1);
     let config = config.aggregators(AGGREGATORS as usize).direct_size(u64::MAX);
     let len = SHARE / SCALE * RANKS_PER_NODE / 2;
     let reports = Sim::new((2 * RANKS / RANKS_PER_NODE) as usize).ranks_per_node(2).run(|comm| {

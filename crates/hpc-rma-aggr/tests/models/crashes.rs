@@ -9,7 +9,8 @@ fn wherever_a_rank_crashes_the_file_is_the_whole_old_or_the_whole_new_one() {
     let (path, new) = (folder.path().join("state"), [[1; 4], [2; 4], [3; 4]].concat().repeat(8));
     let program = |comm: &Comm| {
         let extent = Extent::strided(4 * comm.rank() as u64, 4, 12, 8);
-        let mut plan = Plan::new(comm, &Config::new().buffer_size(16).sync(false), &[extent])?;
+        let config = Config::new().buffer_size(16).page_size(1).sync(false);
+        let mut plan = Plan::new(comm, &config, &[extent])?;
         Ok(plan.create(&path, &[&[comm.rank() as u8 + 1; 32]])?)
     };
     for rank in 0..3 {

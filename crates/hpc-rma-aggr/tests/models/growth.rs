@@ -1,7 +1,7 @@
 //! Memory and messages, as files and jobs grow.
 
 use hpc_comm::{Comm, Sim};
-use hpc_rma_aggr::{Config, Extent, Plan};
+use hpc_rma_aggr::{Aggregator, Config, Extent, Plan};
 
 const BUFFER: u64 = 1 << 20;
 const AGGREGATORS: u64 = 4;
@@ -69,14 +69,35 @@ fn a_ranks_pieces_of_one_domain_leave_the_node_as_one_message() {
     let folder = tempfile::tempdir().unwrap();
     let messages = |domains: u64| {
         let program = |comm: &Comm| {
-            let config = Config::new().buffer_size(16_000).aggregators(1).sync(false);
-            let extent = Extent::strided(8 * comm.rank() as u64, 8, 16, 1000 * domains);
+            let config = Config::new().buffer_size(1 << 16).aggregators(1).sync(false);
+            let extent = Extent::strided(8 * comm.rank() as u64, 8, 16, 4096 * domains);
             let (mut plan, before) = (Plan::new(comm, &config, &[extent])?, comm.traffic());
-            plan.create(folder.path().join("file"), &[&vec![1; 8000 * domains as usize]])?;
+            plan.create(folder.path().join("file"), &[&vec![1; 32_768 * domains as usize]])?;
             Ok((comm.traffic() - before).messages_sent_off_node)
         };
         Sim::new(2).ranks_per_node(1).run(program).unwrap()
     };
     // The aggregator asks once for each domain, and the other rank answers once.
     assert_eq!(messages(11), Vec::from_iter(messages(1).iter().map(|count| count + 10)));
+}
+
+/// A step for each domain would take minutes here.
+#[test]
+fn planning_does_not_walk_through_the_file() {
+    const K: u64 = 40_000;
+    let columns =
+        |rank| Vec::from_iter((0..K).map(|j| Extent::strided(16 * j + 8 * rank, 8, 16 * K, K)));
+    let huge = |rank| vec![Extent::strided(8 * rank, 8, 256, 1 << 40)];
+    let check = |extents: &dyn Fn(u64) -> Vec<Extent>, bytes, rounds| {
+        let program = |comm: &Comm| {
+            Ok(Plan::new(comm, &Config::new(), &extents(comm.rank() as u64))?.report().clone())
+        };
+        let all = Sim::new(2).ranks_per_node(1).run(program).unwrap().remove(0).aggregators;
+        let sum = |of: fn(&Aggregator) -> u64| all.iter().map(of).sum::<u64>();
+        let found = [sum(|a| a.bytes), sum(|a| a.bytes_off_node), sum(|a| a.rounds)];
+        assert_eq!(found, [bytes, bytes / 2, rounds]);
+    };
+    check(&columns, 16 * K * K, (16 * K * K).div_ceil(2 << 20));
+    check(&huge, 16 << 40, 1 << 27);
+    check(&|rank| vec![Extent::strided(8 * rank, 8, 6 << 20, 1 << 27)], 16 << 27, 1 << 27);
 }

@@ -4,4 +4,5 @@ mod comparison;
 mod crashes;
 mod growth;
 mod networks;
+mod pages;
 mod strategies;

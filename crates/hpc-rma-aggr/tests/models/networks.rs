@@ -89,3 +89,53 @@ fn a_bad_description_names_the_cause() {
     }
     assert!(Graph::torus(&[4], &[4]).unwrap_err().to_string().contains("not listed"));
 }
+
+fn star(nodes: &str) -> Result<Graph, serde_json::Error> {
+    serde_json::from_value(json!({"nodes": [nodes], "storage": ["oss"], "switches": ["top"],
+        "links": [[nodes, "top"], ["top", "oss"]]}))
+}
+
+#[test]
+fn host_lists_stand_for_their_hosts_in_order() {
+    for (list, hosts) in [
+        ("tux[0-1]", "tux0 tux1"),
+        (" TUX[9-10, 3], log_in ", "tux9 tux10 tux3 log_in"),
+        ("nid[00099-00100]", "nid00099 nid00100"),
+        ("r[1-2]n[01-02].site", "r1n01 r1n02 r2n01 r2n02"),
+        ("a,b", "a b"),
+    ] {
+        let graph = star(list).unwrap();
+        for (node, host) in hosts.split(' ').enumerate() {
+            assert_eq!(graph.node(&Host::new(99, host)), Some(node), "{host} in {list}");
+        }
+    }
+}
+
+#[test]
+fn a_link_joins_each_name_to_each_and_odd_names_stay_whole() {
+    let description = json!({
+        "nodes": ["n[0-3]"],
+        "switches": ["leaf[0-1]", "spine[0-1]", "0,1", "gate[a]"],
+        "storage": ["oss"],
+        "links": [["n[0-1]", "leaf0"], ["n2,n3", "leaf1"], ["leaf[0-1]", "spine[0-1]"],
+            ["spine1", "0,1"], ["0,1", "gate[a]"], ["gate[a]", "oss"]],
+    });
+    let graph: Graph = serde_json::from_value(description).unwrap();
+    assert_eq!([1, 2].map(|to| route(&graph, 0, to).len()), [2, 4]);
+    assert_eq!(graph.distance_to_storage(0), 5);
+    assert_eq!(serde_json::to_value(&graph).unwrap()["links"].as_array().unwrap().len(), 11);
+}
+
+#[test]
+fn bad_and_absurd_host_lists_are_refused() {
+    let refusal = |list| star(list).unwrap_err().to_string();
+    for list in ["t[0-", "t[3-1]", "t[]", "t[a-c]", "t]", "a,,b", "t[0-99999999999999]", "t[[1]]"] {
+        assert!(refusal(list).contains("is not a host list"), "{list}");
+    }
+    for list in ["t[0-4000000000]", "a[0-9999]b[0-9999]", "a[0-4000000],b[0-4000000]"] {
+        assert!(refusal(list).contains("more than 2^22 names"), "{list}");
+    }
+    let mesh =
+        json!({"nodes": ["t[0-9999]"], "storage": ["s"], "links": [["t[0-9999]", "t[0-9999]"]]});
+    assert!(serde_json::from_value::<Graph>(mesh).unwrap_err().to_string().contains("2^22 links"));
+}

@@ -20,6 +20,7 @@ pub fn tests() -> Vec<RankTest> {
         a_file_that_takes_or_gives_nothing_is_an_error,
         paths_that_cannot_be_files_are_refused,
         modes_links_and_odd_names_are_kept,
+        dead_temporary_files_go_and_a_background_write_stays,
     ]
 }
 
@@ -105,7 +106,7 @@ fn faults_of_update_and_read_reach_all_ranks(comm: &Comm) -> Outcome {
             plan.read(&path, &mut [&mut back])?;
             assert_eq!(back, records.own);
         }
-        let config = Config::new().direct_size(1);
+        let config = Config::new().direct_size(1).page_size(1);
         let (mut plan, is_last) =
             (Plan::new(comm, &config, &records.extents)?, comm.rank() == last);
         for (fault, action) in [(Step::Open, "open"), (Step::Sync, "sync")] {
@@ -200,5 +201,21 @@ fn modes_links_and_odd_names_are_kept(comm: &Comm) -> Outcome {
         assert!(link.is_symlink());
         assert_eq!([mode(&old)?, mode(&new)?], [0o640, mode(&plain)?]);
         folder.expect(&[("plain", OLD), ("old", &file), ("latest", &file), (&odd, &file)])
+    })
+}
+
+fn dead_temporary_files_go_and_a_background_write_stays(comm: &Comm) -> Outcome {
+    let Interleaved { extents, own, file } = Interleaved::new(comm, 8, 4);
+    Folder::with(comm, |folder| {
+        // As release 0.1.0 named them.
+        let dead = folder.file(".state.aB3dE6.tmp", OLD)?;
+        folder.arrange(|| std::fs::File::open(dead)?.set_modified(std::time::UNIX_EPOCH))?;
+        let (mut plan, path) = (Plan::new(comm, &small(16), &extents)?, folder.join("state"));
+        let mut pending = plan.icreate(&path, &[&own])?;
+        while !pending.test()? {}
+        comm.barrier()?;
+        plan.create(&path, &[&vec![0; own.len()]])?;
+        pending.wait()?;
+        folder.expect(&[("state", &file)])
     })
 }

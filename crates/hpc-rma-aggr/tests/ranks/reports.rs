@@ -96,8 +96,11 @@ fn only_contributors_aggregate_and_no_more_of_them_than_domains(comm: &Comm) -> 
 fn large_pieces_skip_aggregation(comm: &Comm) -> Outcome {
     let records = Interleaved::new(comm, 100, 3);
     Folder::with(comm, |folder| {
-        let mut plan =
-            Plan::new(comm, &Config::new().buffer_size(64).sync(false), &records.extents)?;
+        let mut plan = Plan::new(
+            comm,
+            &Config::new().buffer_size(64).page_size(1).sync(false),
+            &records.extents,
+        )?;
         let (steps, report) = (record(&mut plan), plan.report());
         assert!(report.aggregators.is_empty() && report.direct_bytes == report.bytes);
         plan.create(folder.join("file"), &[&records.own])?;

@@ -84,9 +84,9 @@ pub fn refusal<T: Debug>(
     Ok(error)
 }
 
-/// Aggregates everything, in domains of `buffer` bytes, and does not wait for the disk.
+/// Aggregates everything, in domains of `buffer` bytes even on several nodes, and does not wait for the disk.
 pub fn small(buffer: u64) -> Config {
-    Config::new().buffer_size(buffer).direct_size(u64::MAX).sync(false)
+    Config::new().buffer_size(buffer).page_size(1).direct_size(u64::MAX).sync(false)
 }
 
 pub fn rank_and_size(comm: &Comm) -> (u64, u64) {

@@ -1,11 +1,9 @@
 //! Files compared with a serial model.
 
-use std::sync::{Arc, Mutex};
-
 use fastrand::Rng;
 use hpc_comm::testing::RankTest;
 use hpc_comm::{Comm, rank_tests};
-use hpc_rma_aggr::{Block, Config, Extent, Plan, Step, Strategy};
+use hpc_rma_aggr::{Block, Config, Extent, Plan, Strategy};
 
 use crate::support::{Folder, Interleaved, Outcome, rank_and_size, refusal, small};
 
@@ -14,7 +12,6 @@ pub fn tests() -> Vec<RankTest> {
         random_extents_match_the_model,
         random_reads_may_overlap_and_such_writes_are_refused,
         buffers_of_many_locks_match_the_model,
-        no_two_nodes_write_to_one_page_or_stripe,
         ranks_may_have_no_bytes,
         update_keeps_other_bytes_and_create_does_not,
         offsets_go_beyond_32_bits,
@@ -70,6 +67,7 @@ fn draw_config(rng: &mut Rng) -> Config {
         .buffer_size(rng.choice([7, 10, 64, 100, 333, 5000]).expect("there are some"))
         .direct_size(rng.choice([5, 40, u64::MAX]).expect("there are some"))
         .background_budget(rng.choice([0, 3000, 1 << 20]).expect("there are some"))
+        .page_size(rng.choice([1, 8, 32]).expect("there are some"))
         .pipelining(rng.u8(..4) > 0)
         .sync(false);
     if rng.bool() { config.stripe_size(rng.u64(5..40)) } else { config }
@@ -251,42 +249,5 @@ fn each_group_gets_its_own_file(comm: &Comm) -> Outcome {
         comm.barrier()?;
         let [even, odd] = [0, 1].map(|first| Vec::from_iter((first..comm.size() as u8).step_by(2)));
         folder.expect(&[("even", &*even), ("odd", &odd)][..comm.size().min(2)])
-    })
-}
-
-/// On NFS, a client may widen its write to the whole page.
-fn no_two_nodes_write_to_one_page_or_stripe(comm: &Comm) -> Outcome {
-    let plain = Config::new().buffer_size(8192).sync(false);
-    let configs = [(plain.clone(), 4096), (plain.stripe_size(1000), 1000)];
-    Folder::with(comm, |folder| {
-        for ((config, unit), count) in configs.iter().flat_map(|each| [(each, 1), (each, 3)]) {
-            let pieces = Interleaved::new(comm, 20_011, count);
-            let mut plan = Plan::new(comm, config, &pieces.extents)?;
-            let (units, unit) = (Arc::new(Mutex::new(Vec::new())), *unit);
-            let written = Arc::clone(&units);
-            plan.inject(move |step| {
-                if let Step::Write { offset, len } = step {
-                    let end = (offset + len as u64).div_ceil(unit);
-                    written.lock().unwrap().extend(offset / unit..end);
-                }
-                Ok(usize::MAX)
-            });
-            plan.create(folder.join("file"), &[&pieces.own])?;
-            folder.expect(&[("file", &pieces.file)])?;
-            assert!(count > 1 || plan.report().direct_bytes > pieces.file.len() as u64 / 2);
-            let mut restored = vec![0; pieces.own.len()];
-            plan.read(folder.join("file"), &mut [&mut restored])?;
-            assert!(restored == pieces.own);
-
-            let units = units.lock().unwrap().clone();
-            let sent = (0..comm.size()).map(|rank| comm.isend(rank, units.clone()));
-            let sent = sent.collect::<Result<Vec<_>, _>>()?;
-            for rank in 0..comm.size() {
-                let shared = comm.recv::<u64>(rank)?.into_iter().find(|unit| units.contains(unit));
-                assert!(shared.is_none() || comm.node_of(rank) == Some(comm.node()), "{shared:?}");
-            }
-            sent.into_iter().try_for_each(|request| request.wait().map(drop))?;
-        }
-        Ok(())
     })
 }

@@ -1,5 +1,7 @@
 //! Settings, from code, from serde and from TAPIOCA's environment variables.
 
+mod spelling;
+
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
 
@@ -12,6 +14,10 @@ use crate::layout::Shortcut;
 use crate::placement::Strategy;
 
 const MIB: u64 = 1 << 20;
+/// The largest page of x86, Arm, POWER and RISC-V. The others divide it, so nodes may differ.
+const PAGE: u64 = 64 << 10;
+/// The most that a domain grows to so that it holds both whole stripes and whole pages.
+const LONGEST_COMMON_MULTIPLE: u64 = 16 * MIB;
 const LONG_READ: u64 = 32 << 10;
 const BUFFER_SIZES: RangeInclusive<u64> = 1..=1 << 40;
 const SIZES: &str = "a size from 1 B to 1 TiB, such as 16M, 16 MiB or 16777216";
@@ -20,13 +26,14 @@ const SWITCHES: &str = "true or false";
 
 /// How a [`Plan`](crate::Plan) aggregates and writes. It must be the same on all ranks.
 ///
-/// With serde, the keys are the names of the methods, sizes are bytes, and any key may be left out.
+/// With serde, the keys are the names of the methods, and any key may be left out. In a text
+/// format, a value may also be a string as [the variables](Self::from_env) take it, such as `"16M"`.
 ///
 /// ```
 /// use hpc_rma_aggr::{Config, Strategy};
 ///
 /// let config = Config::new().strategy(Strategy::Uniform).aggregators(8).stripe_size(1 << 20);
-/// let json = r#"{"strategy": "uniform", "aggregators": 8, "stripe_size": 1048576}"#;
+/// let json = r#"{"strategy": "uniform", "aggregators": 8, "stripe_size": "1M"}"#;
 /// assert_eq!(config, serde_json::from_str(json)?);
 /// # Ok::<(), serde_json::Error>(())
 /// ```
@@ -35,15 +42,26 @@ const SWITCHES: &str = "true or false";
 #[must_use]
 pub struct Config {
     pub(crate) strategy: Strategy,
+    #[serde(deserialize_with = "spelling::number")]
     pub(crate) seed: u64,
+    #[serde(deserialize_with = "spelling::optional_count")]
     aggregators: Option<usize>,
+    #[serde(deserialize_with = "spelling::optional_size")]
     buffer_size: Option<u64>,
+    #[serde(deserialize_with = "spelling::optional_size")]
     stripe_size: Option<u64>,
+    #[serde(deserialize_with = "spelling::optional_size")]
     direct_size: Option<u64>,
+    #[serde(deserialize_with = "spelling::switch")]
     pub(crate) pipelining: bool,
+    #[serde(deserialize_with = "spelling::switch")]
     pub(crate) sync: bool,
+    #[serde(deserialize_with = "spelling::switch")]
     pub(crate) dev_null: bool,
+    #[serde(deserialize_with = "spelling::size")]
     pub(crate) background_budget: u64,
+    #[serde(skip)]
+    page: u64,
 }
 
 impl Default for Config {
@@ -59,6 +77,7 @@ impl Default for Config {
             sync: true,
             dev_null: false,
             background_budget: 256 * MIB,
+            page: PAGE,
         }
     }
 }
@@ -127,22 +146,28 @@ impl Config {
 
     /// The size of each of an aggregator's buffers, and so of a domain. The default is 256 KiB for
     /// each rank, rounded up to a power of two from 2 to 16 MiB.
+    ///
+    /// On several nodes it is rounded down to a multiple of 64 KiB, one at least, so that no two
+    /// nodes write to one page.
     pub fn buffer_size(self, bytes: u64) -> Self {
         Self { buffer_size: Some(bytes), ..self }
     }
 
     /// The file system's stripe size. Domains are then rounded down to whole stripes, one at least,
     /// so that no two aggregators write to the same stripe.
+    ///
+    /// On several nodes, domains are multiples of 64 KiB as well. If no size up to 16 MiB is both,
+    /// the stripe is rounded up to such a multiple.
     pub fn stripe_size(self, bytes: u64) -> Self {
         Self { stripe_size: Some(bytes), ..self }
     }
 
     /// Contiguous pieces of this size or more skip aggregation: their own rank reads and writes
-    /// them. `u64::MAX` aggregates everything.
+    /// them. `u64::MAX` aggregates everything. On several nodes, writes still aggregate the pages
+    /// or stripes that a piece fills only in part.
     ///
     /// The default is the size of a domain. By default, too, reads are not aggregated if the ranks'
-    /// own would deliver 32 KiB or more each, and a job on several nodes aggregates the pages
-    /// or stripes that a piece fills only in part.
+    /// own would deliver 32 KiB or more each.
     pub fn direct_size(self, bytes: u64) -> Self {
         Self { direct_size: Some(bytes), ..self }
     }
@@ -171,6 +196,13 @@ impl Config {
     /// buffers. Holes between the pieces of a domain count too. The default is 256 MiB.
     pub fn background_budget(self, bytes: u64) -> Self {
         Self { background_budget: bytes, ..self }
+    }
+
+    /// Pretends that pages have this size, so that tests get many domains out of a small file.
+    #[cfg(feature = "fault-injection")]
+    #[doc(hidden)]
+    pub fn page_size(self, page: u64) -> Self {
+        Self { page, ..self }
     }
 
     pub(crate) fn check(&self) -> Result<(), String> {
@@ -207,30 +239,40 @@ impl Config {
         self.aggregators.unwrap_or((2 * comm.node_count()).min(256)).min(comm.size())
     }
 
-    pub(crate) fn domain_size(&self, ranks: usize) -> u64 {
+    /// The part of a file that only one node may write to, or on one node only one aggregator.
+    ///
+    /// Two nodes should not write to one stripe, and on NFS must not write to one page: a client
+    /// may send the whole page, and so wipe the other's bytes.
+    fn granule(&self, nodes: usize) -> u64 {
+        let (stripe, page) = (self.stripe_size.unwrap_or(1), if nodes > 1 { self.page } else { 1 });
+        // A page is a power of two.
+        let common = stripe << page.trailing_zeros().saturating_sub(stripe.trailing_zeros());
+        if common <= LONGEST_COMMON_MULTIPLE { common } else { stripe.next_multiple_of(page) }
+    }
+
+    pub(crate) fn domain_size(&self, comm: &Comm) -> u64 {
+        self.domain_size_for(comm.size(), comm.node_count())
+    }
+
+    fn domain_size_for(&self, ranks: usize, nodes: usize) -> u64 {
         // Small buffers stay in the cache. With many ranks, each one's part of a domain must still
         // be worth a message.
         let default = (ranks as u64 * MIB / 4).next_power_of_two().clamp(2 * MIB, 16 * MIB);
-        let stripe = self.stripe_size.unwrap_or(1);
-        (self.buffer_size.unwrap_or(default) / stripe).max(1) * stripe
+        let granule = self.granule(nodes);
+        (self.buffer_size.unwrap_or(default) / granule).max(1) * granule
     }
 
-    /// Two nodes should not write to one stripe, and on NFS must not write to one page: a client
-    /// may send the whole page, and so wipe the other's bytes.
     pub(crate) fn shortcut(&self, comm: &Comm) -> Shortcut {
-        let domain = self.domain_size(comm.size());
-        let page = [64 << 10, 4 << 10].into_iter().find(|&page| domain.is_multiple_of(page));
-        let keeps_nodes_apart = comm.node_count() > 1 && self.direct_size.is_none();
         Shortcut {
-            shortest_piece: self.direct_size.unwrap_or(domain),
-            granule: self.stripe_size.or(page).filter(|_| keeps_nodes_apart).unwrap_or(1),
+            shortest_piece: self.direct_size.unwrap_or(self.domain_size(comm)),
+            granule: if comm.node_count() > 1 { self.granule(comm.node_count()) } else { 1 },
         }
     }
 
     /// Readers do not contend for a file's locks, so aggregation saves them only system calls. For
     /// long reads, those cost less than moving the bytes again.
-    pub(crate) fn reads_directly(&self, mean_read: u64) -> bool {
-        self.direct_size.is_none() && mean_read >= LONG_READ
+    pub(crate) fn reads_directly(&self, mean_read: u64, has_short_pieces: bool) -> bool {
+        if self.direct_size.is_some() { !has_short_pieces } else { mean_read >= LONG_READ }
     }
 }
 
@@ -276,13 +318,50 @@ mod tests {
 
     #[test]
     fn domains_are_whole_stripes() {
-        let domain = |buffer| Config::new().buffer_size(buffer).stripe_size(64).domain_size(1);
+        let domain =
+            |buffer| Config::new().buffer_size(buffer).stripe_size(64).domain_size_for(1, 1);
         assert_eq!([10, 64, 127, 200].map(domain), [64, 64, 64, 192]);
     }
 
     #[test]
+    fn on_several_nodes_domains_are_whole_pages_too() {
+        let domain = |(buffer, stripe)| {
+            Config::new().buffer_size(buffer).stripe_size(stripe).domain_size_for(2, 2)
+        };
+        let settings = [(1, 1), (200_000, 1), (MIB, 48 << 10), (1, 1000), (1, 1_000_000)];
+        assert_eq!(settings.map(domain), [1, 3, 15, 125, 16].map(|pages| pages * PAGE));
+    }
+
+    #[test]
+    fn a_file_takes_the_spellings_of_the_variables() {
+        let json = r#"{"buffer_size": "16M", "stripe_size": " 1 mib", "direct_size": 1e6,
+            "background_budget": "1 GB", "aggregators": "8", "seed": "7", "pipelining": "Off",
+            "sync": 0, "dev_null": "YES\r"}"#;
+        let sizes = Config::new().buffer_size(16 * MIB).stripe_size(MIB).direct_size(1_000_000);
+        let counts = sizes.background_budget(1_000_000_000).aggregators(8).seed(7);
+        let expected = counts.pipelining(false).sync(false).dev_null(true);
+        assert_eq!(serde_json::from_str::<Config>(json).unwrap(), expected);
+        let unset = r#"{"buffer_size": "", "aggregators": null}"#;
+        assert_eq!(serde_json::from_str::<Config>(unset).unwrap(), Config::new());
+
+        for value in [r#""lots""#, r#""16,5M""#, "-1", "1.5", "true", "[]"] {
+            let error = serde_json::from_str::<Config>(&format!(r#"{{"buffer_size": {value}}}"#));
+            assert!(error.unwrap_err().to_string().contains("such as 16M"), "{value}");
+        }
+    }
+
+    #[test]
+    fn the_binary_form_is_that_of_the_first_release() {
+        let config = Config::new().strategy(Strategy::Random).buffer_size(300).background_budget(9);
+        let stored = b"\x06RANDOM\0\0\x01\xac\x02\0\0\x01\x01\0\x09";
+        assert_eq!(postcard::from_bytes::<Config>(stored).unwrap(), config);
+        assert_eq!(postcard::to_stdvec(&config).unwrap(), stored);
+    }
+
+    #[test]
     fn serde_keeps_every_setting_and_refuses_unknown_ones() {
-        let config = Config::new().strategy(Strategy::Random).seed(3).direct_size(9).sync(false);
+        let config =
+            Config::new().strategy(Strategy::Random).seed(3).direct_size(u64::MAX).sync(false);
         let json = serde_json::to_string(&config).unwrap();
         assert_eq!(serde_json::from_str::<Config>(&json).unwrap(), config);
         let error = serde_json::from_str::<Config>(r#"{"bufer_size": 1}"#).unwrap_err();
