@@ -55,13 +55,15 @@ impl CpuSet {
         }
     }
 
-    /// The CPUs that this thread may run on. Empty on a kernel with more than the mask can hold.
+    /// The CPUs that this thread may run on, or could before OpenMP bound it. Empty on a kernel
+    /// with more than the mask can hold.
     #[cfg(target_os = "linux")]
     pub(crate) fn of_this_thread() -> Self {
         let mask = rustix::thread::sched_getaffinity(None)
             .inspect_err(|error| tracing::warn!(%error, "this rank's CPUs are unknown"))
             .unwrap_or_default();
-        (0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| mask.is_set(cpu)).collect()
+        let cpus = (0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| mask.is_set(cpu));
+        crate::openmp::widen(cpus.collect())
     }
 
     /// Off Linux a rank counts as unbound.
@@ -103,15 +105,21 @@ impl FromStr for CpuSet {
             let (first, last) = run.split_once('-').unwrap_or((run, run));
             let first: usize = first.trim().parse().ok()?;
             let last: usize = last.trim().parse().ok()?;
-            (first <= last && last <= LAST_CPU).then_some(first..=last)
+            (first <= last && last <= LAST_CPU).then_some((first, last))
         };
-        let mut cpus = BTreeSet::new();
+        let mut ranges = Vec::new();
         for run in text.split(',').filter(|run| !run.trim().is_empty()) {
-            cpus.extend(range(run).ok_or_else(|| {
+            ranges.push(range(run).ok_or_else(|| {
                 Error::InvalidArgument(format!(
                     "{run:?} is not a CPU from 0 to {LAST_CPU}, or a rising range such as 0-3"
                 ))
             })?);
+        }
+        // Each CPU is visited once, however many ranges hold it.
+        ranges.sort_unstable();
+        let mut cpus = BTreeSet::new();
+        for (first, last) in ranges {
+            cpus.extend(first.max(cpus.last().map_or(0, |highest| highest + 1))..=last);
         }
         Ok(Self(cpus))
     }

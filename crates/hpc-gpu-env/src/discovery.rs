@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{CpuSet, Error, Gpu};
 
+/// Matching takes time with the cube of this. Eight GPUs have at most 56 MIG instances.
+const MOST_GPUS: usize = 256;
+
 /// The GPUs and CPUs that one rank may use.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -13,14 +16,16 @@ pub struct View {
     pub host: String,
     /// The CPUs that the rank is bound to. Empty if they are unknown.
     pub cpus: CpuSet,
-    /// The GPUs, in the rank's own order. Entries with the same UUID are one GPU.
+    /// Up to 256 GPUs, in the rank's own order. Entries with the same UUID are one GPU, unless their PCI
+    /// addresses differ.
     pub gpus: Vec<Gpu>,
     /// The setting that selects those GPUs, for messages: `CUDA_VISIBLE_DEVICES="0,1"`, say.
     pub visibility: Option<String>,
 }
 
 impl View {
-    /// These GPUs, with this host's name and the CPUs that the calling thread is bound to.
+    /// These GPUs, with this host's name and the CPUs that the calling thread is bound to. If
+    /// GCC's OpenMP library has bound it, they are the CPUs of all its places.
     pub fn new(gpus: impl IntoIterator<Item = Gpu>) -> Self {
         Self {
             host: gethostname::gethostname().to_string_lossy().into_owned(),
@@ -31,6 +36,11 @@ impl View {
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {
+        let count = self.gpus.len();
+        if count > MOST_GPUS {
+            let cause = format!("a view lists {count} GPUs, but the limit is {MOST_GPUS}");
+            return Err(Error::InvalidArgument(cause));
+        }
         let domains = self.gpus.iter().flat_map(|gpu| [&gpu.near_cpus, &gpu.socket_cpus]);
         domains.flatten().chain([&self.cpus]).try_for_each(CpuSet::check)
     }

@@ -59,6 +59,9 @@ pub struct Shortage {
     pub gpus_per_rank: usize,
     /// The ranks that compete, grouped by what they see. The node's other ranks are not to blame.
     pub competitors: Vec<Competitors>,
+    /// How many GPUs they can use. That is more than their UUIDs if GPUs report the same.
+    #[serde(default)]
+    pub(crate) usable: usize,
 }
 
 /// Ranks in a [`Shortage`] that see the same GPUs through the same setting.
@@ -81,7 +84,7 @@ impl fmt::Display for Shortage {
         let ranks: usize = groups.clone().map(|group| group.ranks.len()).sum();
         let gpus = BTreeSet::from_iter(groups.flat_map(|group| &group.gpus));
         let needed = ranks as u128 * self.gpus_per_rank as u128;
-        let (host, usable) = (&self.host, gpus.len());
+        let (host, usable) = (&self.host, self.usable.max(gpus.len()));
         write!(f, "too few GPUs on {host}: these ranks need {needed}, but can use {usable}")?;
         self.competitors.iter().try_for_each(|group| write!(f, "\n  {group}"))
     }

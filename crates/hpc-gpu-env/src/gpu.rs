@@ -28,7 +28,8 @@ pub enum ComputeMode {
 pub struct Gpu {
     /// Its number in this rank's own list, as CUDA counts. Other ranks may count differently.
     pub ordinal: usize,
-    /// Its identity.
+    /// Its identity. Where a node's GPUs all report the same, such as zeros, their PCI addresses
+    /// tell them apart.
     pub uuid: Uuid,
     /// The product's name.
     pub name: Option<String>,
@@ -72,10 +73,20 @@ impl Gpu {
     /// Opens the primary CUDA context of this GPU, and binds it to the calling thread.
     ///
     /// The GPU is looked up by its UUID, so a value that was stored by a process with other
-    /// ordinals still opens the same device, or fails with [`Error::NotVisible`].
+    /// ordinals still opens the same device, or fails with [`Error::NotVisible`]. A UUID of
+    /// zeros, or one that several GPUs have, counts only with the PCI address.
     pub fn open_context(&self) -> Result<Arc<CudaContext>, Error> {
-        nvidia::open_context(self.uuid)
+        nvidia::open_context(self)
     }
+
+    /// The PCI address in one spelling. CUDA and NVML differ in case, and in the domain's width.
+    pub(crate) fn slot(&self) -> Option<String> {
+        self.pci_address.as_deref().map(slot).filter(|slot| !slot.is_empty())
+    }
+}
+
+pub(crate) fn slot(pci_address: &str) -> String {
+    pci_address.trim().trim_start_matches(['0', ':']).to_ascii_lowercase()
 }
 
 /// Such as `NVIDIA H100 (ordinal 0, GPU-01234567-89ab-cdef-0123-456789abcdef)`.

@@ -7,6 +7,8 @@ mod discovery;
 mod error;
 mod gpu;
 mod nvidia;
+#[cfg(target_os = "linux")]
+mod openmp;
 mod plan;
 mod uuid;
 

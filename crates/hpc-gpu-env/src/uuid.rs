@@ -39,6 +39,11 @@ impl Uuid {
         &self.bytes
     }
 
+    /// Some virtual GPUs report this in place of an identity.
+    pub(crate) fn is_nil(self) -> bool {
+        self.bytes == [0; 16]
+    }
+
     pub(crate) fn as_mig(self) -> Self {
         Self { is_mig: true, ..self }
     }

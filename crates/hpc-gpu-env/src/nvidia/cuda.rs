@@ -31,9 +31,13 @@ pub(super) fn list() -> Result<Vec<Gpu>, String> {
     (0..count).map(gpu).collect()
 }
 
-pub(crate) fn open_context(uuid: Uuid) -> Result<Arc<CudaContext>, Error> {
+pub(crate) fn open_context(wanted: &Gpu) -> Result<Arc<CudaContext>, Error> {
+    let (uuid, slot) = (wanted.uuid, wanted.slot());
     let error = |cause| Error::Context { uuid, cause };
-    let gpu = list().map_err(error)?.into_iter().find(|gpu| gpu.uuid == uuid);
+    let mut gpus = list().map_err(error)?;
+    gpus.retain(|gpu| gpu.uuid == uuid);
+    let uuid_suffices = slot.is_none() || (gpus.len() == 1 && !uuid.is_nil());
+    let gpu = gpus.into_iter().find(|gpu| uuid_suffices || gpu.slot() == slot);
     let ordinal = gpu.ok_or(Error::NotVisible(uuid))?.ordinal;
     CudaContext::new(ordinal).map_err(|cause| error(explain(cause)))
 }

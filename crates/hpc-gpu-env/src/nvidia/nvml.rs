@@ -3,6 +3,7 @@
 use nvml_wrapper::enum_wrappers::device::ComputeMode as Mode;
 use nvml_wrapper::{Device, Nvml};
 
+use crate::gpu::slot;
 use crate::{ComputeMode, Gpu};
 
 pub(super) fn add_details(gpus: &mut [Gpu]) {
@@ -18,7 +19,16 @@ pub(super) fn add_details(gpus: &mut [Gpu]) {
 fn describe(nvml: &Nvml, gpu: &mut Gpu) {
     // NVML's indices are not CUDA's ordinals, and MIG instances share a PCI address.
     let look_up = |uuid: crate::Uuid| nvml.device_by_uuid(uuid.to_string());
-    let device = match look_up(gpu.uuid).or_else(|_| look_up(gpu.uuid.as_mig())) {
+    let mut found = look_up(gpu.uuid).or_else(|_| look_up(gpu.uuid.as_mig()));
+    // If GPUs report the same UUID, that may have found another of them, or none.
+    let is_elsewhere = match &found {
+        Ok(device) => device.pci_info().is_ok_and(|pci| Some(slot(&pci.bus_id)) != gpu.slot()),
+        Err(_) => gpu.uuid.is_nil(),
+    };
+    if let Some(address) = gpu.pci_address.as_deref().filter(|_| is_elsewhere) {
+        found = nvml.device_by_pci_bus_id(address);
+    }
+    let device = match found {
         Ok(device) => device,
         Err(error) => return tracing::warn!(%error, uuid = %gpu.uuid, "NVML does not know a GPU"),
     };

@@ -32,15 +32,15 @@ pub(super) fn explain(
     };
     let competing: BTreeSet<usize> = bfs_reach(None, rivals).flatten().collect();
 
-    let mut alike = BTreeMap::<_, Vec<usize>>::new();
+    let (mut alike, mut usable) = (BTreeMap::<_, Vec<usize>>::new(), BTreeSet::new());
     for &index in &competing {
-        let view = &node.views[index];
-        let gpus: Vec<_> = node.usable[index].iter().map(|(_, gpu)| gpu.uuid).collect();
-        let seen = view.gpus.iter().map(|gpu| gpu.uuid);
-        let prohibited: Vec<_> = seen.filter(|uuid| !gpus.contains(uuid)).collect();
-        alike.entry((view.visibility.clone(), gpus, prohibited)).or_default().push(ranks[index]);
+        let (devices, gpus): (Vec<_>, Vec<_>) =
+            node.usable[index].iter().map(|&(device, gpu)| (device, gpu.uuid)).unzip();
+        usable.extend(devices.iter().copied());
+        let sight = (node.views[index].visibility.clone(), gpus, node.prohibited[index].clone());
+        alike.entry((sight, devices)).or_default().push(ranks[index]);
     }
-    let group = |((visibility, gpus, prohibited), ranks)| Competitors {
+    let group = |(((visibility, gpus, prohibited), _), ranks)| Competitors {
         ranks,
         visibility,
         gpus,
@@ -48,5 +48,5 @@ pub(super) fn explain(
     };
     let mut competitors: Vec<_> = alike.into_iter().map(group).collect();
     competitors.sort_by_key(|group| group.ranks[0]);
-    Shortage { host: node.views[0].host.clone(), gpus_per_rank, competitors }
+    Shortage { host: node.views[0].host.clone(), gpus_per_rank, competitors, usable: usable.len() }
 }

@@ -16,7 +16,11 @@ pub fn checks() -> Vec<Check> {
         checks![the_hardware_test_passes_on_the_stand_ins],
         only_if(
             on_threads,
-            checks![a_context_that_cannot_be_opened_is_an_error, a_stored_gpu_is_found_by_its_uuid],
+            checks![
+                a_context_that_cannot_be_opened_is_an_error,
+                a_stored_gpu_is_found_by_its_uuid,
+                a_uuid_of_zeros_opens_the_gpu_at_its_address
+            ],
         ),
         only_if(is_wanted, checks![real_hardware]),
     ]
@@ -96,4 +100,17 @@ fn a_stored_gpu_is_found_by_its_uuid(launcher: &Launcher) {
     for settings in ["SEES=1", "DRIVER=none"] {
         assert_eq!(open(settings), format!("{} is not visible\n", uuid(5)));
     }
+}
+
+pub fn open_own() -> ExitCode {
+    doubles::apply_settings(std::env::current_exe().unwrap());
+    hpc_comm::run(|comm| {
+        let gpu = find_private_gpu(comm)?.ok_or("it got no GPU")?;
+        assert_eq!(gpu.open_context()?.ordinal(), comm.rank());
+        Ok(())
+    })
+}
+
+fn a_uuid_of_zeros_opens_the_gpu_at_its_address(launcher: &Launcher) {
+    job(launcher, "own", &["DOUBLE_SAME_UUID=0 DOUBLE_CONTEXTS=0"; 3]).run().expect_success();
 }

@@ -28,7 +28,18 @@ pub fn checks() -> Vec<Check> {
             on_threads,
             checks![without_nvml_only_its_details_are_missing, a_broken_driver_is_an_error],
         ),
-        only_if(on_one_node, checks![mig_instances_are_told_apart, modes_are_respected]),
+        only_if(
+            on_one_node,
+            checks![
+                mig_instances_are_told_apart,
+                modes_are_respected,
+                gpus_with_one_uuid_go_by_their_addresses
+            ],
+        ),
+        only_if(
+            |launcher| on_threads(launcher) && cpus().len() > 1,
+            checks![openmps_early_binding_hides_no_cpus],
+        ),
         only_if(
             on_one_node_of_mpi,
             checks![each_rank_has_its_own_visibility, ranks_may_differ_in_what_is_installed],
@@ -158,4 +169,28 @@ fn modes_are_respected(launcher: &Launcher) {
         assert_eq!(column(&report, "sharers"), json!([1, 3, 3, 3]));
         assert_eq!(column(&report, "compute_mode")[0], "exclusive");
     }
+}
+
+fn gpus_with_one_uuid_go_by_their_addresses(launcher: &Launcher) {
+    for byte in [0, 7] {
+        let settings = format!("SEES=0,1,4,5 DOUBLE_SAME_UUID={byte}");
+        let report = report(launcher, &[], &[&settings; 4]);
+        assert_eq!(column(&report, "ordinal"), json!([0, 1, 2, 3]));
+        assert_eq!(column(&report, "numa_node"), json!([0, 0, 1, 1]));
+        let warnings = report["warnings"].as_array().unwrap();
+        assert!(warnings.iter().all(|warning| warning["kind"] == "far_gpu"), "{warnings:?}");
+    }
+}
+
+/// The library comes with GCC, which builds the stand-ins.
+fn openmps_early_binding_hides_no_cpus(launcher: &Launcher) {
+    let own = |settings: &str| {
+        let report = report(launcher, &[], &[format!("LD_PRELOAD=libgomp.so.1 {settings}")]);
+        ["threads", "cpus"].map(|key| report["ranks"][0][key].clone())
+    };
+    assert_eq!(own("")[0], cpus().len());
+    for settings in ["OMP_PROC_BIND=true", "OMP_PLACES=threads"] {
+        assert_eq!(own(settings), own(""), "{settings}");
+    }
+    assert_eq!(own(&format!("OMP_PROC_BIND=true CPU={}", cpus()[1]))[0], 1);
 }

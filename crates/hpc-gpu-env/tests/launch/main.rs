@@ -15,9 +15,10 @@ mod program;
 
 #[cfg(target_os = "linux")]
 fn main() -> std::process::ExitCode {
-    let scenarios: [test_launch::Scenario; 3] = [
+    let scenarios: [test_launch::Scenario; 4] = [
         ("program", program::start),
         ("round trip", contexts::round_trip),
+        ("own", contexts::open_own),
         ("stored", contexts::open_stored),
     ];
     let checks = [drivers::checks(), program::checks(), contexts::checks(), dependent::checks()];

@@ -170,3 +170,44 @@ fn a_crowded_node_of_mig_instances_is_shared_evenly() {
     assert_eq!(BTreeSet::from_iter(plan.iter().map(|a| a.gpus[0].sharers)), [4, 5].into());
     assert!(plan.iter().enumerate().all(|(rank, a)| a.gpus[0].ordinal == rank % 56));
 }
+
+#[test]
+fn gpus_without_a_uuid_of_their_own_go_by_their_addresses() {
+    for byte in [0, 0xff] {
+        let nameless = |layout| {
+            let mut views = views(layout);
+            for (rank, view) in views.iter_mut().enumerate() {
+                for gpu in &mut view.gpus {
+                    let bus = gpu.name.as_deref().unwrap();
+                    gpu.uuid = hpc_gpu_env::Uuid::from_bytes([byte; 16]);
+                    // As NVML spells it, or as Linux does.
+                    gpu.pci_address = Some(match rank % 2 {
+                        0 => format!("00000000:3{bus}:00.0"),
+                        _ => format!("0000:3{bus}:00.0").to_lowercase(),
+                    });
+                }
+            }
+            views
+        };
+        for layout in ["ABCD ABCD ABCD ABCD", "A B C D", "AB A", "A A", "AB BA AB"] {
+            assert_eq!(answer(&Config::default(), &nameless(layout)), private(layout));
+        }
+        let error = plan_node(&Config::default().policy(Policy::Require), &nameless("AB AB AB"));
+        assert!(error.unwrap_err().to_string().contains("need 3, but can use 2"));
+    }
+}
+
+#[test]
+fn an_address_neither_joins_mig_instances_nor_doubles_a_gpu() {
+    let mut views = views("AB AB AB");
+    for gpu in views[..2].iter_mut().flat_map(|view| &mut view.gpus) {
+        gpu.pci_address = Some("0000:3b:00.0".to_owned());
+    }
+    assert_eq!(answer(&Config::default(), &views), "A B ");
+}
+
+#[test]
+fn an_absurd_number_of_gpus_is_refused() {
+    let error = plan_node(&Config::default(), &[view(&"A".repeat(257))]).unwrap_err();
+    assert_eq!(error.to_string(), "a view lists 257 GPUs, but the limit is 256");
+}

@@ -93,18 +93,20 @@ fn survey(comm: &Comm, options: &Options) -> Result<Rank, BoxError> {
         visible: view.gpus.iter().map(|gpu| gpu.uuid).collect(),
         prohibited: prohibited.map(|gpu| gpu.uuid).collect(),
         installed: (comm.node_rank() == 0).then(installed::list).flatten(),
+        seen: view.gpus,
     })
 }
 
 /// Every rank's entry, node after node, on rank 0.
 fn gather(comm: &Comm, own: Rank) -> Result<Option<Vec<Rank>>, BoxError> {
     if comm.rank() != 0 {
-        comm.send(0, &serde_json::to_vec(&own)?)?;
+        comm.send(0, &serde_json::to_vec(&(&own, &own.seen))?)?;
         return Ok(None);
     }
     let mut ranks = vec![own];
     for peer in 1..comm.size() {
-        ranks.push(serde_json::from_slice(&comm.recv::<u8>(peer)?)?);
+        let (rank, seen) = serde_json::from_slice(&comm.recv::<u8>(peer)?)?;
+        ranks.push(Rank { seen, ..rank });
     }
     ranks.sort_by_key(|rank| rank.node);
     Ok(Some(ranks))

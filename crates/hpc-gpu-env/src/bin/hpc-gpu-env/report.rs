@@ -23,6 +23,9 @@ pub struct Rank {
     /// What NVML lists. Only the first rank of a node asks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub installed: Option<Vec<Uuid>>,
+    /// All that is known of `visible`. It travels beside the rest, and is not printed.
+    #[serde(skip)]
+    pub seen: Vec<Gpu>,
 }
 
 #[derive(Serialize)]

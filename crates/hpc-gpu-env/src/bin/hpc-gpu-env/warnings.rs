@@ -56,9 +56,19 @@ fn holdings(ranks: &[Rank]) -> impl Iterator<Item = (&Rank, &Gpu)> {
     ranks.iter().flat_map(|rank| rank.assignment.gpus.iter().map(move |gpu| (rank, gpu)))
 }
 
-fn users(ranks: &[Rank]) -> BTreeMap<Uuid, Vec<&Rank>> {
+/// A GPU's UUID and PCI address. Some GPUs all report the same UUID.
+type Identity<'a> = (Uuid, Option<&'a str>);
+
+fn identity(gpu: &Gpu) -> Identity<'_> {
+    (gpu.uuid, gpu.pci_address.as_deref())
+}
+
+fn users<'a, K: Ord>(
+    ranks: &'a [Rank],
+    key: impl Fn(&'a Rank, &'a Gpu) -> K,
+) -> BTreeMap<K, Vec<&'a Rank>> {
     let mut users = BTreeMap::<_, Vec<_>>::new();
-    holdings(ranks).for_each(|(rank, gpu)| users.entry(gpu.uuid).or_default().push(rank));
+    holdings(ranks).for_each(|(rank, gpu)| users.entry(key(rank, gpu)).or_default().push(rank));
     users
 }
 
@@ -68,7 +78,7 @@ fn too_few(node: &[Rank], gpus_per_rank: usize) -> impl Iterator<Item = Warning>
         let is_locked_out = holdings(node).any(|(holder, gpu)| {
             gpu.compute_mode == ComputeMode::Exclusive
                 && holder.rank != rank.rank
-                && rank.visible.contains(&gpu.uuid)
+                && rank.seen.iter().any(|seen| identity(seen) == identity(gpu))
         });
         let key = (rank.assignment.gpus.len(), &rank.visibility, is_locked_out);
         short.entry(key).or_default().push(rank);
@@ -86,11 +96,17 @@ fn too_few(node: &[Rank], gpus_per_rank: usize) -> impl Iterator<Item = Warning>
 }
 
 fn unused(node: &[Rank]) -> impl Iterator<Item = Warning> {
-    let users = users(node);
+    let users = users(node, |_, gpu| identity(gpu));
+    let mut spare = BTreeMap::new();
+    for gpu in node.iter().flat_map(|rank| &rank.seen) {
+        *spare.entry(identity(gpu)).or_default() |= gpu.compute_mode == ComputeMode::Prohibited;
+    }
+    spare.retain(|gpu, _| !users.contains_key(gpu));
+    let [idle, prohibited] = [false, true].map(|wanted| {
+        let gpus = spare.iter().filter(|(_, is_prohibited): &(_, &bool)| **is_prohibited == wanted);
+        gpus.map(|(&(uuid, _), _)| uuid).collect()
+    });
     let visible = BTreeSet::from_iter(node.iter().flat_map(|rank| &rank.visible));
-    let spare = visible.iter().copied().filter(|uuid| !users.contains_key(uuid));
-    let (prohibited, idle) =
-        spare.partition(|uuid| node.iter().any(|rank| rank.prohibited.contains(uuid)));
     let hidden = node[0].installed.iter().flatten().filter(|uuid| !visible.contains(uuid));
     let groups: [(_, Vec<Uuid>, _); 3] = [
         (Kind::IdleGpus, idle, "given to no rank"),
@@ -109,7 +125,8 @@ fn unused(node: &[Rank]) -> impl Iterator<Item = Warning> {
 }
 
 fn shared(node: &[Rank]) -> impl Iterator<Item = Warning> {
-    users(node).into_iter().filter(|(_, ranks)| ranks.len() > 1).map(|(uuid, ranks)| {
+    let users = users(node, |_, gpu| identity(gpu));
+    users.into_iter().filter(|(_, ranks)| ranks.len() > 1).map(|((uuid, _), ranks)| {
         let message = format!("{} share {uuid}", name_ranks(&numbers(&ranks)));
         Warning::new(Kind::SharedGpu, &ranks, vec![uuid], &node[0].host, message)
     })
@@ -118,7 +135,13 @@ fn shared(node: &[Rank]) -> impl Iterator<Item = Warning> {
 /// Nodes are planned apart, so only a report of the whole job can show this.
 fn double_booked(job: &[Rank]) -> impl Iterator<Item = Warning> {
     let spans_nodes = |ranks: &[&Rank]| ranks.iter().any(|rank| rank.node != ranks[0].node);
-    users(job).into_iter().filter(move |(_, ranks)| spans_nodes(ranks)).map(|(uuid, ranks)| {
+    let seen = BTreeSet::from_iter(job.iter().flat_map(|rank| &rank.seen).map(identity));
+    let mut addresses = BTreeMap::<Uuid, usize>::new();
+    seen.iter().for_each(|&(uuid, _)| *addresses.entry(uuid).or_default() += 1);
+    // A UUID that names no single GPU is found at the same addresses on every host.
+    let is_vague = |uuid: Uuid| addresses[&uuid] > 1 || uuid.as_bytes() == &[0; 16];
+    let users = users(job, |rank, gpu| (identity(gpu), is_vague(gpu.uuid).then_some(&rank.host)));
+    users.into_iter().filter(move |(_, ranks)| spans_nodes(ranks)).map(|(((uuid, _), _), ranks)| {
         let message = format!(
             "{} share {uuid} without knowing it, since MPI puts them on different nodes",
             name_ranks(&numbers(&ranks))

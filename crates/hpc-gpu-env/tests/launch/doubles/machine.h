@@ -3,6 +3,7 @@
  * DOUBLE_MODES        a letter for each GPU: d(efault), e(xclusive) or p(rohibited)
  * DOUBLE_MIG          if set, GPU 7 is split into two instances, in places 0 and 2 of 7
  * DOUBLE_SOCKET_1_CPU the one CPU of socket 1 (by default 1000); socket 0 has all others below 1000
+ * DOUBLE_SAME_UUID    if set, each byte of every UUID has this value
  * DOUBLE_CUDA_INIT    what cuInit returns
  * DOUBLE_NVML_INIT    what nvmlInit returns
  * DOUBLE_CONTEXTS     unless it is set, opening a context aborts the process
@@ -36,11 +37,17 @@ static inline int mode_of(int device) {
 static inline void uuid_bytes(int device, unsigned char bytes[16]) {
     for (int i = 0; i < 15; i++) bytes[i] = 0xf0 + i;
     bytes[15] = device;
+    if (getenv("DOUBLE_SAME_UUID")) memset(bytes, setting("DOUBLE_SAME_UUID", 0), 16);
 }
 
 static inline void uuid_text(int device, char text[UUID_TEXT]) {
-    snprintf(text, UUID_TEXT, "%s-f0f1f2f3-f4f5-f6f7-f8f9-fafbfcfdfe%02x",
-             device < GPUS ? "GPU" : "MIG", (unsigned char)device);
+    unsigned char bytes[16];
+    uuid_bytes(device, bytes);
+    text += sprintf(text, device < GPUS ? "GPU" : "MIG");
+    for (int i = 0; i < 16; i++) {
+        int starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
+        text += sprintf(text, starts_group ? "-%02x" : "%02x", bytes[i]);
+    }
 }
 
 static inline int device_named(const char *uuid) {

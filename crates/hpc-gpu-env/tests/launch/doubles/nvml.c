@@ -29,6 +29,24 @@ int nvmlDeviceGetHandleByUUID(const char *uuid, void **handle) {
     return *handle ? OK : NOT_FOUND;
 }
 
+int nvmlDeviceGetHandleByPciBusId_v2(const char *address, void **handle) {
+    unsigned bus;
+    if (sscanf(address, "%*x:%x", &bus) != 1) return INVALID_ARGUMENT;
+    *handle = handle_of(bus - 0xa0);
+    return OK;
+}
+
+struct pci_info {
+    char legacy_id[16];
+    unsigned numbers[5];
+    char id[32];
+};
+
+int nvmlDeviceGetPciInfo_v3(void *handle, struct pci_info *info) {
+    snprintf(info->id, sizeof info->id, "00000000:%02X:00.0", 0xa0 + gpu_of(device_of(handle)));
+    return OK;
+}
+
 int nvmlDeviceGetUUID(void *handle, char *uuid, unsigned length) {
     if (length < UUID_TEXT) return INSUFFICIENT_SIZE;
     uuid_text(device_of(handle), uuid);
