@@ -1,7 +1,7 @@
 //! A folder of `.npy` files, and a manifest that ties them together.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -89,8 +89,21 @@ pub fn prepare(comm: &Comm, folder: &Path) -> Result<(), BoxError> {
     Plan::new(comm, &config()?, &[])?;
     let staging = folder.join(STAGING);
     on_rank_0(comm, folder, || {
-        fs::create_dir_all(&staging).and_then(|()| fs::remove_dir_all(&staging))
+        let probe = staging.join("probe");
+        retry(|| fs::create_dir_all(&staging))?;
+        File::create(&probe)?;
+        _ = retry(|| fs::remove_file(&probe));
+        // Whatever a killed job has left there, the next checkpoint replaces or clears.
+        _ = retry(|| fs::remove_dir(&staging));
+        Ok(())
     })
+}
+
+/// Writes a file that holds rank 0's `bytes`. Collective.
+pub fn write_file(comm: &Comm, path: &Path, bytes: &[u8]) -> Result<(), BoxError> {
+    let bytes = if comm.rank() == 0 { bytes } else { &[] };
+    Plan::new(comm, &config()?, &[Extent::new(0, bytes.len() as u64)])?.create(path, &[bytes])?;
+    Ok(())
 }
 
 pub fn save(
@@ -101,7 +114,7 @@ pub fn save(
     velocity: &Field,
 ) -> Result<(), BoxError> {
     let staging = folder.join(STAGING);
-    on_rank_0(comm, folder, || fs::create_dir_all(&staging))?;
+    on_rank_0(comm, folder, || retry(|| fs::create_dir_all(&staging)))?;
     let write = |name, part: Part<'_>, data: &[f64]| {
         part.plan()?.create(staging.join(name), data)?;
         part.checksum(data, lattice)
@@ -117,21 +130,38 @@ pub fn save(
         tracers_checksum: write(TRACERS, Part::of_tracers(comm)?, cast_slice(&tracers))?,
         folder: folder.to_owned(),
     };
-    let text = if comm.rank() == 0 {
-        serde_json::to_string_pretty(&manifest)? + "\n"
-    } else {
-        String::new()
-    };
-    let mut plan = Plan::new(comm, &config()?, &[Extent::new(0, text.len() as u64)])?;
-    plan.create(staging.join(MANIFEST), &[text.as_bytes()])?;
+    let text = serde_json::to_string_pretty(&manifest)? + "\n";
+    write_file(comm, &staging.join(MANIFEST), text.as_bytes())?;
 
     on_rank_0(comm, folder, || {
         for name in [VELOCITY, LATTICE, TRACERS, MANIFEST] {
-            fs::rename(staging.join(name), folder.join(name))?;
+            retry(|| fs::rename(staging.join(name), folder.join(name)))?;
         }
-        fs::remove_dir(&staging)?;
-        File::open(folder)?.sync_all()
+        // The checkpoint is in place even if something else keeps that folder from going.
+        _ = retry(|| fs::remove_dir(&staging));
+        sync_folder(folder)
     })
+}
+
+/// Only a fault of the storage is an error. File systems that cannot sync a folder say so in many
+/// ways.
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    use ErrorKind::{QuotaExceeded, ReadOnlyFilesystem, StaleNetworkFileHandle, StorageFull};
+    const EIO: i32 = 5;
+    File::open(folder).and_then(|folder| folder.sync_all()).or_else(|error| match error.kind() {
+        QuotaExceeded | ReadOnlyFilesystem | StaleNetworkFileHandle | StorageFull => Err(error),
+        _ if error.raw_os_error() == Some(EIO) => Err(error),
+        _ => Ok(()),
+    })
+}
+
+fn retry(call: impl Fn() -> io::Result<()>) -> io::Result<()> {
+    loop {
+        match call() {
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            outcome => return outcome,
+        }
+    }
 }
 
 fn on_rank_0(
@@ -144,13 +174,18 @@ fn on_rank_0(
 }
 
 impl Checkpoint {
-    /// Reads the manifest, and compares it with the options.
+    /// Rank 0 reads the manifest, so that all ranks have the same, and compares it with the options.
     pub fn open(comm: &Comm, folder: &Path, options: &Options) -> Result<Self, BoxError> {
         let path = folder.join(MANIFEST);
-        let opened = Self::read(&path).and_then(|checkpoint| checkpoint.matching(options));
+        let open = || {
+            // This makes an NFS client check the names that it has cached.
+            _ = fs::read_dir(folder);
+            Self::read(&path)?.matching(options)
+        };
+        let opened = (comm.rank() == 0).then(open).transpose();
         let checkpoint =
             comm.agree(opened.map_err(|cause| format!("cannot restart from {path:?}: {cause}")))?;
-        Ok(Self { folder: folder.to_owned(), ..checkpoint })
+        Ok(Self { folder: folder.to_owned(), ..comm.broadcast_value(checkpoint, 0)? })
     }
 
     fn read(path: &Path) -> Result<Self, BoxError> {

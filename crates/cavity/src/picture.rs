@@ -5,6 +5,7 @@ use std::path::Path;
 use hpc_comm::BoxError;
 use hpc_strided::ndarray::{Array2, Array3, Axis};
 
+use crate::checkpoint;
 use crate::lattice::Field;
 
 const PIXELS: usize = 512;
@@ -23,8 +24,8 @@ pub fn save(path: &Path, mut velocity: Field, histogram: &[u32]) -> Result<(), B
     let fetched = if comm.rank() == 0 { size } else { 0 };
     let mut whole = Array3::zeros((fetched, fetched, 2));
     velocity.epoch(|field| Ok(field.get(&[0..fetched, 0..fetched, 0..2], &mut whole)?))?;
-    let outcome = if comm.rank() == 0 { write_png(path, &draw(&whole, histogram)) } else { Ok(()) };
-    Ok(comm.agree(outcome.map_err(|cause| format!("cannot write {path:?}: {cause}")))?)
+    let png = if comm.rank() == 0 { encode(&draw(&whole, histogram))? } else { Vec::new() };
+    checkpoint::write_file(&comm, path, &png)
 }
 
 /// Indexed `[y, x]`, with y upward.
@@ -67,11 +68,13 @@ fn blend(at: f64, len: usize, value: impl Fn(usize) -> f64) -> f64 {
     (1.0 - part) * value(lower) + part * value(lower + 1)
 }
 
-fn write_png(path: &Path, image: &Array2<[u8; 3]>) -> Result<(), BoxError> {
-    let mut encoder = png::Encoder::new(std::fs::File::create(path)?, PIXELS as u32, PIXELS as u32);
+fn encode(image: &Array2<[u8; 3]>) -> Result<Vec<u8>, BoxError> {
+    let mut bytes = Vec::new();
+    let mut encoder = png::Encoder::new(&mut bytes, PIXELS as u32, PIXELS as u32);
     encoder.set_color(png::ColorType::Rgb);
     let mut writer = encoder.write_header()?;
     let top_down = image.outer_iter().rev().flatten().flatten().copied();
     writer.write_image_data(&Vec::from_iter(top_down))?;
-    Ok(writer.finish()?)
+    writer.finish()?;
+    Ok(bytes)
 }

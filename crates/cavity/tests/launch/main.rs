@@ -1,6 +1,11 @@
 //! Runs the demo as a user would, and reads its files with an independent `.npy` reader.
 
+#[cfg(target_os = "linux")]
+mod file_systems;
 mod flow;
+#[cfg(target_os = "linux")]
+#[path = "../../../hpc-rma-aggr/tests/launch/quirks.rs"]
+mod quirks;
 mod refusals;
 mod restarts;
 
@@ -25,7 +30,10 @@ fn main() -> ExitCode {
         restarts::format_1_opens,
     ];
     let on_one_node = on_one_node.into_iter().map(|check| check.only_if(|at| at.nodes == 1));
-    test_launch::main(&[], on_one_node.chain(on_any))
+    let checks = on_one_node.chain(on_any);
+    #[cfg(target_os = "linux")]
+    let checks = checks.chain(file_systems::checks());
+    test_launch::main(&[], checks)
 }
 
 /// `options` are split at spaces, and paths in them are relative to `folder`.
