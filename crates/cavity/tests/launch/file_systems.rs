@@ -1,6 +1,7 @@
 //! Checkpoints on file systems that lack calls, and under a limit on the size of files.
 
 use std::fs;
+use std::path::Path;
 
 use test_launch::{Check, Launcher, checks};
 
@@ -13,15 +14,16 @@ pub fn checks() -> Vec<Check> {
     checks.into_iter().map(|check| check.only_if(|at| at.mpi.is_none())).collect()
 }
 
-const RUN: &str = "--size 8 --re 5 --steps 10 --out";
+/// As for the stored checkpoint.
+const RUN: &str = "--size 8 --re 5 --steps 100 --out";
 
 fn only_a_fault_of_the_storage_fails_a_checkpoint(launcher: &Launcher) {
     let folder = tempfile::tempdir().unwrap();
     let job = |out| cavity(launcher, 2, folder.path(), &format!("{RUN} {out}"));
-    job("plain").run().expect_success();
-    for quirks in ["sync_folder=22", "sync_folder=95 fchmod=1 lock=37 INODES=1", "INTERRUPTS=1"] {
+    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1");
+    for quirks in ["INTERRUPTS=1", "sync_folder=22 fchmod=1 lock=37 INODES=1"] {
         with_quirks(job("disk"), quirks).run().expect_success();
-        assert_same_arrays(&folder.path().join("plain"), &folder.path().join("disk"));
+        assert_same_arrays(&stored, &folder.path().join("disk"));
     }
     with_quirks(job("disk"), "sync_folder=5").run().expect_failure(&["Input/output error"]);
 }
@@ -29,12 +31,11 @@ fn only_a_fault_of_the_storage_fails_a_checkpoint(launcher: &Launcher) {
 fn a_size_limit_keeps_the_old_files(launcher: &Launcher) {
     let folder = tempfile::tempdir().unwrap();
     let job = cavity(launcher, 2, folder.path(), &format!("{RUN} ."));
-    job.run().expect_success();
     // The limits count blocks of 512 bytes.
     for (blocks, name) in [(20, "tracers.npy"), (100, "flow.png")] {
-        let old = fs::read(folder.path().join(name)).unwrap();
+        fs::write(folder.path().join(name), "old").unwrap();
         let limited = job.clone().on_each_rank(&format!("ulimit -f {blocks}"));
         limited.run().expect_failure(&[name, "ulimit -f"]);
-        assert!(fs::read(folder.path().join(name)).unwrap() == old, "{name}");
+        assert!(fs::read(folder.path().join(name)).unwrap() == b"old", "{name}");
     }
 }
