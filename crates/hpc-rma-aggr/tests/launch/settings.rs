@@ -65,7 +65,7 @@ fn slurms_addresses_set_the_distances(launcher: &Launcher) {
     for (address, hops) in [("top.leaf$RANK.n$((RANK + 1))", 4), ("leaf.n1", 3)] {
         let script = format!("export SLURM_TOPOLOGY_ADDR={address}");
         let outcome = job(launcher, &folder).on_each_rank(&script).expect_sign_off();
-        let expected = format!(r#""gather_hop_bytes":{}"#, hops * 32_768);
+        let expected = format!(r#""gather_hop_bytes":{}"#, hops * 65_536);
         assert!(outcome.stdout.contains(&expected), "{outcome}");
     }
 }
