@@ -93,7 +93,7 @@ pub(crate) fn declare(
         let unmatched = first_unmatched(comm.rank(), &plan, &outlets);
         let checked = session.agree(&Call::new(NAME).failing_with(unmatched.as_ref())).await;
         checked.map_err(|error| match failure_detail::<Unmatched>(&error) {
-            Some(unmatched) => Error::from(&unmatched),
+            Some(unmatched) => hpc_comm::internal::agreed(comm, Error::from(&unmatched), None),
             None => error.into(),
         })?;
         let one_way = OneWay::new(&channel, &plan);

@@ -98,7 +98,11 @@ pub(crate) fn sum_checked<T: Integer>(comm: &Comm, data: &mut [T]) -> Result<(),
     allreduce(comm, &call, &mut totals, CountWraps)?;
     if let Some(scalar) = totals.iter().position(|total| total.wraps != 0) {
         let index = scalar * size_of::<T::Scalar>() / size_of::<T>();
-        return Err(Error::Overflow { index, integer: type_name::<T::Scalar>() });
+        return Err(hpc_comm::internal::agreed(
+            comm,
+            Error::Overflow { index, integer: type_name::<T::Scalar>() },
+            None,
+        ));
     }
     let results: &mut [T::Scalar] = bytemuck::cast_slice_mut(data);
     results.iter_mut().zip(totals).for_each(|(result, total)| *result = total.value);

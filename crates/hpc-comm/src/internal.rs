@@ -91,6 +91,17 @@ pub fn task_polls(comm: &Comm) -> u64 {
     comm.runtime().tasks.polls.get()
 }
 
+/// Hands back an `error` of a crate's own type that all ranks of `comm` have. Should it end the job,
+/// only one rank prints it, and only the `culprit` is blamed, in the words given with it.
+pub fn agreed<E: std::fmt::Display>(comm: &Comm, error: E, culprit: Option<(usize, String)>) -> E {
+    let in_job = match culprit {
+        Some((rank, cause)) => crate::Error::failed(comm.job_rank(rank), cause),
+        None => crate::Error::Agreed { cause: error.to_string() },
+    };
+    comm.remember_agreed(error.to_string(), in_job);
+    error
+}
+
 /// The most bytes that one message of the transport carries. Channels split longer ones.
 pub fn message_limit(comm: &Comm) -> usize {
     comm.endpoint().message_limit()

@@ -2,7 +2,8 @@
 
 use hpc_comm::Comm;
 use hpc_comm::internal::{
-    Buffer, Call, Channel, Kind, Session, collective, decode, describe, failure_detail, nodes,
+    Buffer, Call, Channel, Kind, Session, agreed, collective, decode, describe, failure_detail,
+    nodes,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -51,12 +52,16 @@ pub fn assign(
         .failing(config.check().err())
         .failing_with(view.as_ref().err().map(|cause| Undiscovered::new(cause)).as_ref());
     collective(comm, NAME, async |session| {
-        session.agree(&call).await.map_err(Undiscovered::restore)?;
+        session.agree(&call).await.map_err(|error| Undiscovered::restore(comm, error))?;
         let view = view.expect("the ranks have agreed that none of them failed");
         let outcome = plan_on_node(session, config, view).await;
         if config.policy == Policy::Require {
             let verdict = Call::new(NAME).failing_with(outcome.as_ref().err());
-            let shortage = |error| failure_detail(&error).map_or(error.into(), Error::TooFewGpus);
+            let shortage = |error| {
+                failure_detail(&error).map_or(error.into(), |shortage| {
+                    agreed(comm, Error::TooFewGpus(shortage), None)
+                })
+            };
             session.agree(&verdict).await.map_err(shortage)?;
         }
         outcome.map_err(Error::TooFewGpus)
@@ -76,10 +81,11 @@ impl Undiscovered {
         Self { host: View::new([]).host, cause: cause.to_owned() }
     }
 
-    fn restore(error: hpc_comm::Error) -> Error {
+    fn restore(comm: &Comm, error: hpc_comm::Error) -> Error {
         match (failure_detail(&error), &error) {
             (Some(Self { host, cause }), &hpc_comm::Error::Failed { rank, .. }) => {
-                Error::Discovery { rank, host, cause }
+                let culprit = (rank, format!("it cannot list its GPUs on {host}: {cause}"));
+                agreed(comm, Error::Discovery { rank, host, cause }, Some(culprit))
             }
             _ => error.into(),
         }

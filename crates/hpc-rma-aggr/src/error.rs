@@ -3,7 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use hpc_comm::internal::failure_detail;
+use hpc_comm::Comm;
+use hpc_comm::internal::{self, failure_detail};
 use serde::{Deserialize, Serialize};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -146,13 +147,13 @@ impl Fault {
 
 impl Error {
     /// Restores the [`Fault`] inside the error of an agreement, if there is one.
-    pub(crate) fn agreed(error: hpc_comm::Error, path: &Path) -> Self {
+    pub(crate) fn agreed(comm: &Comm, error: hpc_comm::Error, path: &Path) -> Self {
         let (&hpc_comm::Error::Failed { rank, .. }, Some(fault)) = (&error, failure_detail(&error))
         else {
             return Self::Comm(error);
         };
         let path = path.to_owned();
-        match fault {
+        let restored = match fault {
             Fault::Plan(cause) => Self::Plan { rank, cause },
             Fault::Length { given, declared } => Self::Length { rank, path, given, declared },
             Fault::Overlap { ranks, offset } => Self::Overlap { ranks, path, offset },
@@ -163,11 +164,14 @@ impl Error {
                 Self::Io { rank, path, action, kind: kind.unwrap_or(io::ErrorKind::Other), cause }
             }
             Fault::Npy(cause) => Self::Npy { path, cause },
-        }
+        };
+        let text = restored.to_string();
+        let culprit = text.strip_prefix(&format!("rank {rank} ")).map(|rest| format!("it {rest}"));
+        internal::agreed(comm, restored, culprit.map(|cause| (rank, cause)))
     }
 
     /// The same while planning, when there is no file yet.
-    pub(crate) fn agreed_in_planning(error: hpc_comm::Error) -> Self {
-        Self::agreed(error, Path::new(""))
+    pub(crate) fn agreed_in_planning(comm: &Comm, error: hpc_comm::Error) -> Self {
+        Self::agreed(comm, error, Path::new(""))
     }
 }

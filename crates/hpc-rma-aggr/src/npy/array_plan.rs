@@ -145,7 +145,9 @@ impl<T: Element> ArrayPlan<T> {
         let path = path.as_ref();
         self.check(path, data, false)?;
         let (header, start) = Header::read_with_bytes(&self.comm, path)?;
-        self.check_match(&header).map_err(|cause| Error::Npy { path: path.to_owned(), cause })?;
+        let mismatch = |cause| Error::Npy { path: path.to_owned(), cause };
+        self.check_match(&header)
+            .map_err(|cause| hpc_comm::internal::agreed(&self.comm, mismatch(cause), None))?;
         let is_fortran_order = header.0.is_fortran_order && header.shape().len() > 1;
         let layout = Layout { offset: header.0.offset, is_fortran_order };
         let stats = if layout == self.own.0 {

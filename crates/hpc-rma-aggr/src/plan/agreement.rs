@@ -23,7 +23,7 @@ pub(crate) fn agree_on<T>(
     outcome: Result<T, Fault>,
 ) -> Result<T> {
     internal::agree(comm, &call.failing_with(outcome.as_ref().err()))
-        .map_err(|error| Error::agreed(error, path))?;
+        .map_err(|error| Error::agreed(comm, error, path))?;
     Ok(outcome.expect("a fault fails the agreement"))
 }
 
@@ -39,5 +39,5 @@ pub(crate) fn share<T: Serialize + DeserializeOwned>(
     internal::collective(comm, call.name(), async |session| {
         session.fold_value(&call, &value, Option::or).await
     })
-    .map_err(|error| Error::agreed(error, path))
+    .map_err(|error| Error::agreed(comm, error, path))
 }

@@ -142,7 +142,7 @@ impl Plan {
         };
         agree_on(comm, call_on(mode.name(), path).same("plan", self.id), path, fault)?;
         if must_check_overlap {
-            self.refuse_overlap().map_err(|error| Error::agreed(error, path))?;
+            self.refuse_overlap().map_err(|error| Error::agreed(&self.comm, error, path))?;
             self.is_disjoint = true;
         }
         Ok(())
@@ -220,7 +220,7 @@ impl Started {
         internal::collective(&comm, NAME, async |session| {
             session.fold_in_place(&call, bytemuck::bytes_of_mut(&mut tally), merge).await
         })
-        .map_err(|error| Error::agreed(error, &self.path))?;
+        .map_err(|error| Error::agreed(&self.comm, error, &self.path))?;
         Ok(Stats::new(self.bytes[1], tally, comm.size()))
     }
 }

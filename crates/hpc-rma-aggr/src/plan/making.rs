@@ -73,13 +73,14 @@ pub(super) fn make(
     let (mut plan, span) = internal::collective(comm, NAME, async |session| {
         without_aggregators(session, &call, config, declared).await
     })
-    .map_err(Error::agreed_in_planning)?;
+    .map_err(|error| Error::agreed_in_planning(comm, error))?;
     if plan.report.bytes == u64::MAX {
         let cause = "the extents of all ranks hold 2^64 bytes or more".to_owned();
-        return Err(Error::Plan { rank: 0, cause });
+        return Err(hpc_comm::internal::agreed(comm, Error::Plan { rank: 0, cause }, None));
     }
     if plan.report.bytes > plan.report.direct_bytes {
-        add_aggregators(&mut plan, &span, topology).map_err(Error::agreed_in_planning)?;
+        add_aggregators(&mut plan, &span, topology)
+            .map_err(|error| Error::agreed_in_planning(comm, error))?;
     }
     if config.dev_null && rank == 0 {
         // A checkpoint that is not there must not depend on a subscriber to be noticed.

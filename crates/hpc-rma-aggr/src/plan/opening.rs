@@ -99,7 +99,7 @@ impl Survey {
         internal::collective(comm, NAME, async |session| {
             session.fold_in_place(&call, bytemuck::bytes_of_mut(&mut self), merge).await
         })
-        .map_err(|error| Error::agreed(error, path))?;
+        .map_err(|error| Error::agreed(comm, error, path))?;
         Ok(self)
     }
 }
