@@ -9,6 +9,9 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The check of the public API needs the last release's commit.
+          fetch-depth: 0
       # Ubuntu keeps user namespaces from ordinary programs, and the tests on two nodes need them.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: cargo xtask test --install

@@ -6,7 +6,8 @@ use libtest_mimic::{Arguments, Trial};
 
 use crate::Launcher;
 
-pub(crate) const SCENARIO: &str = "HPC_TEST_SCENARIO";
+/// The variable that names the scenario of a process.
+pub const SCENARIO: &str = "HPC_TEST_SCENARIO";
 
 /// A program that checks start with [`Launcher::scenario`]: its name, and its `main`.
 pub type Scenario = (&'static str, fn() -> ExitCode);

@@ -46,12 +46,9 @@ impl Launcher {
     /// The launcher of `mpi`, on `nodes` nodes.
     pub fn new(mpi: Installation, nodes: usize) -> Result<Self> {
         if nodes > 1 && mpi.flavour == Flavour::Mpich4 {
-            std::fs::create_dir_all(mpi.target_dir())?;
+            std::fs::create_dir_all(&mpi.target_dir)?;
             let mut compile = Command::new(&mpi.mpicc);
-            compile
-                .envs(mpi.build_variables())
-                .args(["-shared", "-fPIC", "-o"])
-                .arg(finalize_shim(&mpi));
+            mpi.select_for(&mut compile).args(["-shared", "-fPIC", "-o"]).arg(finalize_shim(&mpi));
             let source = workspace().join("ci/settle-before-finalize.c");
             ensure!(
                 compile.arg(&source).status()?.success(),
@@ -84,7 +81,7 @@ impl Launcher {
 }
 
 fn finalize_shim(mpi: &Installation) -> PathBuf {
-    mpi.target_dir().join("settle-before-finalize.so")
+    mpi.target_dir.join("settle-before-finalize.so")
 }
 
 /// A program on some ranks, not yet started.
@@ -187,8 +184,10 @@ impl Job {
             ["OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"]
                 .map(|name| (name, "1".into())),
         );
-        if let Some(libraries) = &mpi.libraries {
-            variables.push(("LD_LIBRARY_PATH", libraries.into()));
+        variables.extend(mpi.variables().into_iter().map(|(name, value)| (name, value.into())));
+        if mpi.flavour == Flavour::Intel {
+            // Its first choices do not heed the interface above.
+            variables.push(("FI_PROVIDER", "tcp".into()));
         }
         if nodes > 1 {
             // Open MPI 5 refuses loopback here. On one node it has no daemon to talk to anyway.
@@ -199,7 +198,7 @@ impl Job {
         let mut add = |options: &str| words.extend(options.split(' ').map(OsString::from));
         add(&format!("-n {}", self.ranks));
         let is_crowded = self.ranks > std::thread::available_parallelism().map_or(1, usize::from);
-        match (mpi.is_mpich(), is_crowded) {
+        match (mpi.uses_hydra(), is_crowded) {
             (true, _) => add(&format!("-iface {interface}")),
             (false, true) => add("--oversubscribe --bind-to none --mca mpi_yield_when_idle 1"),
             // Each namespace would bind its first rank to the same core.
@@ -210,8 +209,14 @@ impl Job {
         if nodes == 1 {
             return;
         }
-        let slots =
-            |node: usize| format!("n{}:{}", node + 1, (self.ranks + nodes - 1 - node) / nodes);
+        let slots = |node: usize| {
+            let (name, ranks) = (format!("n{}", node + 1), (self.ranks + nodes - 1 - node) / nodes);
+            match mpi.flavour {
+                // It ignores the count.
+                Flavour::Intel => vec![name; ranks].join(","),
+                _ => format!("{name}:{ranks}"),
+            }
+        };
         let hosts = (0..nodes).map(slots).collect::<Vec<_>>().join(",");
         add(&match mpi.flavour {
             Flavour::OpenMpi4 => {
@@ -221,9 +226,10 @@ impl Job {
                 "--host {hosts} --mca pml ob1 --mca btl self,sm,tcp --mca osc sm,rdma \
                  --prtemca plm_ssh_no_tree_spawn 1 --prtemca plm_ssh_agent"
             ),
-            Flavour::Mpich4 | Flavour::Mpich5 => {
+            Flavour::Mpich4 | Flavour::Mpich5 | Flavour::Mvapich => {
                 format!("-hosts {hosts} -launcher rsh -launcher-exec")
             }
+            Flavour::Intel => format!("-hosts {hosts} -ppn 1 -launcher rsh -launcher-exec"),
         });
         words.push(scripts.join("launch-agent.sh").into());
         if mpi.flavour == Flavour::Mpich4 {

@@ -9,7 +9,7 @@ mod job;
 mod spans;
 mod two_ranks;
 
-pub use checks::{Check, Scenario, main};
+pub use checks::{Check, SCENARIO, Scenario, main};
 pub use installation::{Flavour, Installation};
 pub use job::{Job, Launcher, Outcome, SIGN_OFF, can_make_namespaces, workspace};
 pub use spans::spans_of;

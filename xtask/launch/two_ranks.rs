@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::{Installation, Launcher};
 
 /// Runs `rank` if something has started this program's ranks. Otherwise it starts two, with the
-/// same arguments: on the MPI of the build if `uses_mpi`, or else on threads.
+/// same arguments: on the MPI of `MPICC` if `uses_mpi`, or else on threads.
 pub fn on_two_ranks(uses_mpi: bool, rank: impl FnOnce() -> ExitCode) -> ExitCode {
     let signs = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "HPC_RANKS"];
     if signs.iter().any(|name| std::env::var_os(name).is_some()) {

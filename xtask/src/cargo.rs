@@ -16,10 +16,10 @@ pub fn command(mpi: Option<&Installation>, arguments: &str) -> Command {
     {
         cargo.env_remove(name);
     }
-    cargo
-        .current_dir(workspace())
-        .args(arguments.split(' '))
-        .envs(mpi.iter().flat_map(|mpi| mpi.build_variables()));
+    cargo.current_dir(workspace()).args(arguments.split(' '));
+    if let Some(mpi) = mpi {
+        mpi.select_for(&mut cargo);
+    }
     cargo
 }
 

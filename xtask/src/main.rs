@@ -5,6 +5,7 @@ mod cargo;
 mod demo;
 mod mpi_test;
 mod outsider;
+mod semver;
 mod test;
 
 use clap::Parser;
@@ -14,10 +15,12 @@ use clap::Parser;
 enum Task {
     /// Solve the lid-driven cavity with all five crates, on MPI if one is installed
     Demo(demo::Options),
-    /// Run every check: format, lints, docs, and the tests on threads, Open MPI and MPICH
+    /// Run every check: format, lints, docs, the public API, and the tests on threads, Open MPI and MPICH
     Test(test::Options),
     /// Run the multi-rank tests under a real launcher
     MpiTest(mpi_test::Options),
+    /// Compare the public API with that of the last release
+    Semver,
     /// Run the benchmarks across ranks, each beside its MPI peer
     Bench(bench::Options),
     /// Use each crate from an empty project, through git and as a package
@@ -30,6 +33,9 @@ fn main() -> std::process::ExitCode {
         Task::Outsider(options) => outsider::run(&options),
         Task::Test(options) => test::run(&options),
         Task::MpiTest(options) => mpi_test::run(&options),
+        Task::Semver => test_launch::Installation::find("openmpi")
+            .and_then(|mpi| semver::run(&mpi))
+            .map(|skipped| skipped.iter().for_each(|why| println!("{why}"))),
         Task::Bench(options) => bench::run(&options),
     };
     result.map_err(|error| eprintln!("error: {error:#}")).map_or(1, |()| 0).into()

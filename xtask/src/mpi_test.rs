@@ -55,14 +55,24 @@ impl Options {
     }
 }
 
-pub fn run(options: &Options) -> Result<()> {
-    let mpi = Installation::find(&options.mpi)?;
-    let mut build = cargo::command(Some(&mpi), "build --all-features --test * --examples");
-    match &options.package {
-        Some(package) => build.args(["--package", package]),
-        None => build.args(["--workspace", "--exclude", "xtask", "--exclude", "hpc-benches"]),
+fn build(mpi: &Installation, package: Option<&str>) -> Result<Vec<Executable>> {
+    let mut build = cargo::command(Some(mpi), "build --all-features --examples");
+    match package {
+        // Cargo refuses a name that the package lacks.
+        Some(package) => build.args(["--package", package, "--test", "*"]),
+        None => build
+            .args(["--workspace", "--exclude", "xtask", "--exclude", "hpc-benches"])
+            .args(["--test", "ranks", "--test", "launch"]),
     };
-    let executables = cargo::build(&mut build)?;
+    cargo::build(&mut build)
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    run_on(&Installation::find(&options.mpi)?, options)
+}
+
+pub fn run_on(mpi: &Installation, options: &Options) -> Result<()> {
+    let executables = build(mpi, options.package.as_deref())?;
     let launcher = Launcher::new(mpi.clone(), options.nodes.get())?;
     let (mut passed, mut failures) = (0, Vec::new());
     let mut record = |title: String, run: &dyn Fn() -> Result<usize>| {
@@ -89,7 +99,7 @@ pub fn run(options: &Options) -> Result<()> {
                 record(format!("{package}, example {name}"), &run);
             }
         } else if executable.target == "ranks" {
-            for (ranks, variables) in options.jobs(&mpi) {
+            for (ranks, variables) in options.jobs(mpi) {
                 let settings: String =
                     variables.iter().map(|(name, value)| format!(" {name}={value}")).collect();
                 let run = || run_ranks(options, &launcher, executable, ranks, &variables);
@@ -158,8 +168,10 @@ fn run_launch(options: &Options, launcher: &Launcher, test: &Executable) -> Resu
         .current_dir(&test.folder)
         .args(&options.filter)
         .env(Launcher::VARIABLE, serde_json::to_string(launcher)?);
-    let output =
-        command.envs(launcher.mpi.iter().flat_map(Installation::build_variables)).output()?;
+    if let Some(mpi) = &launcher.mpi {
+        mpi.select_for(&mut command);
+    }
+    let output = command.output()?;
     let stdout = String::from_utf8_lossy(&output.stdout);
     ensure!(output.status.success(), "\n{stdout}{}", String::from_utf8_lossy(&output.stderr));
     let skipped = stdout.lines().filter(|line| line.ends_with("... ignored")).count();

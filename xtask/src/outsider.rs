@@ -114,7 +114,7 @@ impl Outsider<'_> {
     /// All projects share one target directory, so that other people's crates are built once.
     fn cargo(&self, folder: &Path, arguments: &str) -> Command {
         let mut cargo = cargo::command(Some(self.mpi), arguments);
-        cargo.current_dir(folder).env("CARGO_TARGET_DIR", self.mpi.target_dir().join("outsider"));
+        cargo.current_dir(folder).env("CARGO_TARGET_DIR", self.mpi.target_dir.join("outsider"));
         cargo.env("CARGO_PROFILE_DEV_DEBUG", "false");
         cargo
     }

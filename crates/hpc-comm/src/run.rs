@@ -15,7 +15,8 @@ const GRACE: Duration = Duration::from_secs(2);
 /// Runs `program` on every rank, and returns the status for `main` to exit with.
 ///
 /// With the `mpi` feature the ranks are MPI's processes. Without it they are `HPC_RANKS` threads
-/// (1 by default), and so they are if `HPC_RANKS` is set and no launcher started the program.
+/// (1 by default), and so they are if `HPC_RANKS` is set and no launcher started the program. A
+/// command in the shell of `srun --pty`, or a rank's child process, does not count as launched.
 ///
 /// An error or a panic on one rank ends the whole job within seconds, with a non-zero status and a
 /// message that names the rank. On MPI this can be called once in a process.

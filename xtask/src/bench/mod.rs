@@ -110,7 +110,7 @@ fn measure(
             .job(ranks, &suite.path)
             .args(&options.filter)
             .env(row::OUTPUT_VARIABLE, output.path())
-            .env("CRITERION_HOME", mpi.target_dir().join("criterion"));
+            .env("CRITERION_HOME", mpi.target_dir.join("criterion"));
         if nodes > 1 && suite.target == "strided" {
             job =
                 mpi.window_variables().iter().fold(job, |job, (name, value)| job.env(name, value));

@@ -21,9 +21,6 @@ struct Entry {
     ranks: usize,
     window: Rc<dyn NativeWindow>,
     _memory: Segment,
-    /// MPICH 4 names a window after its communicator. If that is freed, a later window gets the same
-    /// name, and with it this one's calls.
-    _group: Box<dyn NativeGroup>,
 }
 
 impl Entry {
@@ -67,13 +64,7 @@ impl Exposure {
         let window: Rc<dyn NativeWindow> =
             unsafe { group.window(pages, Rc::clone(lens), element) }?.into();
         let key = (id, comm.channel().address(0));
-        let entry = Entry {
-            key,
-            ranks: comm.size(),
-            window: Rc::clone(&window),
-            _memory: segment,
-            _group: group,
-        };
+        let entry = Entry { key, ranks: comm.size(), window: Rc::clone(&window), _memory: segment };
         comm.endpoint().native_windows.0.borrow_mut().push(entry);
         Some(Self(window))
     }

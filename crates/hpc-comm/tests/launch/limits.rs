@@ -26,7 +26,7 @@ pub fn checks() -> Vec<Check> {
     ];
     // MPICH's own shared memory does not work across user namespaces.
     let in_namespaces = |l: &Launcher| {
-        l.mpi.as_ref().is_some_and(|mpi| !mpi.is_mpich()) && l.nodes == 1 && can_make_namespaces()
+        l.mpi.as_ref().is_some_and(|mpi| !mpi.uses_hydra()) && l.nodes == 1 && can_make_namespaces()
     };
     let in_namespaces = checks![separate_user_namespaces_get_their_cure][0].only_if(in_namespaces);
     checks.into_iter().map(Check::needing_mpi).chain([in_namespaces]).collect()

@@ -4,6 +4,7 @@ mod endings;
 #[cfg(feature = "mpi")]
 mod hosts;
 mod limits;
+mod one_sided;
 mod resources;
 mod settings;
 mod waiting;
@@ -20,6 +21,7 @@ fn main() -> ExitCode {
         #[cfg(feature = "mpi")]
         (hosts::SCENARIOS, hosts::checks()),
         (limits::SCENARIOS, limits::checks()),
+        (one_sided::SCENARIOS, one_sided::checks()),
         (resources::SCENARIOS, resources::checks()),
         (settings::SCENARIOS, settings::checks()),
     ]

@@ -32,7 +32,7 @@ pub fn checks() -> Vec<Check> {
 }
 
 /// This process's resident memory, MPI's included, without files and shared segments.
-fn private_kib() -> usize {
+pub fn private_kib() -> usize {
     crate::status_kib("RssAnon:")
 }
 

@@ -23,7 +23,7 @@ pub fn checks() -> Vec<Check> {
         a_program_that_computes_between_polls_goes_on,
         one_that_sleeps_between_polls_goes_on_after_a_warning,
     ];
-    let on_some = |l: &Launcher| l.mpi.as_ref().is_none_or(|mpi| !mpi.is_mpich() && l.nodes > 1);
+    let on_some = |l: &Launcher| l.mpi.as_ref().is_none_or(|mpi| !mpi.uses_hydra() && l.nodes > 1);
     checks![a_deadlock_is_reported_once_and_after_all_work, a_stopped_job_is_not_late]
         .into_iter()
         .chain(slow.into_iter().map(|check| check.only_if(on_some)))

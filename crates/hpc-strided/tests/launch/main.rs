@@ -22,8 +22,11 @@ fn main() -> ExitCode {
         launcher.mpi.is_some() && launcher.nodes == 1 && test_launch::can_make_namespaces()
     };
     checks.push(checks![a_window_may_be_larger_than_dev_shm][0].only_if(in_namespaces));
-    checks
-        .push(checks![a_timeout_ends_a_wait_inside_mpi][0].only_if(|launcher| launcher.nodes > 1));
+    // Intel's library never gets a window.
+    let has_mpi_windows = |launcher: &Launcher| {
+        launcher.nodes > 1 && launcher.mpi.as_ref().is_some_and(|m| m.flavour != Flavour::Intel)
+    };
+    checks.push(checks![a_timeout_ends_a_wait_inside_mpi][0].only_if(has_mpi_windows));
     test_launch::main(
         &[
             ("panic", panic_in_an_epoch),

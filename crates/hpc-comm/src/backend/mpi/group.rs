@@ -1,6 +1,11 @@
-//! MPI's own communicator for some of our ranks.
+//! MPI's own communicators for some of our ranks.
+//!
+//! `MPI_Comm_free` is collective, and may wait for the other ranks. So no drop calls it: a
+//! communicator is freed inside a call that all of its ranks make, or when MPI is finalized.
 
+use std::cell::{Cell, RefCell};
 use std::ffi::c_int;
+use std::mem::ManuallyDrop;
 use std::rc::Rc;
 
 use super::ffi::{self, MPI_Comm, ask, call, int};
@@ -8,15 +13,53 @@ use super::window::MpiWindow;
 use crate::net::native::{NativeGroup, NativeOp, NativeType, NativeWindow};
 use crate::net::tags;
 
+/// MPICH has room for 2,046 communicators. Further groups make one for each collective.
+const MOST_KEPT: usize = 512;
+
+/// A communicator for collectives. Those block, so all groups of the same ranks can share it.
+struct Kept {
+    parent: MPI_Comm,
+    ranks: Vec<c_int>,
+    comm: MPI_Comm,
+}
+
+// It has no destructor, since a host may finalize from `atexit`, which comes after those.
+thread_local! {
+    static KEPT: ManuallyDrop<RefCell<Vec<Kept>>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
+}
+
+/// Collective. Making a communicator blocks, so no two ranks hold theirs in opposite orders.
+pub(super) fn free_all() {
+    for Kept { mut comm, .. } in KEPT.with(|kept| kept.take()) {
+        // SAFETY: the communicator is ours, and MPI is being finalized.
+        unsafe { call!(MPI_Comm_free(&mut comm)) };
+    }
+}
+
+/// Collective and blocking.
+pub(super) fn holds_on_all(comm: MPI_Comm, holds: bool) -> bool {
+    let (mut holds, int) = (c_int::from(holds), ffi::datatype(NativeType::I32));
+    let (in_place, flag) = (ffi::hpc_comm_in_place(), (&raw mut holds).cast());
+    // SAFETY: all ranks reduce one `int`.
+    unsafe { call!(MPI_Allreduce(in_place, flag, 1, int, ffi::RSMPI_MIN, comm)) };
+    holds != 0
+}
+
 pub(super) struct MpiGroup {
-    pub comm: MPI_Comm,
-    size: usize,
+    parent: MPI_Comm,
+    ranks: Vec<c_int>,
+    kept: Cell<Option<MPI_Comm>>,
 }
 
 impl MpiGroup {
-    /// Blocks until all of `addresses`, which are ranks of `parent`, have called it.
+    /// `addresses` are ranks of `parent`.
     pub fn new(parent: MPI_Comm, addresses: &[usize]) -> Self {
-        let ranks: Vec<c_int> = addresses.iter().copied().map(int).collect();
+        Self { parent, ranks: addresses.iter().copied().map(int).collect(), kept: Cell::new(None) }
+    }
+
+    /// A new communicator, for the caller to free. Blocks until all ranks have called it.
+    pub fn create(&self) -> MPI_Comm {
+        let Self { parent, ref ranks, .. } = *self;
         // SAFETY: the ranks are distinct members of `parent`, and both groups are ours to free.
         unsafe {
             let mut all = ask!(MPI_Comm_group(parent));
@@ -25,55 +68,72 @@ impl MpiGroup {
             call!(MPI_Group_free(&mut chosen));
             call!(MPI_Group_free(&mut all));
             call!(MPI_Comm_set_errhandler(comm, ffi::RSMPI_ERRORS_RETURN));
-            Self { comm, size: ranks.len() }
+            comm
+        }
+    }
+
+    /// Lends a communicator to `collective`, which all ranks make.
+    fn with_comm(&self, collective: impl FnOnce(MPI_Comm)) {
+        let is_ours = |kept: &&Kept| kept.parent == self.parent && kept.ranks == self.ranks;
+        let find = || KEPT.with(|kept| kept.borrow().iter().find(is_ours).map(|kept| kept.comm));
+        if let Some(comm) = self.kept.get().or_else(find) {
+            self.kept.set(Some(comm));
+            return collective(comm);
+        }
+        let mut comm = self.create();
+        let is_kept = holds_on_all(comm, KEPT.with(|kept| kept.borrow().len() < MOST_KEPT));
+        collective(comm);
+        if is_kept {
+            let ours = Kept { parent: self.parent, ranks: self.ranks.clone(), comm };
+            KEPT.with(|kept| kept.borrow_mut().push(ours));
+        } else {
+            // SAFETY: the communicator is ours, and all of its ranks free it here.
+            unsafe { call!(MPI_Comm_free(&mut comm)) };
         }
     }
 }
 
-impl Drop for MpiGroup {
-    fn drop(&mut self) {
-        if !ffi::is_finalized() {
-            // SAFETY: the communicator is ours. No MPI waits for other ranks in this call.
-            unsafe { call!(MPI_Comm_free(&mut self.comm)) };
+/// `MPI_Allreduce` may round differently on each rank. Here each element is reduced only once.
+///
+/// The blocks are equal, since MPICH's `MPI_Allgatherv` takes twice as long as its
+/// `MPI_Allgather`. Rank 0 also reduces what is left over: in place, MPICH aborts if a later
+/// block is longer than all before it.
+fn allreduce(comm: MPI_Comm, ranks: usize, data: &mut [u8], element: NativeType, op: NativeOp) {
+    let (size, datatype) = (element.size(), ffi::datatype(element));
+    let (block, left_over) = (data.len() / size / ranks, data.len() / size % ranks);
+    let mut counts = vec![int(block); ranks];
+    counts[0] += int(left_over);
+    // SAFETY: the counts add up to `data`'s length, which the ranks have agreed on.
+    unsafe {
+        let rank: c_int = ask!(MPI_Comm_rank(comm));
+        let (in_place, op) = (ffi::hpc_comm_in_place(), ffi::operation(op));
+        let all = ffi::address(&raw mut *data);
+        call!(MPI_Reduce_scatter(in_place, all, counts.as_ptr(), datatype, op, comm));
+        if rank > 0 {
+            // In place, this rank's block lands at the start.
+            data.copy_within(..block * size, (left_over + rank as usize * block) * size);
         }
+        let blocks = ffi::address(&raw mut data[left_over * size..]);
+        call!(MPI_Allgather(in_place, 0, datatype, blocks, int(block), datatype, comm));
     }
+    if left_over > 0 {
+        broadcast(comm, &mut data[..left_over * size], 0);
+    }
+}
+
+fn broadcast(comm: MPI_Comm, data: &mut [u8], root: usize) {
+    let (count, byte) = (int(data.len()), ffi::datatype(NativeType::U8));
+    // SAFETY: the ranks have agreed on the length and the root.
+    unsafe { call!(MPI_Bcast(ffi::address(&raw mut *data), count, byte, int(root), comm)) };
 }
 
 impl NativeGroup for MpiGroup {
-    /// `MPI_Allreduce` may round differently on each rank. Here each element is reduced only once.
-    ///
-    /// The blocks are equal, since MPICH's `MPI_Allgatherv` takes twice as long as its
-    /// `MPI_Allgather`. Rank 0 also reduces what is left over: in place, MPICH aborts if a later
-    /// block is longer than all before it.
     fn allreduce(&self, data: &mut [u8], element: NativeType, op: NativeOp) {
-        let (size, datatype) = (element.size(), ffi::datatype(element));
-        let (block, left_over) = (data.len() / size / self.size, data.len() / size % self.size);
-        let mut counts = vec![int(block); self.size];
-        counts[0] += int(left_over);
-        // SAFETY: the counts add up to `data`'s length, which the ranks have agreed on.
-        unsafe {
-            let rank: c_int = ask!(MPI_Comm_rank(self.comm));
-            let (in_place, op) = (ffi::hpc_comm_in_place(), ffi::operation(op));
-            let all = ffi::address(&raw mut *data);
-            call!(MPI_Reduce_scatter(in_place, all, counts.as_ptr(), datatype, op, self.comm));
-            if rank > 0 {
-                // In place, this rank's block lands at the start.
-                data.copy_within(..block * size, (left_over + rank as usize * block) * size);
-            }
-            let blocks = ffi::address(&raw mut data[left_over * size..]);
-            call!(MPI_Allgather(in_place, 0, datatype, blocks, int(block), datatype, self.comm));
-        }
-        if left_over > 0 {
-            self.broadcast(&mut data[..left_over * size], 0);
-        }
+        self.with_comm(|comm| allreduce(comm, self.ranks.len(), data, element, op));
     }
 
     fn broadcast(&self, data: &mut [u8], root: usize) {
-        let (count, byte) = (int(data.len()), ffi::datatype(NativeType::U8));
-        // SAFETY: the ranks have agreed on the length and the root.
-        unsafe {
-            call!(MPI_Bcast(ffi::address(&raw mut *data), count, byte, int(root), self.comm))
-        };
+        self.with_comm(|comm| broadcast(comm, data, root));
     }
 
     unsafe fn window(
@@ -82,7 +142,14 @@ impl NativeGroup for MpiGroup {
         lens: Rc<[usize]>,
         element: Option<NativeType>,
     ) -> Option<Box<dyn NativeWindow>> {
-        // SAFETY: the caller vouches for `memory`.
-        Some(Box::new(unsafe { MpiWindow::new(self.comm, memory, lens, element) }?))
+        let mut comm = self.create();
+        // SAFETY: the caller vouches for `memory`. If there is no window, all ranks free `comm` here.
+        unsafe {
+            let Some(window) = MpiWindow::new(comm, memory, lens, element) else {
+                call!(MPI_Comm_free(&mut comm));
+                return None;
+            };
+            Some(Box::new(window))
+        }
     }
 }

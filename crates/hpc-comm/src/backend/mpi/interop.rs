@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::ffi::c_int;
-use std::mem::ManuallyDrop;
 
 use mpi::topology::{Communicator, SimpleCommunicator};
 
@@ -54,7 +53,8 @@ impl Comm {
 
     /// A new MPI communicator of the same ranks, to hand to HDF5, FFTW or PETSc. Collective.
     ///
-    /// Drop it before MPI is finalized. Fails on threads and in the simulator.
+    /// Drop it on all ranks, before MPI is finalized: that is `MPI_Comm_free`, which may wait for
+    /// them. Fails on threads and in the simulator.
     pub fn to_mpi(&self) -> Result<SimpleCommunicator> {
         let group = collective(self, "to_mpi", async |session| {
             session.agree(&Call::new("to_mpi")).await?;
@@ -64,7 +64,7 @@ impl Comm {
         else {
             return Err(Error::InvalidArgument("this Comm does not run on MPI".to_owned()));
         };
-        let raw = ManuallyDrop::new(*group).comm;
+        let raw = group.create();
         // SAFETY: a fresh intracommunicator that nothing else frees. rsmpi ignores error codes, so
         // its errors must be fatal.
         unsafe {

@@ -161,6 +161,7 @@ unsafe extern "C" fn on_finalize(_: MPI_Comm, _: c_int, _: *mut c_void, _: *mut 
             runtime.fail(ffi::world_rank(), &error.to_string(), || error);
         }
     }
+    group::free_all();
     // Only now, since a wait on one root polls the communicators of all.
     for Root { mut raw, .. } in roots {
         // SAFETY: the communicator is ours, and nothing waits before the flag below is set.

@@ -39,14 +39,22 @@ impl MpiTransport {
     }
 }
 
-/// Open MPI 4's default component crashes in a 64-bit compare-and-swap, so it is never used.
+/// How the libraries on which the tests pass with one-sided calls start their descriptions.
+/// MPICH's offspring share its interface but not its network code, so they do not count.
+const TESTED: [&str; 4] =
+    ["Open MPI v5.", "MPICH Version: 4.", "MPICH Version: 5.", "MVAPICH Version: 4."];
+
 fn rma_support(library: &str, components: &str) -> RmaSupport {
     let avoids_rdma =
         !components.is_empty() && components.starts_with('^') == components.contains("rdma");
-    match (ffi::is_old_open_mpi(library), avoids_rdma) {
-        (false, _) => RmaSupport::Preferred,
-        (true, true) => RmaSupport::OnRequest,
-        (true, false) => RmaSupport::Broken,
+    // Open MPI 4's default component crashes in a 64-bit compare-and-swap. Intel's library confuses
+    // the windows of communicators with different ranks: a get reads from the wrong one.
+    if (ffi::is_old_open_mpi(library) && !avoids_rdma) || library.starts_with("Intel") {
+        RmaSupport::Broken
+    } else if TESTED.iter().any(|tested| library.starts_with(tested)) {
+        RmaSupport::Preferred
+    } else {
+        RmaSupport::OnRequest
     }
 }
 
@@ -136,6 +144,19 @@ mod tests {
                 "{components}"
             );
         }
-        assert_eq!(rma_support("Open MPI v5.0.11", ""), RmaSupport::Preferred);
+    }
+
+    #[test]
+    fn only_tested_libraries_make_windows_by_default() {
+        for library in ["Open MPI v5.0.11", "MPICH Version: 4.0.2", "MPICH Version: 5.0.2"] {
+            assert_eq!(rma_support(library, ""), RmaSupport::Preferred, "{library}");
+        }
+        let cray = "MPI VERSION : CRAY MPICH version 8.1.28.29 (ANL base 3.4a2)";
+        let others = ["MVAPICH2 Version : 2.3.7", "MPICH Version: 3.4.3", "Open MPI v10.4.0", ""];
+        for library in others.into_iter().chain([cray]) {
+            assert_eq!(rma_support(library, ""), RmaSupport::OnRequest, "{library}");
+        }
+        let intel = "Intel(R) MPI Library 2021.18.1 for Linux* OS";
+        assert_eq!(rma_support(intel, ""), RmaSupport::Broken);
     }
 }

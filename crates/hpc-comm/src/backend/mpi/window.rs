@@ -8,6 +8,7 @@ use std::rc::Rc;
 use super::arithmetic;
 use super::datatypes::{self, Datatypes};
 use super::ffi::{self, MPI_Aint, MPI_Comm, MPI_Request, MPI_Win, ask, call, int};
+use super::group::holds_on_all;
 use super::sentinel::{self, Target};
 use crate::buffer::Buffer;
 use crate::net::native::{NativeAction, NativeCall, NativeOp, NativeType, NativeWindow};
@@ -19,6 +20,9 @@ const LARGEST_BACKLOG: usize = 32 << 20;
 
 pub(super) struct MpiWindow {
     raw: MPI_Win,
+    /// MPICH 4 names a window after its communicator. If that is freed, a later window gets the same
+    /// name, and with it this one's calls.
+    comm: MPI_Comm,
     rank: usize,
     lens: Rc<[usize]>,
     is_old_open_mpi: bool,
@@ -54,6 +58,7 @@ impl Drop for State {
 
 impl MpiWindow {
     /// Collective and blocking. `None` on every rank if MPI refuses, as some do over TCP.
+    /// The window takes `comm` over.
     ///
     /// # Safety
     /// As for [`NativeGroup::window`](crate::net::native::NativeGroup::window).
@@ -63,16 +68,9 @@ impl MpiWindow {
         lens: Rc<[usize]>,
         element: Option<NativeType>,
     ) -> Option<Self> {
-        let holds_on_all = |holds: bool| {
-            let (mut holds, int) = (c_int::from(holds), ffi::datatype(NativeType::I32));
-            let (in_place, flag) = (ffi::hpc_comm_in_place(), (&raw mut holds).cast());
-            // SAFETY: all ranks reduce one `int`.
-            unsafe { call!(MPI_Allreduce(in_place, flag, 1, int, ffi::RSMPI_MIN, comm)) };
-            holds != 0
-        };
         let ops = [NativeOp::Sum, NativeOp::Min, NativeOp::Max];
         let is_fit =
-            |element| holds_on_all(ops.iter().all(|&op| arithmetic::is_right(element, op)));
+            |element| holds_on_all(comm, ops.iter().all(|&op| arithmetic::is_right(element, op)));
         if !element.is_none_or(is_fit) {
             return None;
         }
@@ -82,13 +80,14 @@ impl MpiWindow {
             let code = sentinel::watch(&"MPI_Win_create", || {
                 ffi::MPI_Win_create(memory.cast(), len, 1, ffi::RSMPI_INFO_NULL, comm, &mut window)
             });
-            holds_on_all(code == 0).then(|| {
+            holds_on_all(comm, code == 0).then(|| {
                 call!(MPI_Win_set_errhandler(window, ffi::RSMPI_ERRORS_RETURN));
                 call!(MPI_Win_lock_all(ffi::hpc_comm_mode_nocheck(), window));
                 let rank: c_int = ask!(MPI_Comm_rank(comm));
                 let library = ffi::library();
                 Self {
                     raw: window,
+                    comm,
                     rank: rank as usize,
                     lens,
                     is_old_open_mpi: ffi::is_old_open_mpi(&library),
@@ -298,6 +297,7 @@ impl NativeWindow for MpiWindow {
         unsafe {
             call!(MPI_Win_unlock_all(self.raw));
             call!(MPI_Win_free(&mut { self.raw }));
+            call!(MPI_Comm_free(&mut { self.comm }));
         }
     }
 }

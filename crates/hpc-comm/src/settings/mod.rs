@@ -1,8 +1,12 @@
 //! The `HPC_*` environment variables, and those that reveal a launcher.
 
+mod launcher;
+mod time;
+
 use std::ffi::OsString;
 use std::time::Duration;
 
+pub(crate) use self::launcher::launcher;
 use crate::error::{Error, Result};
 
 /// How one-sided operations reach ranks that share no memory with this one.
@@ -41,16 +45,17 @@ impl Settings {
             "messages" => Some(RmaRoute::Messages),
             _ => None,
         };
-        let limit = |text: &str| checked_message_limit(size(text)?.try_into().ok()?).ok();
+        let limit = |text: &str| match text {
+            // A size of zero is a mistake more often than a wish for the largest.
+            _ if text != "0" && means_no_limit(text) => Some(LARGEST_MESSAGE_LIMIT),
+            _ => checked_message_limit(size(text)?.try_into().ok()?).ok(),
+        };
+        let times = "off, or a time such as 30, 500ms, 1h30m or 00:20:00";
         Ok(Self {
             shared_memory: variable("HPC_SHM", "on or off", switch)?.unwrap_or(true),
-            rma: variable("HPC_RMA", "mpi or messages", rma)?,
-            timeout: variable(
-                "HPC_TIMEOUT",
-                "off, or a time such as 30, 500ms, 10min or 2h",
-                time,
-            )?
-            .filter(|timeout| !timeout.is_zero()),
+            rma: variable("HPC_RMA", "mpi, messages or auto", rma)?,
+            timeout: variable("HPC_TIMEOUT", times, time::limit)?
+                .filter(|timeout| !timeout.is_zero()),
             message_limit: variable("HPC_MESSAGE_LIMIT", "a size from 32 B to 1 GiB", limit)?
                 .unwrap_or(LARGEST_MESSAGE_LIMIT),
         })
@@ -65,27 +70,26 @@ pub(crate) fn checked_message_limit(bytes: usize) -> Result<usize> {
 }
 
 pub(crate) fn thread_ranks() -> Result<Option<usize>> {
-    variable("HPC_RANKS", "a whole number from 1 to 4096", |text| {
-        text.parse().ok().filter(|ranks| (1..=MOST_THREADS).contains(ranks))
-    })
+    let count = |text: &str| match text {
+        "auto" => Some(std::thread::available_parallelism().ok()?.get().min(MOST_THREADS)),
+        "default" => Some(1),
+        _ => text.parse().ok().filter(|ranks| (1..=MOST_THREADS).contains(ranks)),
+    };
+    let expected = "a whole number from 1 to 4096, or auto";
+    parse_variable("HPC_RANKS", std::env::var_os("HPC_RANKS"), expected, count)
 }
 
-/// The variable through which a launcher states the job's size, and that size.
-///
-/// Without MPI, a job of one rank is no launch: `srun cargo test` is like `cargo test`.
-pub(crate) fn launcher() -> Option<(&'static str, usize)> {
-    ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"]
-        .into_iter()
-        .find_map(|name| Some((name, std::env::var(name).ok()?.parse().ok()?)))
-        .filter(|&(_, ranks)| cfg!(feature = "mpi") || ranks > 1)
-}
-
+/// `auto` and `default` count as unset.
 fn variable<T>(
     name: &'static str,
     expected: &'static str,
     parse: impl FnOnce(&str) -> Option<T>,
 ) -> Result<Option<T>> {
-    parse_variable(name, std::env::var_os(name), expected, parse)
+    let parse = |text: &str| match text {
+        "auto" | "default" => Some(None),
+        _ => parse(text).map(Some),
+    };
+    parse_variable(name, std::env::var_os(name), expected, parse).map(Option::flatten)
 }
 
 /// Letter case and spaces around the `value` do not matter, and an empty one counts as unset.
@@ -105,8 +109,8 @@ pub fn parse_variable<T>(
 /// For [`parse_variable`]: on or off, in the usual words.
 pub fn switch(text: &str) -> Option<bool> {
     match text {
-        "on" | "1" | "true" | "yes" => Some(true),
-        "off" | "0" | "false" | "no" => Some(false),
+        "on" | "1" | "true" | "yes" | "y" | "enable" | "enabled" => Some(true),
+        "off" | "0" | "false" | "no" | "n" | "disable" | "disabled" | "none" => Some(false),
         _ => None,
     }
 }
@@ -122,33 +126,8 @@ pub fn size(text: &str) -> Option<u64> {
     Some(format!("{text}{binary}").parse::<bytesize::ByteSize>().ok()?.0)
 }
 
-fn time(text: &str) -> Option<Duration> {
-    if switch(text) == Some(false) {
-        return Some(Duration::ZERO);
-    }
-    let number = text.trim_end_matches(char::is_alphabetic);
-    let seconds_per_unit = match &text[number.len()..] {
-        "ms" => 1e-3,
-        "" | "s" | "sec" | "second" | "seconds" => 1.0,
-        "m" | "min" | "minute" | "minutes" => 60.0,
-        "h" | "hour" | "hours" => 3600.0,
-        _ => return None,
-    };
-    Duration::try_from_secs_f64(number.trim().parse::<f64>().ok()? * seconds_per_unit).ok()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn times_take_units_and_refuse_nonsense() {
-        for (text, millis) in [("30", 30_000), ("1.5 s", 1500), ("500ms", 500), ("2min", 120_000)] {
-            assert_eq!(time(text), Some(Duration::from_millis(millis)), "{text}");
-        }
-        assert_eq!(time("off"), Some(Duration::ZERO));
-        for text in ["soon", "-1", "nan", "inf", "1e400", "3 days", "s"] {
-            assert_eq!(time(text), None, "{text}");
-        }
-    }
+/// Slurm takes `-1`, `infinite` and `unlimited`.
+fn means_no_limit(text: &str) -> bool {
+    let words = ["-1", "infinite", "unlimited", "inf", "infinity", "never"];
+    words.contains(&text) || switch(text) == Some(false)
 }
