@@ -92,7 +92,10 @@ impl Program {
 impl Step {
     /// The colour and the key of `rank` in a `Split`.
     pub fn colour_and_key(self, rank: usize, size: usize) -> (usize, usize) {
-        (rank % (1 + self.number % 3), if self.number % 2 == 0 { rank } else { size - rank })
+        (
+            rank % (1 + self.number % 3),
+            if self.number.is_multiple_of(2) { rank } else { size - rank },
+        )
     }
 }
 

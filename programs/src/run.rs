@@ -11,6 +11,8 @@ use hpc_strided::{DistributedArray, Distribution, Ghosts, Window};
 
 use crate::program::{Action, Program, Step, absorb, data};
 
+type Transfer = Request<Vec<u64>>;
+
 type Result<T, E = BoxError> = std::result::Result<T, E>;
 
 /// A `Comm`, and the buffer systems that stay with it from step to step.
@@ -24,7 +26,7 @@ struct Context {
 struct Rank<'a> {
     contexts: Vec<Context>,
     /// The request with the result, and any send that goes with it.
-    requests: Vec<(Request<Vec<u64>>, Option<Request<Vec<u64>>>)>,
+    requests: Vec<(Transfer, Option<Transfer>)>,
     folder: &'a Path,
 }
 
