@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use hpc_comm::Comm;
-use hpc_comm::internal::{
-    Buffer, Call, Channel, Counter, Lane, LaneAddress, LaneSender, collective, decode,
-    failure_detail,
+use hpc_comm::internal::bytes::{Buffer, decode};
+use hpc_comm::internal::channel::{
+    Channel, Counter, Message, PrepostedAddress, PrepostedRecv, PrepostedSend,
 };
+use hpc_comm::internal::collective::{Signature, collective};
+use hpc_comm::internal::errors::{agreed, failure_detail};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -17,7 +19,7 @@ use crate::peers::{Mode, Plan};
 #[derive(Serialize, Deserialize)]
 struct Expectation {
     size: Option<usize>,
-    lane: Option<LaneAddress>,
+    preposted: Option<PrepostedAddress>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -77,23 +79,24 @@ pub(crate) fn declare(
     plan: Result<Plan>,
 ) -> Result<Links> {
     const NAME: &str = "a declaration of peers";
-    collective(comm, NAME, async |session| {
-        let channel = session.open_channel();
+    collective(comm, NAME, async |ctx| {
+        let channel = ctx.open_channel();
         let system = old.map_or("a new one".to_owned(), |old| format!("number {:x}", old.id()));
-        let call = Call::new(NAME).same("buffer system", system).same("kind of peers", mode.name());
-        session.agree(&call.failing(plan.as_ref().err())).await?;
+        let call =
+            Signature::new(NAME).same("buffer system", system).same("kind of peers", mode.name());
+        ctx.agree(&call.failing(plan.as_ref().err())).await?;
         if mode != Mode::Declared {
             let (outlets, inlets, one_way) = Default::default();
             return Ok(Links { channel, outlets, inlets, one_way });
         }
         let plan = plan?;
         let inlets = announce(comm, &channel, &plan);
-        channel.seal().await;
+        channel.nbx_finish().await;
         let outlets = hear(comm, &channel, &plan);
         let unmatched = first_unmatched(comm.rank(), &plan, &outlets);
-        let checked = session.agree(&Call::new(NAME).failing_with(unmatched.as_ref())).await;
+        let checked = ctx.agree(&Signature::new(NAME).failing_with(unmatched.as_ref())).await;
         checked.map_err(|error| match failure_detail::<Unmatched>(&error) {
-            Some(unmatched) => hpc_comm::internal::agreed(comm, Error::from(&unmatched), None),
+            Some(unmatched) => agreed(comm, Error::from(&unmatched), None),
             None => error.into(),
         })?;
         let one_way = OneWay::new(&channel, &plan);
@@ -103,24 +106,26 @@ pub(crate) fn declare(
 
 fn announce(comm: &Comm, channel: &Channel, plan: &Plan) -> Vec<Inlet> {
     let link = |(&source, &size): (&usize, &Option<usize>)| {
-        let lane = size
+        let preposted = size
             .filter(|_| Reach::of(comm, source) == Reach::Messages)
-            .and_then(|size| Lane::open(channel, source, size + size_of::<Label>()));
-        let expectation = Expectation { size, lane: lane.as_ref().map(Lane::address) };
+            .and_then(|size| PrepostedRecv::open(channel, source, size + size_of::<Label>()));
+        let expectation =
+            Expectation { size, preposted: preposted.as_ref().map(PrepostedRecv::address) };
         channel.send_synchronous(source, kinds::EXPECTATION, Buffer::encoded(&expectation));
         let is_one_way = plan.destinations.binary_search(&source).is_err();
-        Inlet::new(comm, source).declared(size, lane, is_one_way)
+        Inlet::new(comm, source).declared(size, preposted, is_one_way)
     };
     plan.sources.iter().map(link).collect()
 }
 
-/// An outlet for each rank that expects this one, declared here or not: each lane needs its sender.
+/// An outlet for each rank that expects this one, declared here or not: each preposted receive
+/// needs its sender.
 fn hear(comm: &Comm, channel: &Channel, plan: &Plan) -> BTreeMap<usize, Outlet> {
-    let link = |message: hpc_comm::internal::Message| {
+    let link = |message: Message| {
         let dest = message.source;
-        let Expectation { size, lane } = decode(&message.data);
-        let lane = lane.map(|address| LaneSender::new(channel, dest, address));
-        (dest, Outlet::new(comm, dest).declared(size, lane, !plan.sources.contains_key(&dest)))
+        let Expectation { size, preposted } = decode(&message.data);
+        let preposted = preposted.map(|address| PrepostedSend::new(channel, dest, address));
+        (dest, Outlet::new(comm, dest).declared(size, preposted, !plan.sources.contains_key(&dest)))
     };
     std::iter::from_fn(|| channel.take_any()).map(link).collect()
 }

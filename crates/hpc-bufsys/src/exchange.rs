@@ -1,7 +1,9 @@
 //! The steps of a round on one rank. All of its state is here, and none in a [`Round`](crate::Round).
 
 use hpc_comm::Comm;
-use hpc_comm::internal::{self, Buffer, Counter};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::channel::Counter;
+use hpc_comm::internal::progress;
 use tracing::Span;
 use tracing::field::Empty;
 
@@ -65,7 +67,7 @@ impl Exchange {
         mut poll: impl FnMut(&mut Self) -> Option<R>,
     ) -> Result<R> {
         let _entered = (!self.span.is_none()).then(|| self.span.clone().entered());
-        Ok(internal::wait(comm, what, || poll(self))?)
+        Ok(progress::wait(comm, what, || poll(self))?)
     }
 
     /// Ends the last round, if it was left early, and discards what was not read of it.
@@ -142,7 +144,7 @@ impl Exchange {
     #[inline]
     fn collect(&mut self) {
         if !self.inbound.is_complete() {
-            self.inbound.check_seal();
+            self.inbound.check_nbx();
             self.sort_mail();
             self.inbound.watch(&mut self.context);
         }

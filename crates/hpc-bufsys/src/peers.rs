@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hpc_comm::internal::has_memory_for;
+use hpc_comm::internal::bytes::has_memory_for;
 
 use crate::error::{Result, check_rank, invalid};
 use crate::packing::Size;

@@ -2,7 +2,8 @@
 
 use std::task::Poll;
 
-use hpc_comm::{Comm, internal};
+use hpc_comm::Comm;
+use hpc_comm::internal::progress;
 
 use crate::error::Result;
 use crate::exchange::{Event, Exchange};
@@ -70,7 +71,7 @@ impl<'a> Round<'a> {
     /// Like [`Round::recv`], but returns [`Poll::Pending`] instead of waiting.
     pub fn try_recv(&mut self) -> Result<Poll<Option<Message<'_>>>> {
         self.exchange.inbound.release_lent(&self.exchange.context);
-        match internal::poll(self.comm, || self.exchange.poll_event(Order::Arrival))? {
+        match progress::poll(self.comm, || self.exchange.poll_event(Order::Arrival))? {
             Some(event) => self.hand_out(event).map(Poll::Ready),
             None => Ok(Poll::Pending),
         }

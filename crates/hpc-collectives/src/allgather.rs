@@ -3,14 +3,16 @@
 use std::ops::Range;
 
 use hpc_comm::Comm;
-use hpc_comm::internal::{Buffer, Call, Session, cells, collective};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::collective::{CollectiveCtx, Signature, collective};
+use hpc_comm::internal::ranks::shm_groups;
 use smallvec::SmallVec;
 
 use crate::bytes::{HEADER_ROOM, Store, agree_on_memory, no_memory};
-use crate::cell;
 use crate::error::Result;
 use crate::exchange::Senders;
 use crate::exchange::note::{self, Note};
+use crate::shm_group;
 use crate::team::Team;
 
 /// A part rides in the header if one like it from every rank makes no more than this.
@@ -18,17 +20,17 @@ const MOST_IN_HEADER: usize = 128 << 10;
 
 pub(crate) fn allgather(
     comm: &Comm,
-    call: &Call,
+    call: &Signature,
     own: &[u8],
     into: &mut dyn Store,
 ) -> Result<Senders> {
-    collective(comm, call.name(), async |session| {
+    collective(comm, call.name(), async |ctx| {
         let mut written = Buffer::new();
         if !own.is_empty() {
             let rides = own.len() <= HEADER_ROOM && own.len() * comm.size() <= MOST_IN_HEADER;
             Note::new(comm.rank(), comm.rank(), own, rides).write(&mut written);
         }
-        session.fold(call, &mut written, Buffer::extend_from_slice).await?;
+        ctx.fold(call, &mut written, Buffer::extend_from_slice).await?;
         let mut notes: SmallVec<[_; 8]> = note::read(&written).collect();
         notes.sort_unstable_by_key(|note| note.source);
         let senders: Senders = notes.iter().map(|note| (note.source, note.len)).collect();
@@ -36,25 +38,25 @@ pub(crate) fn allgather(
         if notes.iter().all(|note| note.bytes.is_some()) {
             note::unpack(&notes, into.resize(total), |_, _| {});
         } else {
-            Box::pin(long(session, own, &senders, total, into)).await?;
+            Box::pin(long(ctx, own, &senders, total, into)).await?;
         }
         Ok(senders)
     })
 }
 
 async fn long(
-    session: &mut Session<'_>,
+    ctx: &mut CollectiveCtx<'_>,
     own: &[u8],
     senders: &Senders,
     total: usize,
     into: &mut dyn Store,
 ) -> Result<()> {
-    let comm = session.comm();
-    let cells = cells(comm);
-    // Each cell's parts must lie side by side while they travel.
+    let comm = ctx.comm();
+    let shm_groups = shm_groups(comm);
+    // Each shm group's parts must lie side by side while they travel.
     let mut staging = None;
-    agree_on_memory(session, total as u64, || {
-        if !cells.is_contiguous() {
+    agree_on_memory(ctx, total as u64, || {
+        if !shm_groups.is_contiguous() {
             staging = Some(Buffer::try_with_len(total).ok_or_else(|| no_memory(total))?);
         }
         into.reserve(total)
@@ -62,22 +64,22 @@ async fn long(
     .await?;
     let mut places = vec![0..0; comm.size()];
     senders.iter().for_each(|&(rank, len)| places[rank] = 0..len);
-    let mut cell_starts = vec![0];
-    for cell in 0..cells.count() {
-        let mut end = cell_starts[cell];
-        for &rank in cells.members(cell) {
+    let mut shm_group_starts = vec![0];
+    for shm_group in 0..shm_groups.count() {
+        let mut end = shm_group_starts[shm_group];
+        for &rank in shm_groups.members(shm_group) {
             let place = &mut places[rank as usize];
             *place = end..end + place.end;
             end = place.end;
         }
-        cell_starts.push(end);
+        shm_group_starts.push(end);
     }
     let mut result = into.resize(total);
-    if cells.is_contiguous() {
-        return gather_by_cell(session, own, &places, &cell_starts, result).await;
+    if shm_groups.is_contiguous() {
+        return gather_by_shm_group(ctx, own, &places, &shm_group_starts, result).await;
     }
     let mut staging = staging.unwrap_or_else(|| Buffer::with_len(total));
-    gather_by_cell(session, own, &places, &cell_starts, &mut staging).await?;
+    gather_by_shm_group(ctx, own, &places, &shm_group_starts, &mut staging).await?;
     for place in places {
         let part = result.split_off_mut(..place.len()).expect("the parts make up the total");
         part.copy_from_slice(&staging[place]);
@@ -85,35 +87,35 @@ async fn long(
     Ok(())
 }
 
-async fn gather_by_cell(
-    session: &mut Session<'_>,
+async fn gather_by_shm_group(
+    ctx: &mut CollectiveCtx<'_>,
     own: &[u8],
     places: &[Range<usize>],
-    cell_starts: &[usize],
+    shm_group_starts: &[usize],
     into: &mut [u8],
 ) -> Result<()> {
-    let comm = session.comm();
+    let comm = ctx.comm();
     let leaders = Team::leaders(comm);
-    if let Some(board) = session.board().await {
-        let members = cells(comm).members(leaders.index).iter();
+    if let Some(shm) = ctx.shm_allgather().await {
+        let members = shm_groups(comm).members(leaders.index).iter();
         let places: Vec<_> = members.map(|&rank| places[rank as usize].clone()).collect();
-        cell::allgather(board, own, &places, into).await;
+        shm_group::allgather(shm, own, &places, into).await;
     } else {
         into[places[comm.rank()].clone()].copy_from_slice(own);
     }
     if leaders.includes(comm) {
-        disseminate(session, leaders, cell_starts, into)?;
+        disseminate(ctx, leaders, shm_group_starts, into)?;
     }
-    if let Some(board) = session.board().await {
-        cell::broadcast(board, &mut into[..cell_starts[leaders.index]], 0).await;
-        cell::broadcast(board, &mut into[cell_starts[leaders.index + 1]..], 0).await;
+    if let Some(shm) = ctx.shm_allgather().await {
+        shm_group::broadcast(shm, &mut into[..shm_group_starts[leaders.index]], 0).await;
+        shm_group::broadcast(shm, &mut into[shm_group_starts[leaders.index + 1]..], 0).await;
     }
     Ok(())
 }
 
 /// Bruck's allgather: in each step a member doubles the run of blocks that starts with its own.
 fn disseminate(
-    session: &Session<'_>,
+    ctx: &CollectiveCtx<'_>,
     team: Team<'_>,
     starts: &[usize],
     data: &mut [u8],
@@ -130,7 +132,7 @@ fn disseminate(
         let ([a, b], [c, d]) = (run(index), run(ahead));
         let [a, b, c, d] = data.get_disjoint_mut([a, b, c, d]).expect("the runs are apart");
         let (source, dest) = (team.rank_of(ahead), team.rank_of(behind));
-        session.transfer("allgather", &[(dest, a), (dest, b)], &mut [(source, c), (source, d)])?;
+        ctx.transfer("allgather", &[(dest, a), (dest, b)], &mut [(source, c), (source, d)])?;
     }
     Ok(())
 }

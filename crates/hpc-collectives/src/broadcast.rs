@@ -1,63 +1,65 @@
 //! Broadcast.
 
 use hpc_comm::Comm;
-use hpc_comm::internal::{Buffer, Call, Session, cells, collective};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::collective::{CollectiveCtx, Signature, collective};
+use hpc_comm::internal::ranks::shm_groups;
 use smallvec::SmallVec;
 
 use crate::bytes::{HEADER_ROOM, Store, agree_on_memory};
-use crate::cell;
 use crate::error::{Result, rooted};
 use crate::exchange::note::{self, Note};
+use crate::shm_group;
 use crate::team::{Team, segment_len};
 
 /// Gives `data` on every rank the length and contents that it has on `root`. `len` is its length now.
 pub(crate) fn broadcast(
     comm: &Comm,
-    call: Call,
+    call: Signature,
     (data, len): (&mut dyn Store, usize),
     root: usize,
 ) -> Result<()> {
     let call = rooted(comm, call, root);
-    collective(comm, call.name(), async |session| {
+    collective(comm, call.name(), async |ctx| {
         let mut notes = Buffer::new();
         if comm.rank() == root {
             Note::new(root, root, data.resize(len), len <= HEADER_ROOM).write(&mut notes);
         }
-        session.fold(&call, &mut notes, Buffer::extend_from_slice).await?;
+        ctx.fold(&call, &mut notes, Buffer::extend_from_slice).await?;
         let note = note::read(&notes).next().expect("the root wrote a note");
         if let Some(bytes) = note.bytes {
             data.resize(note.len).copy_from_slice(bytes);
             return Ok(());
         }
-        agree_on_memory(session, note.len as u64, || data.reserve(note.len)).await?;
+        agree_on_memory(ctx, note.len as u64, || data.reserve(note.len)).await?;
         for segment in data.resize(note.len).chunks_mut(segment_len(comm)) {
-            Box::pin(spread(session, segment, root)).await?;
+            Box::pin(spread(ctx, segment, root)).await?;
         }
         Ok(())
     })
 }
 
-async fn spread(session: &mut Session<'_>, data: &mut [u8], root: usize) -> Result<()> {
-    let comm = session.comm();
-    let (leaders, home) = (Team::leaders(comm), cells(comm).part_of(root));
+async fn spread(ctx: &mut CollectiveCtx<'_>, data: &mut [u8], root: usize) -> Result<()> {
+    let comm = ctx.comm();
+    let (leaders, home) = (Team::leaders(comm), shm_groups(comm).part_of(root));
     if leaders.index == home
-        && let Some(board) = session.board().await
+        && let Some(shm) = ctx.shm_allgather().await
     {
-        cell::broadcast(board, data, cells(comm).index_in_part(root)).await;
+        shm_group::broadcast(shm, data, shm_groups(comm).index_in_part(root)).await;
     }
-    if leaders.count > 1 && leaders.includes(comm) && !session.native_broadcast(data, home).await {
-        binomial_tree(session, leaders, data, home)?;
+    if leaders.count > 1 && leaders.includes(comm) && !ctx.native_broadcast(data, home).await {
+        binomial_tree(ctx, leaders, data, home)?;
     }
     if leaders.index != home
-        && let Some(board) = session.board().await
+        && let Some(shm) = ctx.shm_allgather().await
     {
-        cell::broadcast(board, data, 0).await;
+        shm_group::broadcast(shm, data, 0).await;
     }
     Ok(())
 }
 
 fn binomial_tree(
-    session: &Session<'_>,
+    ctx: &CollectiveCtx<'_>,
     team: Team<'_>,
     data: &mut [u8],
     root: usize,
@@ -65,9 +67,9 @@ fn binomial_tree(
     let place = (team.index + team.count - root) % team.count;
     let rank_at = |place| team.rank_of((place + root) % team.count);
     if let Some(bit) = place.checked_ilog2() {
-        session.transfer("broadcast", &[], &mut [(rank_at(place - (1 << bit)), data)])?;
+        ctx.transfer("broadcast", &[], &mut [(rank_at(place - (1 << bit)), data)])?;
     }
     let children = team.distances().filter(|&step| step > place && place + step < team.count);
     let sends: SmallVec<[_; 16]> = children.map(|step| (rank_at(place + step), &*data)).collect();
-    session.transfer("broadcast", &sends, &mut [])
+    ctx.transfer("broadcast", &sends, &mut [])
 }

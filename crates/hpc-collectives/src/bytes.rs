@@ -1,11 +1,12 @@
 //! Typed data as bytes, so that each algorithm is compiled once.
 
 use bytemuck::Pod;
-use hpc_comm::internal::{Call, Session};
+use hpc_comm::internal::collective::{CollectiveCtx, Signature};
 
 use crate::error::Result;
 
-/// What always fits a slot of the board that carries headers, with room for our own labels.
+/// What always fits a shm buffer of the shm allgather that carries headers, with room for our own
+/// labels.
 pub(crate) const HEADER_ROOM: usize = (16 << 10) - 64;
 /// Below this, a failed allocation aborts as any other in Rust does, which saves an agreement.
 const LARGE_ALLOCATION: u64 = 16 << 20;
@@ -72,15 +73,15 @@ pub(crate) fn no_memory(len: usize) -> String {
 
 /// Fails on every rank if `allocate` fails on one. All must pass the same `bound` on their needs.
 pub(crate) async fn agree_on_memory(
-    session: &mut Session<'_>,
+    ctx: &mut CollectiveCtx<'_>,
     bound: u64,
     allocate: impl FnOnce() -> Result<(), String>,
 ) -> Result<()> {
     if bound < LARGE_ALLOCATION {
         return Ok(());
     }
-    let call = Call::new("allocation").failing(allocate().err());
-    Box::pin(session.agree(&call)).await
+    let call = Signature::new("allocation").failing(allocate().err());
+    Box::pin(ctx.agree(&call)).await
 }
 
 #[cfg(test)]
@@ -106,7 +107,7 @@ mod tests {
     #[test]
     fn a_rank_without_memory_fails_the_call_on_all() {
         let job = Sim::new(3).ranks_per_node(2).run(|comm| {
-            let (call, into) = (Call::new("test"), &mut Scarce(comm.rank()));
+            let (call, into) = (Signature::new("test"), &mut Scarce(comm.rank()));
             let mut data = vec![0; if comm.rank() == 0 { LARGE_ALLOCATION as usize } else { 0 }];
             let letter = (comm.rank() == 0).then_some((1, &data[..]));
             let exchanged = exchange::exchange(comm, &call, letter.as_slice(), into).err();

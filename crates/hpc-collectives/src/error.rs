@@ -1,7 +1,7 @@
 //! The crate's error type, and the checks of arguments that several calls share.
 
 use hpc_comm::Comm;
-use hpc_comm::internal::Call;
+use hpc_comm::internal::collective::Signature;
 
 pub(crate) type Result<T, E = hpc_comm::Error> = std::result::Result<T, E>;
 
@@ -35,8 +35,8 @@ pub enum Error {
 
 /// The header of a call on elements of type `T`.
 #[inline]
-pub(crate) fn typed<T>(name: &'static str) -> Call {
-    Call::new(name).same_type::<T>()
+pub(crate) fn typed<T>(name: &'static str) -> Signature {
+    Signature::new(name).same_type::<T>()
 }
 
 /// Says what is wrong with `rank`, if the `Comm` has no such rank.
@@ -48,6 +48,6 @@ pub(crate) fn stray_rank(comm: &Comm, role: &str, rank: usize) -> Option<String>
 
 /// Requires the same valid `root` everywhere.
 #[inline]
-pub(crate) fn rooted(comm: &Comm, call: Call, root: usize) -> Call {
+pub(crate) fn rooted(comm: &Comm, call: Signature, root: usize) -> Signature {
     call.same("root", root).failing(stray_rank(comm, "root", root))
 }

@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 use hpc_comm::Comm;
-use hpc_comm::internal::Call;
+use hpc_comm::internal::collective::Signature;
 
 use crate::bytes::Store;
 use crate::error::{Result, rooted, typed};
@@ -11,7 +11,7 @@ use crate::exchange::{Letters, Senders, exchange};
 /// Returns `None`, and leaves `into` alone, except on the root.
 pub(crate) fn gather(
     comm: &Comm,
-    call: Call,
+    call: Signature,
     own: &[u8],
     root: usize,
     into: &mut dyn Store,

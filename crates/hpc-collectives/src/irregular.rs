@@ -4,7 +4,9 @@
 
 use bytemuck::Pod;
 use hpc_comm::Comm;
-use hpc_comm::internal::{Buffer, Call, cells, collective, has_memory_for};
+use hpc_comm::internal::bytes::{Buffer, has_memory_for};
+use hpc_comm::internal::collective::{Signature, collective};
+use hpc_comm::internal::ranks::shm_groups;
 
 use crate::bytes::{Store, agree_on_memory, bytes, bytes_mut, no_memory, read_at};
 use crate::error::{Result, stray_rank, typed};
@@ -52,12 +54,12 @@ fn copies<T: Pod>(
 
 fn deliver<T: Pod>(
     comm: &Comm,
-    call: &Call,
+    call: &Signature,
     messages: Vec<(usize, Buffer)>,
     into: &mut SparseParts<T>,
 ) -> Result<()> {
     let (messages, flat) = (join(messages), &mut into.parts.flat);
-    let senders = if cells(comm).count() == 1 {
+    let senders = if shm_groups(comm).count() == 1 {
         let letters: Letters<'_> = messages.iter().map(|(dest, bytes)| (*dest, &**bytes)).collect();
         exchange(comm, call, &letters, flat)?
     } else {
@@ -84,19 +86,19 @@ fn join(mut messages: Vec<(usize, Buffer)>) -> Vec<(usize, Buffer)> {
 
 fn by_consensus(
     comm: &Comm,
-    call: &Call,
+    call: &Signature,
     messages: Vec<(usize, Buffer)>,
     into: &mut dyn Store,
 ) -> Result<Senders> {
     let mut volume = [messages.iter().map(|(_, message)| message.len() as u64).sum::<u64>()];
-    collective(comm, NAME, async |session| {
+    collective(comm, NAME, async |ctx| {
         // No rank passes this header until all have left the last call, so calls never mix.
         let add = |ours: &mut [u8], theirs: &[u8]| {
             let sum = read_at::<u64>(ours, 0).saturating_add(read_at(theirs, 0));
             ours.copy_from_slice(&sum.to_ne_bytes());
         };
-        session.fold_in_place(call, bytes_mut(&mut volume), add).await?;
-        let (channel, mut arrived) = (session.channel(), Vec::new());
+        ctx.fold_in_place(call, bytes_mut(&mut volume), add).await?;
+        let (channel, mut arrived) = (ctx.channel(), Vec::new());
         for (dest, message) in messages {
             if dest == comm.rank() {
                 arrived.push((dest, message));
@@ -104,13 +106,13 @@ fn by_consensus(
                 channel.send_synchronous(dest, kinds::IRREGULAR, message);
             }
         }
-        channel.seal().await;
+        channel.nbx_finish().await;
         while let Some(message) = channel.take_if(|_, kind| kind == kinds::IRREGULAR) {
             arrived.push((message.source, message.data));
         }
         arrived.sort_unstable_by_key(|&(source, _)| source);
         let total = arrived.iter().map(|(_, message)| message.len()).sum();
-        agree_on_memory(session, volume[0], || into.reserve(total)).await?;
+        agree_on_memory(ctx, volume[0], || into.reserve(total)).await?;
         let mut rest = into.resize(total);
         let store = |(source, message): (usize, Buffer)| {
             let place = rest.split_off_mut(..message.len()).expect("the parts make up the total");

@@ -4,7 +4,6 @@ mod allgather;
 mod alltoall;
 mod broadcast;
 mod bytes;
-mod cell;
 mod collectives;
 mod error;
 mod exact;
@@ -19,6 +18,7 @@ mod request_reply;
 mod scan;
 mod sendrecv;
 mod shield;
+mod shm_group;
 mod simd;
 mod sparse;
 mod team;
@@ -41,7 +41,7 @@ pub use widening::Widen;
 
 /// The labels of this crate's messages on the channel that all collectives share.
 mod kinds {
-    use hpc_comm::internal::Kind;
+    use hpc_comm::internal::channel::Kind;
 
     pub const PARTIAL_RESULT: Kind = 1;
     pub const RELAYED: Kind = 2;

@@ -1,7 +1,7 @@
 //! The element types that the built-in operations take.
 
 use bytemuck::Pod;
-use hpc_comm::internal::NativeType;
+use hpc_comm::internal::native::NativeType;
 use num_complex::Complex;
 
 /// An integer of up to 128 bits, `f32`, `f64`, a [`Complex`] of those two, or a fixed-size array of

@@ -1,7 +1,7 @@
 //! The operations of reductions and scans.
 
 use bytemuck::{Pod, Zeroable};
-use hpc_comm::internal::{NativeOp, NativeType};
+use hpc_comm::internal::native::{NativeOp, NativeType};
 
 use crate::number::{Factor, Integer, Number, Real, Scalar};
 

@@ -7,7 +7,9 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 use hpc_comm::Comm;
-use hpc_comm::internal::{Call, end_job_on_panic, has_memory_for};
+use hpc_comm::internal::bytes::has_memory_for;
+use hpc_comm::internal::collective::Signature;
+use hpc_comm::internal::progress::end_job_on_panic;
 
 use crate::bytes::bytes;
 use crate::error::{Result, stray_rank};
@@ -117,7 +119,7 @@ fn in_rounds<Q: Pod, A: Pod>(
             fault.is_none().then_some(Pending { dest, position, request })
         });
         backlog.top_up(room, checked);
-        let call = Call::new(NAME).same_type::<(Q, A)>().failing(fault.as_ref());
+        let call = Signature::new(NAME).same_type::<(Q, A)>().failing(fault.as_ref());
         let mut is_busy = [u8::from(!backlog.waiting.is_empty())];
         allreduce(comm, &call, &mut is_busy, Max)?;
         if is_busy == [0] {
@@ -156,7 +158,7 @@ fn tell(comm: &Comm, counts: &Counts) -> Result<Counts> {
     let letters: Letters<'_> =
         counts.iter().map(|(rank, count)| (*rank, bytemuck::bytes_of(count))).collect();
     let mut told = Vec::<usize>::new();
-    let senders = exchange(comm, &Call::new(NAME), &letters, &mut told)?;
+    let senders = exchange(comm, &Signature::new(NAME), &letters, &mut told)?;
     Ok(senders.iter().map(|&(rank, _)| rank).zip(told).collect())
 }
 
@@ -175,7 +177,7 @@ fn send_runs<T: Pod>(
 ) -> Result<()> {
     let letter = |&(rank, count): &(usize, usize)| Some((rank, bytes(data.split_off(..count)?)));
     let letters: Letters<'_> = counts.iter().map_while(letter).collect();
-    exchange(comm, &Call::new(NAME), &letters, into).map(drop)
+    exchange(comm, &Signature::new(NAME), &letters, into).map(drop)
 }
 
 #[cfg(test)]

@@ -1,8 +1,10 @@
-//! Prefix reductions, by doubling distances: inside each cell, and then between the cells.
+//! Prefix reductions, by doubling distances: inside each shm group, and then between the shm groups.
 
 use bytemuck::Pod;
 use hpc_comm::Comm;
-use hpc_comm::internal::{Buffer, Call, Session, cells, collective};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::collective::{CollectiveCtx, Signature, collective};
+use hpc_comm::internal::ranks::shm_groups;
 
 use crate::bytes::bytes_mut;
 use crate::error::Result;
@@ -12,7 +14,7 @@ use crate::reduce::vector::{Origin, Reducer, kernel};
 use crate::reduce::{header, rides_in_header};
 use crate::team::{Team, distances};
 
-/// What a board shows in one exchange.
+/// What a shm allgather shows in one exchange.
 const SEGMENT: usize = 256 << 10;
 
 pub(crate) fn inclusive<T: Pod, O: Op<T>>(comm: &Comm, data: &mut [T], op: O) -> Result<()> {
@@ -46,17 +48,17 @@ type Finish<'a> = dyn Fn(&mut [u8], Option<&[u8]>) + 'a;
 
 fn scan(
     comm: &Comm,
-    call: &Call,
+    call: &Signature,
     data: &mut [u8],
     reducer: Reducer<'_>,
     element_len: usize,
     finish: &Finish<'_>,
 ) -> Result<()> {
-    collective(comm, call.name(), async |session| {
-        let is_one_cell = comm.size() > 1 && cells(comm).count() == 1;
-        if is_one_cell && rides_in_header(comm, data.len(), reducer) {
-            let board = session.agree_showing(call, data).await?;
-            let mut earlier = (0..comm.rank()).map(|rank| board.part(rank));
+    collective(comm, call.name(), async |ctx| {
+        let is_one_shm_group = comm.size() > 1 && shm_groups(comm).count() == 1;
+        if is_one_shm_group && rides_in_header(comm, data.len(), reducer) {
+            let shm = ctx.agree_publishing(call, data).await?;
+            let mut earlier = (0..comm.rank()).map(|rank| shm.part(rank));
             let before = earlier.next().map(Buffer::copy_of).map(|mut before| {
                 earlier.for_each(|part| (reducer.merge)(&mut before, part, Origin::Later));
                 before
@@ -64,9 +66,9 @@ fn scan(
             finish(data, before.as_deref());
             return Ok(());
         }
-        session.agree(call).await?;
+        ctx.agree(call).await?;
         for segment in data.chunks_mut((SEGMENT / element_len).max(1) * element_len) {
-            let before = earlier_ranks(session, segment, reducer).await;
+            let before = earlier_ranks(ctx, segment, reducer).await;
             finish(segment, before.as_deref());
         }
         Ok(())
@@ -89,8 +91,8 @@ impl Run<'_> {
         }
     }
 
-    async fn extend_over(&mut self, session: &Session<'_>, team: Team<'_>) {
-        let channel = session.channel();
+    async fn extend_over(&mut self, ctx: &CollectiveCtx<'_>, team: Team<'_>) {
+        let channel = ctx.channel();
         for distance in team.distances() {
             if team.index + distance < team.count {
                 let later = team.rank_of(team.index + distance);
@@ -105,38 +107,38 @@ impl Run<'_> {
 }
 
 async fn earlier_ranks(
-    session: &mut Session<'_>,
+    ctx: &mut CollectiveCtx<'_>,
     own: &[u8],
     reducer: Reducer<'_>,
 ) -> Option<Buffer> {
-    let comm = session.comm();
+    let comm = ctx.comm();
     let mut ranks = Run { total: Buffer::copy_of(own), before: None, reducer };
-    if !cells(comm).is_contiguous() {
-        ranks.extend_over(session, Team::everyone(comm)).await;
+    if !shm_groups(comm).is_contiguous() {
+        ranks.extend_over(ctx, Team::everyone(comm)).await;
         return ranks.before;
     }
-    if let Some(board) = session.board().await {
-        for distance in distances(board.members()) {
-            board.show(&ranks.total).await;
-            if let Some(earlier) = board.index().checked_sub(distance) {
-                ranks.prepend(board.part(earlier));
+    if let Some(shm) = ctx.shm_allgather().await {
+        for distance in distances(shm.members()) {
+            shm.publish(&ranks.total).await;
+            if let Some(earlier) = shm.index().checked_sub(distance) {
+                ranks.prepend(shm.part(earlier));
             }
         }
     }
-    // The last rank of a cell now holds the cell's total.
-    let team = Team::last_of_each_cell(comm);
-    let mut earlier_cells = None;
+    // The last rank of a shm group now holds the shm group's total.
+    let team = Team::last_of_each_shm_group(comm);
+    let mut earlier_shm_groups = None;
     if team.count > 1 && team.includes(comm) {
-        let mut cells = Run { total: ranks.total.clone(), before: None, reducer };
-        cells.extend_over(session, team).await;
-        earlier_cells = cells.before;
+        let mut shm_groups = Run { total: ranks.total.clone(), before: None, reducer };
+        shm_groups.extend_over(ctx, team).await;
+        earlier_shm_groups = shm_groups.before;
     }
     if team.index > 0 {
-        let shown = earlier_cells.as_deref().unwrap_or_default();
-        match session.board().await {
-            Some(board) => {
-                board.show(shown).await;
-                ranks.prepend(board.part(board.members() - 1));
+        let shown = earlier_shm_groups.as_deref().unwrap_or_default();
+        match ctx.shm_allgather().await {
+            Some(shm) => {
+                shm.publish(shown).await;
+                ranks.prepend(shm.part(shm.members() - 1));
             }
             None => ranks.prepend(shown),
         }

@@ -1,14 +1,14 @@
 //! The ranks that take part in a step between nodes.
 
 use hpc_comm::Comm;
-use hpc_comm::internal::{Partition, cells};
+use hpc_comm::internal::ranks::{Partition, shm_groups};
 
-/// Either one rank of each cell or all ranks, numbered from 0.
+/// Either one rank of each shm group or all ranks, numbered from 0.
 #[derive(Clone, Copy)]
 pub(crate) struct Team<'a> {
     pub index: usize,
     pub count: usize,
-    cells: &'a Partition,
+    shm_groups: &'a Partition,
     choice: Choice,
 }
 
@@ -21,30 +21,38 @@ enum Choice {
 
 impl<'a> Team<'a> {
     pub fn everyone(comm: &'a Comm) -> Self {
-        Self { index: comm.rank(), count: comm.size(), cells: cells(comm), choice: Choice::All }
+        Self {
+            index: comm.rank(),
+            count: comm.size(),
+            shm_groups: shm_groups(comm),
+            choice: Choice::All,
+        }
     }
 
-    /// The first rank of each cell. `index` is this rank's cell, even if it is not in the team.
+    /// The first rank of each shm group. `index` is this rank's shm group, even if it is not in the
+    /// team.
     pub fn leaders(comm: &'a Comm) -> Self {
-        let cells = cells(comm);
+        let shm_groups = shm_groups(comm);
         Self {
-            index: cells.part_of(comm.rank()),
-            count: cells.count(),
-            cells,
+            index: shm_groups.part_of(comm.rank()),
+            count: shm_groups.count(),
+            shm_groups,
             choice: Choice::First,
         }
     }
 
-    /// Like [`Team::leaders`], with the last rank of each cell.
-    pub fn last_of_each_cell(comm: &'a Comm) -> Self {
+    /// Like [`Team::leaders`], with the last rank of each shm group.
+    pub fn last_of_each_shm_group(comm: &'a Comm) -> Self {
         Self { choice: Choice::Last, ..Self::leaders(comm) }
     }
 
     pub fn rank_of(self, index: usize) -> usize {
         match self.choice {
             Choice::All => index,
-            Choice::First => self.cells.leader(index),
-            Choice::Last => self.cells.members(index)[self.cells.members(index).len() - 1] as usize,
+            Choice::First => self.shm_groups.leader(index),
+            Choice::Last => {
+                self.shm_groups.members(index)[self.shm_groups.members(index).len() - 1] as usize
+            }
         }
     }
 
@@ -66,5 +74,5 @@ pub(crate) fn distances(count: usize) -> impl Iterator<Item = usize> {
 /// The bytes that go through all levels of a long call before the next ones start. They should stay
 /// in the cache, but the pieces that nodes exchange must not become small.
 pub(crate) fn segment_len(comm: &Comm) -> usize {
-    (cells(comm).count() << 20).clamp(4 << 20, 32 << 20)
+    (shm_groups(comm).count() << 20).clamp(4 << 20, 32 << 20)
 }

@@ -1,7 +1,8 @@
 //! Collectives on serde values. Users' code runs between the collective steps, never inside one.
 
 use hpc_comm::Comm;
-use hpc_comm::internal::{Call, agree, read_value, write_value};
+use hpc_comm::internal::bytes::{read_value, write_value};
+use hpc_comm::internal::collective::{Signature, agree};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -21,7 +22,7 @@ fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, String> {
 }
 
 /// A value's bytes, and the header of the call that sends them.
-fn with_header<T>(name: &'static str, bytes: Result<Vec<u8>, String>) -> (Vec<u8>, Call) {
+fn with_header<T>(name: &'static str, bytes: Result<Vec<u8>, String>) -> (Vec<u8>, Signature) {
     let call = typed::<T>(name).failing(bytes.as_ref().err());
     (bytes.unwrap_or_default(), call)
 }
@@ -53,7 +54,7 @@ fn decode_all<T: DeserializeOwned>(
 
 /// Fails on every rank if one could not decode.
 fn settle<T>(comm: &Comm, name: &'static str, decoded: Result<T, String>) -> Result<T> {
-    agree(comm, &Call::new(name).failing(decoded.as_ref().err()))?;
+    agree(comm, &Signature::new(name).failing(decoded.as_ref().err()))?;
     decoded.map_err(hpc_comm::Error::InvalidArgument)
 }
 

@@ -4,6 +4,7 @@ use std::any::type_name;
 
 use bytemuck::{Pod, Zeroable};
 use hpc_comm::Comm;
+use hpc_comm::internal::errors::agreed;
 
 use crate::Error;
 use crate::bytes::Store;
@@ -98,7 +99,7 @@ pub(crate) fn sum_checked<T: Integer>(comm: &Comm, data: &mut [T]) -> Result<(),
     allreduce(comm, &call, &mut totals, CountWraps)?;
     if let Some(scalar) = totals.iter().position(|total| total.wraps != 0) {
         let index = scalar * size_of::<T::Scalar>() / size_of::<T>();
-        return Err(hpc_comm::internal::agreed(
+        return Err(agreed(
             comm,
             Error::Overflow { index, integer: type_name::<T::Scalar>() },
             None,

@@ -1,34 +1,31 @@
 #![doc = include_str!("../README.md")]
 
 mod backend;
-mod buffer;
+mod base;
 mod collective;
 mod comm;
-mod connect;
-mod error;
-mod group;
 #[doc(hidden)]
 pub mod internal;
+mod kernels;
+mod lifecycle;
 mod net;
 mod p2p;
-mod request;
+mod progress;
 mod run;
-mod runtime;
-mod settings;
 mod shm;
+mod state;
 #[cfg(feature = "testing")]
 pub mod testing;
-mod traffic;
-mod value;
+mod transport;
 mod window;
 
-pub use backend::sim::{Sim, SimError};
+pub use backend::sim::builder::{Sim, SimError};
 pub use backend::threads::Threads;
+pub use base::error::{BoxError, Error};
+pub use base::traffic::Traffic;
 pub use bytemuck;
-pub use comm::Comm;
-pub use error::{BoxError, Error};
+pub use comm::handle::Comm;
 #[cfg(feature = "mpi")]
 pub use mpi;
-pub use request::Request;
+pub use progress::request::Request;
 pub use run::run;
-pub use traffic::Traffic;

@@ -3,26 +3,26 @@
 //! A small message travels whole. A large one is announced, and moves once its receive has begun.
 
 use std::any::type_name;
-use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, VecDeque};
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::Comm;
-use crate::buffer::Buffer;
-use crate::error::{Error, Result};
-use crate::net::channel::{Channel, Message, Unsent, kinds};
-use crate::net::counts::{Class, PeerCounts};
-use crate::net::endpoint::Endpoint;
-use crate::net::tags::Tag;
+use crate::base::buffer::Buffer;
+use crate::base::error::{Error, Result};
+use crate::base::future::until;
+use crate::comm::handle::Comm;
+use crate::comm::peers::{P2pState, Peer};
+use crate::net::counts::Class;
+use crate::net::inbox::kinds;
 use crate::net::transfer::{Heap, Transfer};
-use crate::request::{Request, request};
-use crate::runtime::Interruptible;
-use crate::runtime::blame::Agreed;
-use crate::runtime::line::{Line, Place};
-use crate::runtime::task::{Task, until};
+use crate::progress::line::Place;
+use crate::progress::request::{Request, request};
+use crate::progress::task::Task;
+use crate::progress::wait::Interruptible;
+use crate::state::blame::Agreed;
+use crate::transport::tags::Tag;
 
 const LARGEST_EAGER: usize = 16 << 10;
 /// How long a small send waits for a receiver that takes nothing in. That rank may be in an MPI call
@@ -42,60 +42,22 @@ struct Label {
     tag: Tag,
 }
 
-/// What is under way between this rank and one other, on one `Comm`.
-#[derive(Default)]
-struct Peer {
-    /// The messages that have come and that no receive has taken, oldest first.
-    messages: RefCell<VecDeque<Buffer>>,
-    unmatched_receives: Rc<Line>,
-    matched_receives: Rc<Line>,
-    sends: Rc<Line>,
-    unsent: Rc<Unsent>,
-    /// Since when the sends in `unsent` have kept this rank waiting.
-    stalled_since: Cell<Option<Instant>>,
-    counts: PeerCounts,
-}
-
-/// The peers of one `Comm`, by their addresses.
-#[derive(Default)]
-pub(crate) struct Peers(RefCell<BTreeMap<usize, Rc<Peer>>>);
-
-impl Peers {
-    fn get(&self, endpoint: &Endpoint, address: usize) -> Rc<Peer> {
-        let new =
-            || Rc::new(Peer { counts: endpoint.counts.with_peer(address), ..Peer::default() });
-        Rc::clone(self.0.borrow_mut().entry(address).or_insert_with(new))
-    }
-
-    /// Files a message that has just come, and wakes the receive that is next.
-    pub fn deliver(&self, endpoint: &Endpoint, address: usize, message: Message) {
-        let peer = self.get(endpoint, address);
-        peer.messages.borrow_mut().push_back(message.data);
-        peer.unmatched_receives.wake_first();
-    }
-}
-
-pub(crate) struct Post {
-    pub channel: Channel,
-    pub peers: Rc<Peers>,
-}
-
-impl Post {
+impl P2pState {
     /// Starts a call that concerns `rank`.
     fn peer(&self, rank: usize) -> Result<Rc<Peer>> {
-        let (endpoint, size) = (self.channel.endpoint(), self.channel.group().size());
-        endpoint.runtime.start_call()?;
+        let size = self.channel.group().size();
+        self.waiter.engine.start_call()?;
         if rank >= size {
             return Err(Error::NoSuchRank { rank, size });
         }
-        Ok(self.peers.get(endpoint, self.channel.address(rank)))
+        Ok(self.peers.get(self.channel.address(rank)))
     }
 
     /// Sends the label. Returns the tag under which the data must follow, if it did not go along.
     fn announce<T: Pod>(&self, peer: &Peer, dest: usize, data: &[T]) -> Option<Tag> {
         let endpoint = self.channel.endpoint();
         // The simulator treats small messages like large ones now and then, as MPI may.
-        let coin = || endpoint.runtime.host.simulator().is_some_and(|simulator| simulator.coin());
+        let coin = || endpoint.state.host.simulator().is_some_and(|simulator| simulator.coin());
         let is_large =
             dest != self.channel.group().rank && (size_of_val(data) > LARGEST_EAGER || coin());
         let tag = is_large.then(|| endpoint.rendezvous_tags.borrow_mut().take()).flatten();
@@ -129,7 +91,7 @@ impl Post {
         }
         self.channel.expect_messages();
         self.channel.note_awaited([dest]);
-        if self.channel.endpoint().runtime.host.simulator().is_some() {
+        if self.channel.endpoint().state.host.simulator().is_some() {
             return None;
         }
         let since = peer.stalled_since.get().unwrap_or_else(Instant::now);
@@ -142,10 +104,10 @@ impl Post {
     async fn complete<H: Heap>(&self, rank: usize, place: &Place, mut transfer: Transfer<H>) -> H {
         let endpoint = self.channel.endpoint();
         until(|| {
-            let finished = transfer.finish(endpoint);
+            let finished = transfer.finish(&endpoint.carrier);
             if finished.is_none() {
                 endpoint.note_transfer(self.channel.address(rank));
-                place.park_unless_first(&endpoint.runtime.tasks);
+                place.park_unless_first(&self.waiter.engine.tasks);
             }
             finished.map(|(memory, _)| memory)
         })
@@ -159,7 +121,7 @@ impl Post {
         let [from, to] = [source, rank].map(|rank| endpoint.job_rank(self.channel.address(rank)));
         let (own, error) = (error(source, rank), error(from, to));
         let text = own.to_string();
-        endpoint.runtime.agreed_errors.remember(Agreed { text, error, is_reporter: true });
+        endpoint.state.agreed_errors.remember(Agreed { text, error, is_reporter: true });
         own
     }
 
@@ -176,7 +138,7 @@ impl Post {
             if message.is_none() {
                 self.channel.expect_messages();
                 self.channel.note_awaited([source]);
-                place.park(&endpoint.runtime.tasks);
+                place.park(&self.waiter.engine.tasks);
             }
             message
         })
@@ -207,7 +169,7 @@ impl Post {
         };
         matched.set(true);
         drop(place);
-        peer.counts.messages_received.add_one();
+        self.channel.counts_with(source).messages_received.add_one();
         self.channel.count_received(source, message.len() + size_of::<Label>());
         if label.tag == 0 {
             elements.bytes().copy_from_slice(data);
@@ -215,9 +177,9 @@ impl Post {
         }
         self.channel.count_received(source, size_of_val(&elements[..]));
         endpoint.counts.add(Class::Acknowledgement, 1);
-        let _moving = endpoint.runtime.moving_transfers.mark();
+        let _moving = endpoint.state.moving_transfers.mark();
         let transfer =
-            Transfer::receive(endpoint, self.channel.address(source), label.tag, elements);
+            Transfer::receive(&endpoint.carrier, self.channel.address(source), label.tag, elements);
         Ok(self.complete(source, &peer.matched_receives.join(), transfer).await)
     }
 }
@@ -238,31 +200,31 @@ impl Comm {
     /// each other must use [`Comm::isend`]. Above 16 KiB it also needs `dest` to call this library
     /// after the message was sent: an [`irecv`](Comm::irecv) that came before is not enough.
     pub fn send<T: Pod>(&self, dest: usize, data: &[T]) -> Result<()> {
-        let (post, endpoint) = (&self.0.post, self.endpoint());
-        let peer = post.peer(dest)?;
-        endpoint.runtime.within_call(|| {
-            if let Some(tag) = post.announce(&peer, dest, data) {
-                endpoint.send_borrowed("send", post.channel.address(dest), tag, bytes_of(data))?;
-                post.end_large_send(tag);
+        let (p2p, endpoint) = (&self.0.p2p, self.endpoint());
+        let peer = p2p.peer(dest)?;
+        endpoint.state.within_call(|| {
+            if let Some(tag) = p2p.announce(&peer, dest, data) {
+                p2p.waiter.send_borrowed("send", p2p.channel.address(dest), tag, bytes_of(data))?;
+                p2p.end_large_send(tag);
             }
-            endpoint.wait("send", Interruptible::No, || post.has_reached(&peer, dest))
+            p2p.waiter.wait("send", Interruptible::No, || p2p.has_reached(&peer, dest))
         })
     }
 
     /// Starts to send `data`, which [`Request::wait`] hands back.
     pub fn isend<T: Pod>(&self, dest: usize, mut data: Vec<T>) -> Result<Request<Vec<T>>> {
-        let (comm, peer) = (self.clone(), self.0.post.peer(dest)?);
-        Ok(request(Task::spawn(self.endpoint(), "send", async move {
-            let (post, endpoint, place) = (&comm.0.post, comm.endpoint(), peer.sends.join());
-            if let Some(tag) = post.announce(&peer, dest, &data) {
+        let (comm, peer) = (self.clone(), self.0.p2p.peer(dest)?);
+        Ok(request(Task::spawn(self.waiter(), "send", async move {
+            let (p2p, endpoint, place) = (&comm.0.p2p, comm.endpoint(), peer.sends.join());
+            if let Some(tag) = p2p.announce(&peer, dest, &data) {
                 let transfer =
-                    Transfer::send(endpoint, post.channel.address(dest), tag, data, true);
-                data = post.complete(dest, &place, transfer).await;
-                post.end_large_send(tag);
+                    Transfer::send(&endpoint.carrier, p2p.channel.address(dest), tag, data, true);
+                data = p2p.complete(dest, &place, transfer).await;
+                p2p.end_large_send(tag);
             }
             until(|| {
-                place.park_unless_first(&endpoint.runtime.tasks);
-                post.has_reached(&peer, dest)
+                place.park_unless_first(&p2p.waiter.engine.tasks);
+                p2p.has_reached(&peer, dest)
             })
             .await;
             Ok(data)
@@ -281,21 +243,22 @@ impl Comm {
     /// ```
     pub fn recv<T: Pod>(&self, source: usize) -> Result<Vec<T>> {
         let request = self.irecv(source)?;
-        self.runtime().within_call(|| request.wait())
+        self.state().within_call(|| request.wait())
     }
 
-    /// Starts a [`Comm::recv`]. Receives from one source take its messages in the order of their calls.
+    /// Starts a [`Comm::recv`]. Receives from one source take its messages in the order of their
+    /// calls.
     pub fn irecv<T: Pod>(&self, source: usize) -> Result<Request<Vec<T>>> {
         self.irecv_into(source, Vec::new())
     }
 
     /// Like [`Comm::irecv`], but the message takes the memory of `buffer` if it fits there.
     pub fn irecv_into<T: Pod>(&self, source: usize, buffer: Vec<T>) -> Result<Request<Vec<T>>> {
-        let (comm, peer) = (self.clone(), self.0.post.peer(source)?);
+        let (comm, peer) = (self.clone(), self.0.p2p.peer(source)?);
         let matched = Rc::new(Cell::new(false));
         let flag = Rc::clone(&matched);
-        let task = Task::spawn(self.endpoint(), "recv", async move {
-            comm.0.post.receive((source, &peer), &flag, buffer).await
+        let task = Task::spawn(self.waiter(), "recv", async move {
+            comm.0.p2p.receive((source, &peer), &flag, buffer).await
         });
         Ok(Request { task, matched: Some(matched) })
     }

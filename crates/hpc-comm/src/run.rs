@@ -1,13 +1,14 @@
 //! The entry point of a program.
 
-use std::fmt::Display;
-use std::io::Write;
 use std::process::ExitCode;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use crate::error::{BoxError, Error, Result};
-use crate::{Comm, Threads, settings};
+use crate::backend::threads::Threads;
+use crate::base::error::{BoxError, Error, Result};
+use crate::base::print::print_failure;
+use crate::base::settings;
+use crate::comm::handle::Comm;
 
 /// How long the other threads get to stop by themselves after one has failed.
 const GRACE: Duration = Duration::from_secs(2);
@@ -38,7 +39,7 @@ fn try_run(program: impl Fn(&Comm) -> Result<(), BoxError> + Sync) -> Result<()>
     let threads = if launcher.is_some() { None } else { settings::thread_ranks()? };
     #[cfg(feature = "mpi")]
     if threads.is_none() {
-        return crate::backend::mpi::run(program);
+        return crate::backend::mpi::process::run(program);
     }
     if let Some((variable, ranks)) = launcher {
         return Err(Error::Launcher {
@@ -62,14 +63,4 @@ fn try_run(program: impl Fn(&Comm) -> Result<(), BoxError> + Sync) -> Result<()>
         });
         Threads::new(threads.unwrap_or(1)).run_watched(program, Some(failures)).map(drop)
     })
-}
-
-pub(crate) fn print_failure(reason: impl Display) {
-    print_line(format_args!("error: {reason}"));
-}
-
-/// One write, so that the lines of different ranks do not mix.
-pub(crate) fn print_line(line: impl Display) {
-    let _ = std::io::stdout().flush();
-    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }

@@ -29,9 +29,13 @@ use std::time::{Duration, Instant};
 
 use libtest_mimic::{Arguments, Failed, Trial};
 
-use crate::run::print_failure;
-use crate::runtime::clock::Stopwatch;
-use crate::{BoxError, Comm, Sim, Threads, settings};
+use crate::backend::sim::builder::Sim;
+use crate::backend::threads::Threads;
+use crate::base::clock::Stopwatch;
+use crate::base::error::{BoxError, Result};
+use crate::base::print::print_failure;
+use crate::base::settings;
+use crate::comm::handle::Comm;
 
 /// Node labels for the ranks: one rank, full and lone nodes, and uneven, interleaved ones.
 const THREAD_LAYOUTS: &[&[usize]] =

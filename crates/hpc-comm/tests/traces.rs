@@ -1,7 +1,8 @@
 //! Spans carry the rank, the bytes and the route.
 
 use hpc_comm::Sim;
-use hpc_comm::internal::{ByteWindow, Call};
+use hpc_comm::internal::collective::Signature;
+use hpc_comm::internal::window::ByteWindow;
 use test_launch::spans_of;
 
 #[test]
@@ -9,7 +10,8 @@ fn collectives_and_epochs_have_spans_that_stay_with_their_rank() {
     let log = spans_of(|| {
         let job = Sim::new(2).ranks_per_node(1).run(|comm| {
             comm.barrier()?;
-            let mut window = ByteWindow::new(comm, &Call::new("window"), 24, None, |_, _, _| {})?;
+            let mut window =
+                ByteWindow::new(comm, &Signature::new("window"), 24, None, |_, _, _| {})?;
             Ok(window.epoch(|_| Ok(()))?)
         });
         job.unwrap();

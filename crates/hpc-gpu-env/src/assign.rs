@@ -1,10 +1,11 @@
 //! The collective calls: each node's first rank collects the views, plans, and answers.
 
 use hpc_comm::Comm;
-use hpc_comm::internal::{
-    Buffer, Call, Channel, Kind, Session, agreed, collective, decode, describe, failure_detail,
-    nodes,
-};
+use hpc_comm::internal::bytes::{Buffer, decode};
+use hpc_comm::internal::channel::{Channel, Kind};
+use hpc_comm::internal::collective::{CollectiveCtx, Signature, collective};
+use hpc_comm::internal::errors::{agreed, describe, failure_detail};
+use hpc_comm::internal::ranks::nodes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -46,23 +47,23 @@ pub fn assign(
         .in_scope(|| discovery.discover())
         .and_then(|view| Ok(view.check().map(|()| view)?))
         .map_err(|error| describe(&*error));
-    let call = Call::new(NAME)
+    let call = Signature::new(NAME)
         .same("policy", format!("{:?}", config.policy))
         .same("GPUs per rank", config.gpus_per_rank)
         .failing(config.check().err())
         .failing_with(view.as_ref().err().map(|cause| Undiscovered::new(cause)).as_ref());
-    collective(comm, NAME, async |session| {
-        session.agree(&call).await.map_err(|error| Undiscovered::restore(comm, error))?;
+    collective(comm, NAME, async |ctx| {
+        ctx.agree(&call).await.map_err(|error| Undiscovered::restore(comm, error))?;
         let view = view.expect("the ranks have agreed that none of them failed");
-        let outcome = plan_on_node(session, config, view).await;
+        let outcome = plan_on_node(ctx, config, view).await;
         if config.policy == Policy::Require {
-            let verdict = Call::new(NAME).failing_with(outcome.as_ref().err());
+            let verdict = Signature::new(NAME).failing_with(outcome.as_ref().err());
             let shortage = |error| {
                 failure_detail(&error).map_or(error.into(), |shortage| {
                     agreed(comm, Error::TooFewGpus(shortage), None)
                 })
             };
-            session.agree(&verdict).await.map_err(shortage)?;
+            ctx.agree(&verdict).await.map_err(shortage)?;
         }
         outcome.map_err(Error::TooFewGpus)
     })
@@ -93,11 +94,11 @@ impl Undiscovered {
 }
 
 async fn plan_on_node(
-    session: &Session<'_>,
+    ctx: &CollectiveCtx<'_>,
     config: &Config,
     view: View,
 ) -> Result<Assignment, Shortage> {
-    let (comm, channel) = (session.comm(), session.channel());
+    let (comm, channel) = (ctx.comm(), ctx.channel());
     let leader = nodes(comm).leader(comm.node());
     if comm.rank() != leader {
         send(channel, leader, &view);

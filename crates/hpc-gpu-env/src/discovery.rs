@@ -16,8 +16,8 @@ pub struct View {
     pub host: String,
     /// The CPUs that the rank is bound to. Empty if they are unknown.
     pub cpus: CpuSet,
-    /// Up to 256 GPUs, in the rank's own order. Entries with the same UUID are one GPU, unless their PCI
-    /// addresses differ.
+    /// Up to 256 GPUs, in the rank's own order. Entries with the same UUID are one GPU, unless
+    /// their PCI addresses differ.
     pub gpus: Vec<Gpu>,
     /// The setting that selects those GPUs, for messages: `CUDA_VISIBLE_DEVICES="0,1"`, say.
     pub visibility: Option<String>,

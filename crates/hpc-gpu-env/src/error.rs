@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use hpc_comm::internal::name_ranks;
+use hpc_comm::internal::ranks::name_ranks;
 use serde::{Deserialize, Serialize};
 
 use crate::Uuid;

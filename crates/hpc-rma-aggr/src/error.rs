@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use hpc_comm::Comm;
-use hpc_comm::internal::{self, failure_detail};
+use hpc_comm::internal::errors::failure_detail;
 use serde::{Deserialize, Serialize};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -167,7 +167,7 @@ impl Error {
         };
         let text = restored.to_string();
         let culprit = text.strip_prefix(&format!("rank {rank} ")).map(|rest| format!("it {rest}"));
-        internal::agreed(comm, restored, culprit.map(|cause| (rank, cause)))
+        hpc_comm::internal::errors::agreed(comm, restored, culprit.map(|cause| (rank, cause)))
     }
 
     /// The same while planning, when there is no file yet.

@@ -3,7 +3,7 @@
 use std::any::TypeId;
 
 use bytemuck::Pod;
-use hpc_comm::internal::NativeType;
+use hpc_comm::internal::native::NativeType;
 use num_complex::Complex;
 
 /// How an accumulate combines a new value with the target's.

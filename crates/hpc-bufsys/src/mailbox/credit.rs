@@ -1,11 +1,11 @@
 //! Holds back a sender that hears nothing from its receiver.
 //!
 //! Ranks that send to each other cannot drift more than a round apart. On a one-way link, both ends
-//! cut the messages that bypass the slots into the same runs, and the receiver credits each run.
+//! cut the messages that bypass the shm buffers into the same runs, and the receiver credits each run.
 
 const MESSAGES_IN_A_RUN: usize = 32;
 const BYTES_IN_A_RUN: usize = 1 << 20;
-/// As many as a pair has slots.
+/// As many as a pair has shm buffers.
 pub(super) const MOST_RUNS_AHEAD: usize = 2;
 
 #[derive(Default)]

@@ -1,8 +1,9 @@
-//! The memory into which a message is packed: a slot while it fits, and otherwise the heap.
+//! The memory into which a message is packed: a shm buffer while it fits, and otherwise the heap.
 
-use hpc_comm::internal::{Buffer, Copier, SlotWriter};
+use hpc_comm::internal::bytes::{Buffer, Copier};
+use hpc_comm::internal::channel::ShmBufferWriter;
 
-use super::{Label, Slots};
+use super::{Label, ShmBuffers};
 use crate::error::Error;
 
 /// Left free at the end of a heap buffer, for a label, an offer and the channel's own trailer.
@@ -21,8 +22,8 @@ pub(crate) struct Draft {
     pub identity: Option<u64>,
     /// Why an item was left out, until the user has been told.
     pub refusal: Option<Box<Error>>,
-    pub(super) slots: Option<Slots<SlotWriter>>,
-    is_in_slot: bool,
+    pub(super) shm_buffers: Option<ShmBuffers<ShmBufferWriter>>,
+    is_in_shm_buffer: bool,
     heap: Buffer,
     last_len: usize,
     copier: Copier,
@@ -33,24 +34,26 @@ impl Draft {
     #[inline]
     pub(super) fn open(&mut self, has_tags: bool) {
         (self.len, self.identity, self.tags) = (0, None, has_tags.then(String::new));
-        self.is_in_slot = self.slot().is_some();
-        if !self.is_in_slot {
+        self.is_in_shm_buffer = self.shm_buffer().is_some();
+        if !self.is_in_shm_buffer {
             // Buffers return to the pool of the rank's thread, so they must come from there too.
             self.spill(0, 0);
         }
     }
 
-    /// The slot whose turn it is, if it is free.
+    /// The shm buffer whose turn it is, if it is free.
     #[inline]
-    fn slot(&mut self) -> Option<&mut [u8]> {
-        self.slots.as_mut()?.current_mut().draft()
+    fn shm_buffer(&mut self) -> Option<&mut [u8]> {
+        self.shm_buffers.as_mut()?.current_mut().draft()
     }
 
     /// All the room that there is, aligned to 64.
     #[inline]
     pub fn bytes(&mut self) -> &mut [u8] {
-        match &mut self.slots {
-            Some(slots) if self.is_in_slot => slots.current_mut().draft().unwrap_or_default(),
+        match &mut self.shm_buffers {
+            Some(shm_buffers) if self.is_in_shm_buffer => {
+                shm_buffers.current_mut().draft().unwrap_or_default()
+            }
             _ => &mut self.heap,
         }
     }
@@ -83,7 +86,7 @@ impl Draft {
     fn move_to(&mut self, mut larger: Buffer, keep: usize) {
         larger.resize(larger.len().max(larger.capacity().saturating_sub(TRAILER_ROOM)));
         larger[..keep].copy_from_slice(&self.bytes()[..keep]);
-        (self.heap, self.is_in_slot) = (larger, false);
+        (self.heap, self.is_in_shm_buffer) = (larger, false);
     }
 
     /// Appends `bytes` as a complete item.
@@ -103,9 +106,9 @@ impl Draft {
     /// Writes `bytes`, which are many, into the room before `end`.
     pub fn write_long(&mut self, end: usize, bytes: &[u8]) {
         let place = end - bytes.len()..end;
-        let slots = self.slots.as_mut().filter(|_| self.is_in_slot);
-        match slots.and_then(|slots| slots.current_mut().draft()) {
-            Some(slot) => self.copier.copy(&mut slot[place], bytes),
+        let shm_buffers = self.shm_buffers.as_mut().filter(|_| self.is_in_shm_buffer);
+        match shm_buffers.and_then(|shm_buffers| shm_buffers.current_mut().draft()) {
+            Some(shm_buffer) => self.copier.copy(&mut shm_buffer[place], bytes),
             None => self.heap[place].copy_from_slice(bytes),
         }
     }
@@ -122,29 +125,29 @@ impl Draft {
 
     #[inline]
     pub(super) fn capacity(&self) -> Option<usize> {
-        self.slots.as_ref().map(|slots| slots.current().capacity())
+        self.shm_buffers.as_ref().map(|shm_buffers| shm_buffers.current().capacity())
     }
 
-    /// Hands the message over in a slot that it fits. Returns `false` while that is not free.
+    /// Hands the message over in a shm buffer that it fits. Returns `false` while that is not free.
     #[inline]
     pub(super) fn publish(&mut self, label: Label) -> bool {
-        let Some(slots) = &mut self.slots else { return false };
-        let writer = slots.current_mut();
-        if !self.is_in_slot {
-            let Some(slot) = writer.draft() else { return false };
-            slot[..self.len].copy_from_slice(&std::mem::take(&mut self.heap)[..self.len]);
+        let Some(shm_buffers) = &mut self.shm_buffers else { return false };
+        let writer = shm_buffers.current_mut();
+        if !self.is_in_shm_buffer {
+            let Some(shm_buffer) = writer.draft() else { return false };
+            shm_buffer[..self.len].copy_from_slice(&std::mem::take(&mut self.heap)[..self.len]);
         }
         writer.publish(self.len, label.0);
-        slots.advance();
-        (self.last_len, self.is_in_slot) = (self.len, false);
+        shm_buffers.advance();
+        (self.last_len, self.is_in_shm_buffer) = (self.len, false);
         true
     }
 
-    /// Readies the next slot for a message like the last, while that one travels.
+    /// Readies the next shm buffer for a message like the last, while that one travels.
     #[inline]
     pub(super) fn warm_up(&mut self) {
-        if let Some(slots) = &mut self.slots {
-            slots.current_mut().warm_up(self.last_len);
+        if let Some(shm_buffers) = &mut self.shm_buffers {
+            shm_buffers.current_mut().warm_up(self.last_len);
         }
     }
 
@@ -156,15 +159,15 @@ impl Draft {
         message
     }
 
-    /// Moves the message to the heap, and gives up the slots.
+    /// Moves the message to the heap, and gives up the shm buffers.
     pub(super) fn detach(mut self) -> Self {
-        if self.is_in_slot {
+        if self.is_in_shm_buffer {
             self.spill(self.len, self.len);
         }
-        Self { slots: None, ..self }
+        Self { shm_buffers: None, ..self }
     }
 
     pub(super) fn discard(&mut self) {
-        (self.heap, self.is_in_slot, self.refusal) = (Buffer::new(), false, None);
+        (self.heap, self.is_in_shm_buffer, self.refusal) = (Buffer::new(), false, None);
     }
 }

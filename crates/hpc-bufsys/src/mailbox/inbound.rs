@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use hpc_comm::internal::{self, Buffer, Task};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::progress::{self, Task};
 
 use super::inlet::Stage;
 use super::sizing::REVIEW_PERIOD;
@@ -22,9 +23,9 @@ pub(crate) struct Inbound {
     /// How many declared peers have not been heard from.
     missing: usize,
     /// With discovered peers: ends when all messages of the round can be found.
-    seal: Option<Task<()>>,
+    nbx_finish: Option<Task<()>>,
     expects_mail: bool,
-    /// The positions of the inlets whose slots or lane may yet bring a message.
+    /// The positions of the inlets whose shm buffers or preposted receive may yet bring a message.
     watched: Vec<usize>,
     /// Positions in order of arrival. Some may have been taken in rank order since.
     arrived: VecDeque<usize>,
@@ -38,7 +39,7 @@ impl Inbound {
         Self {
             round: 0,
             missing: 0,
-            seal: None,
+            nbx_finish: None,
             expects_mail: false,
             watched: Vec::with_capacity(inlets.len()),
             arrived: VecDeque::with_capacity(inlets.len()),
@@ -73,8 +74,8 @@ impl Inbound {
         }
         if is_discovered {
             let channel = context.channel.clone();
-            let seal = async move { channel.seal().await };
-            self.seal = Some(internal::spawn(&context.comm, "a round", seal));
+            let nbx_finish = async move { channel.nbx_finish().await };
+            self.nbx_finish = Some(progress::spawn(&context.comm, "a round", nbx_finish));
         }
     }
 
@@ -93,13 +94,14 @@ impl Inbound {
         }
     }
 
-    /// Must come before the channel is emptied and the slots are watched, or they may be too early.
+    /// Must come before the channel is emptied and the shm buffers are watched, or they may be too
+    /// early.
     #[inline]
-    pub fn check_seal(&mut self) {
-        self.seal.take_if(|seal| seal.try_take().is_some());
+    pub fn check_nbx(&mut self) {
+        self.nbx_finish.take_if(|nbx_finish| nbx_finish.try_take().is_some());
     }
 
-    /// Looks for messages in slots and lanes.
+    /// Looks for messages in shm buffers and preposted receives.
     #[inline]
     pub fn watch(&mut self, context: &mut Context) {
         let mut index = 0;
@@ -117,7 +119,7 @@ impl Inbound {
     /// Whether every message of the round has arrived.
     #[inline]
     pub fn is_complete(&self) -> bool {
-        self.missing == 0 && self.seal.is_none()
+        self.missing == 0 && self.nbx_finish.is_none()
     }
 
     /// For a poll that has failed: tells the wait loop what it waits for.
@@ -142,7 +144,7 @@ impl Inbound {
                 self.arrived.front().copied()
             }
             // A lower rank may yet be discovered.
-            Order::Rank if self.seal.is_some() => None,
+            Order::Rank if self.nbx_finish.is_some() => None,
             Order::Rank => {
                 let mut positions = self.inlets.in_rank_order(self.next_rank);
                 let position = positions.find(|&position| stage(position) != Stage::Idle)?;

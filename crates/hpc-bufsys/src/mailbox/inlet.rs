@@ -4,11 +4,13 @@ use std::collections::VecDeque;
 use std::io::ErrorKind;
 
 use hpc_comm::Comm;
-use hpc_comm::internal::{self, Buffer, Lane, SlotReader};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::channel::{PrepostedRecv, ShmBufferReader};
+use hpc_comm::internal::progress;
 
 use super::credit::Run;
 use super::table::Link;
-use super::{Context, Label, Reach, Slots, kinds};
+use super::{Context, Label, Reach, ShmBuffers, kinds};
 use crate::packing::Message;
 
 /// Where this round's message stands.
@@ -27,9 +29,9 @@ pub(crate) struct Inlet {
     pub(super) stage: Stage,
     /// Whether the next message will probably come through the channel.
     pub(super) expects_mail: bool,
-    slots: Option<Slots<SlotReader>>,
-    lane: Option<Lane>,
-    /// This round's message, unless it is in a slot.
+    shm_buffers: Option<ShmBuffers<ShmBufferReader>>,
+    preposted: Option<PrepostedRecv>,
+    /// This round's message, unless it is in a shm buffer.
     mail: Option<(Label, Buffer)>,
     /// Messages that have come before their round.
     early: VecDeque<(Label, Buffer)>,
@@ -51,8 +53,8 @@ impl Inlet {
             source,
             stage: Stage::Idle,
             expects_mail: Reach::of(comm, source) != Reach::Itself,
-            slots: None,
-            lane: None,
+            shm_buffers: None,
+            preposted: None,
             mail: None,
             early: VecDeque::new(),
             declared_size: None,
@@ -61,17 +63,23 @@ impl Inlet {
         }
     }
 
-    pub fn declared(self, size: Option<usize>, lane: Option<Lane>, is_one_way: bool) -> Self {
-        Self { declared_size: size, lane, run: is_one_way.then(Run::default), ..self }
+    pub fn declared(
+        self,
+        size: Option<usize>,
+        preposted: Option<PrepostedRecv>,
+        is_one_way: bool,
+    ) -> Self {
+        Self { declared_size: size, preposted, run: is_one_way.then(Run::default), ..self }
     }
 
     /// Whether a message can come by a route other than the channel.
     #[inline]
     pub(super) fn needs_watching(&self) -> bool {
-        self.slots.is_some() || self.lane.is_some()
+        self.shm_buffers.is_some() || self.preposted.is_some()
     }
 
-    /// Keeps a message that has come through the channel or the lane, until its round accepts it.
+    /// Keeps a message that has come through the channel or the preposted receive, until its round
+    /// accepts it.
     pub(super) fn keep(&mut self, mut message: Buffer) {
         self.early.push_back((message.pop(), message));
     }
@@ -88,11 +96,11 @@ impl Inlet {
         self.expects_mail = self.source != context.comm.rank();
         if label.has_offer() {
             // If this fails, the sender sees no reader and keeps to messages.
-            let readers = SlotReader::pair(&context.comm, message.pop());
+            let readers = context.channel.attach_shm_buffers(message.pop());
             // A sender that has dropped its system has taken back the offer, which is no fault.
             let is_withdrawn = readers.as_ref().is_err_and(|e| e.kind() == ErrorKind::NotFound);
             let readers = (!is_withdrawn).then(|| context.channel.or_messages(readers));
-            self.slots = readers.flatten().map(Slots::new);
+            self.shm_buffers = readers.flatten().map(ShmBuffers::new);
         }
         if self.run.as_mut().is_some_and(|run| run.ends_with(message.len())) {
             context.channel.send(self.source, kinds::CREDIT, Buffer::new());
@@ -101,19 +109,22 @@ impl Inlet {
         self.accept(context);
     }
 
-    /// Accepts the message of `round` if it is in a slot or the lane.
+    /// Accepts the message of `round` if it is in a shm buffer or the preposted receive.
     #[inline]
     pub(super) fn watch(&mut self, context: &mut Context, round: u64) -> bool {
-        if let Some(slots) = &self.slots {
-            let waiting = slots.current().peek().filter(|&(of, _)| Label(of).round() == round);
+        if let Some(shm_buffers) = &self.shm_buffers {
+            let waiting =
+                shm_buffers.current().peek().filter(|&(of, _)| Label(of).round() == round);
             let Some((_, bytes)) = waiting else { return false };
-            slots.current().warm_up();
+            shm_buffers.current().warm_up();
             context.channel.count_received(self.source, bytes.len());
             self.expects_mail = false;
             self.accept(context);
             return true;
         }
-        let Some(message) = self.lane.as_ref().and_then(Lane::take) else { return false };
+        let Some(message) = self.preposted.as_ref().and_then(PrepostedRecv::take) else {
+            return false;
+        };
         self.keep(message);
         self.accept_kept(context, round)
     }
@@ -133,7 +144,8 @@ impl Inlet {
         let (label, bytes) = match &self.mail {
             Some((label, bytes)) => (*label, &**bytes),
             None => {
-                let waiting = self.slots.as_ref().and_then(|slots| slots.current().peek());
+                let waiting =
+                    self.shm_buffers.as_ref().and_then(|shm_buffers| shm_buffers.current().peek());
                 let (label, bytes) = waiting.expect("an accepted message stays until its release");
                 (Label(label), bytes)
             }
@@ -145,16 +157,18 @@ impl Inlet {
     #[inline]
     pub(super) fn release(&mut self, comm: &Comm) {
         self.stage = Stage::Idle;
-        if let (None, Some(slots)) = (self.mail.take(), &mut self.slots) {
-            slots.current_mut().release();
-            slots.advance();
-            internal::note_progress(comm);
+        if let (None, Some(shm_buffers)) = (self.mail.take(), &mut self.shm_buffers) {
+            shm_buffers.current_mut().release();
+            shm_buffers.advance();
+            progress::note_progress(comm);
         }
     }
 
-    /// Between rounds: frees slots that the sender has given up. Returns whether the link is in use.
+    /// Between rounds: frees shm buffers that the sender has given up. Returns whether the link is
+    /// in use.
     pub(super) fn review(&mut self) -> bool {
-        self.expects_mail |= self.slots.take_if(|slots| slots.current().is_abandoned()).is_some();
-        std::mem::take(&mut self.is_used) || self.slots.is_some() || !self.early.is_empty()
+        self.expects_mail |=
+            self.shm_buffers.take_if(|shm_buffers| shm_buffers.current().is_abandoned()).is_some();
+        std::mem::take(&mut self.is_used) || self.shm_buffers.is_some() || !self.early.is_empty()
     }
 }

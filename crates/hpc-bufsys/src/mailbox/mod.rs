@@ -1,11 +1,13 @@
 //! How one rank's message of a round reaches another.
 //!
-//! A message goes through one of two slots in shared memory if the pair has slots that it fits,
-//! and otherwise through the channel or a lane. It carries the number of its round, so the routes
-//! need no order among themselves, and each holds back a hasty sender in its own way.
+//! A message goes through one of two shm buffers in shared memory if the pair has shm buffers that
+//! it fits, and otherwise through the channel or a preposted receive. It carries the number of its
+//! round, so the routes need no order among themselves, and each holds back a hasty sender in its
+//! own way.
 //!
-//! A sender that keeps missing slots makes new ones, and their address rides on a message. It uses
-//! them only once it sees that the receiver has attached, so a failure to attach loses nothing.
+//! A sender that keeps missing shm buffers makes new ones, and their address rides on a message. It
+//! uses them only once it sees that the receiver has attached, so a failure to attach loses
+//! nothing.
 
 mod credit;
 mod draft;
@@ -16,7 +18,8 @@ mod outlet;
 mod sizing;
 mod table;
 
-use hpc_comm::{Comm, internal};
+use hpc_comm::Comm;
+use hpc_comm::internal::channel::{Channel, Kind};
 
 pub(crate) use self::draft::Draft;
 pub(crate) use self::inbound::{Inbound, Order};
@@ -28,7 +31,7 @@ use crate::round::RoundStats;
 
 /// The kinds of message on a system's channel.
 pub(crate) mod kinds {
-    use hpc_comm::internal::Kind;
+    use super::Kind;
 
     pub const EXPECTATION: Kind = 0;
     pub const DATA: Kind = 1;
@@ -38,7 +41,7 @@ pub(crate) mod kinds {
 /// What the two halves of a system share.
 pub(crate) struct Context {
     pub comm: Comm,
-    pub channel: internal::Channel,
+    pub channel: Channel,
     pub is_discovered: bool,
     pub counts: RoundStats,
     /// Errors that the round has yet to report.
@@ -64,8 +67,8 @@ pub(crate) enum Reach {
 
 impl Reach {
     pub fn of(comm: &Comm, peer: usize) -> Self {
-        let cells = internal::cells(comm);
-        match cells.part_of(peer) == cells.part_of(comm.rank()) {
+        let shm_groups = hpc_comm::internal::ranks::shm_groups(comm);
+        match shm_groups.part_of(peer) == shm_groups.part_of(comm.rank()) {
             true if peer == comm.rank() => Self::Itself,
             true => Self::SharedMemory,
             false => Self::Messages,
@@ -73,7 +76,7 @@ impl Reach {
     }
 }
 
-/// A message's round, and what follows its items. It ends each message that is not in a slot.
+/// A message's round, and what follows its items. It ends each message that is not in a shm buffer.
 #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(transparent)]
 pub(crate) struct Label(u64);
@@ -106,13 +109,13 @@ impl Label {
     }
 }
 
-/// One rank's ends of two slots, which take turns.
-struct Slots<End> {
+/// One rank's ends of two shm buffers, which take turns.
+struct ShmBuffers<End> {
     ends: [End; 2],
     turn: bool,
 }
 
-impl<End> Slots<End> {
+impl<End> ShmBuffers<End> {
     fn new(ends: [End; 2]) -> Self {
         Self { ends, turn: false }
     }

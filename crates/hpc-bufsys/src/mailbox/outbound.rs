@@ -1,6 +1,6 @@
 //! All that one rank sends in a round.
 
-use hpc_comm::internal::Buffer;
+use hpc_comm::internal::bytes::Buffer;
 
 use super::outlet::{Dispatch, Stage};
 use super::sizing::REVIEW_PERIOD;
@@ -98,8 +98,8 @@ impl Outbound {
             let sent = self.outlets.iter().filter(|outlet| matches!(outlet.stage, Stage::Sent));
             sent.filter(|outlet| outlet.reach != Reach::Itself)
         };
-        let in_slot = |outlet: &Outlet| outlet.draft.capacity() >= Some(outlet.draft.len);
-        match (sent().any(in_slot), sent().all(in_slot)) {
+        let in_shm_buffer = |outlet: &Outlet| outlet.draft.capacity() >= Some(outlet.draft.len);
+        match (sent().any(in_shm_buffer), sent().all(in_shm_buffer)) {
             (false, true) => "none",
             (true, true) => "shared memory",
             (false, false) => "messages",

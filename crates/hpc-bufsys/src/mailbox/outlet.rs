@@ -3,12 +3,13 @@
 use std::io::ErrorKind;
 
 use hpc_comm::Comm;
-use hpc_comm::internal::{Buffer, LaneSender, Offer, SlotWriter};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::channel::{Offer, PrepostedSend, ShmBufferWriter};
 
 use super::credit::{MOST_RUNS_AHEAD, Run};
 use super::sizing::Sizing;
 use super::table::Link;
-use super::{Context, Draft, Label, Reach, Slots, kinds};
+use super::{Context, Draft, Label, Reach, ShmBuffers, kinds};
 
 /// A receiver that has not attached after this many reviews has failed to: it is never so far behind.
 const REVIEWS_OF_AN_OFFER: u8 = 4;
@@ -22,9 +23,9 @@ pub(super) enum Stage {
     Sent,
 }
 
-/// Slots to which the receiver has yet to attach.
+/// Shm buffers to which the receiver has yet to attach.
 struct Offered {
-    writers: [SlotWriter; 2],
+    writers: [ShmBufferWriter; 2],
     _offer: Offer,
     reviews: u8,
 }
@@ -44,7 +45,7 @@ pub(crate) struct Outlet {
     sizing: Sizing,
     offered: Option<Box<Offered>>,
     declared_size: Option<usize>,
-    lane: Option<LaneSender>,
+    preposted: Option<PrepostedSend>,
     /// `None` unless the link is one-way.
     run: Option<Run>,
     runs_ahead: usize,
@@ -66,14 +67,19 @@ impl Outlet {
             sizing: Sizing::default(),
             offered: None,
             declared_size: None,
-            lane: None,
+            preposted: None,
             run: None,
             runs_ahead: 0,
         }
     }
 
-    pub fn declared(self, size: Option<usize>, lane: Option<LaneSender>, is_one_way: bool) -> Self {
-        Self { declared_size: size, lane, run: is_one_way.then(Run::default), ..self }
+    pub fn declared(
+        self,
+        size: Option<usize>,
+        preposted: Option<PrepostedSend>,
+        is_one_way: bool,
+    ) -> Self {
+        Self { declared_size: size, preposted, run: is_one_way.then(Run::default), ..self }
     }
 
     /// Starts this round's message if there is none. Returns whether it can still be added to.
@@ -87,11 +93,11 @@ impl Outlet {
         matches!(self.stage, Stage::Open)
     }
 
-    /// Takes up the offered slots if the receiver has attached.
+    /// Takes up the offered shm buffers if the receiver has attached.
     #[inline]
     pub(super) fn take_up_offer(&mut self) {
         if let Some(offered) = self.offered.take_if(|offered| offered.writers[0].has_reader()) {
-            self.draft.slots = Some(Slots::new(offered.writers));
+            self.draft.shm_buffers = Some(ShmBuffers::new(offered.writers));
         }
     }
 
@@ -140,34 +146,34 @@ impl Outlet {
             label = label.with_offer();
         }
         message.push(label);
-        match &self.lane {
+        match &self.preposted {
             _ if self.reach == Reach::Itself => {
                 channel.count_sent(self.dest, len);
                 channel.count_received(self.dest, len);
                 dispatch.looped = Some(message);
             }
-            Some(lane) if lane.message_len() == message.len() => lane.send(message),
+            Some(preposted) if preposted.message_len() == message.len() => preposted.send(message),
             _ if context.is_discovered => channel.send_synchronous(self.dest, kinds::DATA, message),
             _ => channel.send(self.dest, kinds::DATA, message),
         }
         true
     }
 
-    /// Makes slots if they are due, and appends their address. If that fails, messages go on.
+    /// Makes shm buffers if they are due, and appends their address. If that fails, messages go on.
     fn offer(&mut self, context: &Context, message: &mut Buffer) -> bool {
         if self.offered.is_some() {
             return false;
         }
         let capacity = self.sizing.missed(message.len());
-        let made = capacity.map(|bytes| SlotWriter::pair(&context.comm, bytes));
+        let made = capacity.map(|bytes| context.channel.offer_shm_buffers(bytes));
         // With too many offers open, a later round tries again.
         let made = made.filter(|made| !matches!(made, Err(e) if e.kind() == ErrorKind::WouldBlock));
         let Some((writers, offer)) = made.and_then(|made| context.channel.or_messages(made)) else {
             return false;
         };
         message.push(offer.address());
-        // The receiver lets go of the old slots when it reads this message.
-        self.draft.slots = None;
+        // The receiver lets go of the old shm buffers when it reads this message.
+        self.draft.shm_buffers = None;
         self.offered = Some(Box::new(Offered { writers, _offer: offer, reviews: 0 }));
         true
     }
@@ -179,7 +185,9 @@ impl Outlet {
     /// Between rounds: frees the memory that has not been needed. Returns whether the link was used.
     pub(super) fn review(&mut self) -> bool {
         let seen = std::mem::take(&mut self.sizing);
-        self.draft.slots.take_if(|slots| !seen.justifies(slots.current().capacity()));
+        self.draft
+            .shm_buffers
+            .take_if(|shm_buffers| !seen.justifies(shm_buffers.current().capacity()));
         self.offered.take_if(|offered| {
             offered.reviews += 1;
             offered.reviews == REVIEWS_OF_AN_OFFER

@@ -1,18 +1,18 @@
-//! When a pair gets slots, how large they are, and when it gives them up.
+//! When a pair gets shm buffers, how large they are, and when it gives them up.
 
 /// Links are reviewed once in this many rounds.
 pub(super) const REVIEW_PERIOD: u64 = 64;
 const MOST_HEADROOM: usize = 64 << 20;
-/// Two slots for longer messages would double their memory, which a job's limit may not allow.
+/// Two shm buffers for longer messages would double their memory, which a job's limit may not allow.
 const LONGEST: usize = 256 << 20;
-/// Slots up to this size are not worth shrinking.
+/// Shm buffers up to this size are not worth shrinking.
 const SMALL: usize = 16 << 10;
 
 /// The sizes that one link has seen since its last review.
 #[derive(Default)]
 pub(super) struct Sizing {
     longest: Option<usize>,
-    /// The length of a message that found no slot to fit it.
+    /// The length of a message that found no shm buffer to fit it.
     miss: Option<usize>,
 }
 
@@ -22,9 +22,10 @@ impl Sizing {
         self.longest = self.longest.max(Some(len));
     }
 
-    /// Notes a message that fitted no slot, and returns the capacity of new slots if they are due.
+    /// Notes a message that fitted no shm buffer, and returns the capacity of new shm buffers if
+    /// they are due.
     ///
-    /// It takes two misses, and the shorter one counts: a single huge round gets no huge slots.
+    /// It takes two misses, and the shorter one counts: a single huge round gets no huge shm buffers.
     pub fn missed(&mut self, len: usize) -> Option<usize> {
         if len > LONGEST {
             return None;
@@ -41,7 +42,7 @@ impl Sizing {
         self.longest.is_none()
     }
 
-    /// Whether slots of `capacity` bytes have earned their memory.
+    /// Whether shm buffers of `capacity` bytes have earned their memory.
     pub fn justifies(&self, capacity: usize) -> bool {
         self.longest.is_some_and(|longest| capacity <= SMALL || capacity / 4 <= longest)
     }
@@ -51,7 +52,7 @@ impl Sizing {
 mod tests {
     use super::*;
 
-    /// How many of `lens` miss their slot, and the last capacity.
+    /// How many of `lens` miss their shm buffer, and the last capacity.
     fn replay(lens: impl IntoIterator<Item = usize>) -> (usize, Option<usize>) {
         let (mut sizing, mut capacity, mut misses) = (Sizing::default(), None, 0);
         for (round, len) in (1..).zip(lens) {
@@ -69,7 +70,7 @@ mod tests {
     }
 
     #[test]
-    fn any_steady_size_misses_twice_and_keeps_its_slots() {
+    fn any_steady_size_misses_twice_and_keeps_its_shm_buffers() {
         let mut random = fastrand::Rng::with_seed(1);
         for len in (0..500).map(|case| random.usize(..1 << (case % 29))) {
             let (misses, capacity) = replay([len; 300]);
@@ -79,7 +80,7 @@ mod tests {
     }
 
     #[test]
-    fn huge_messages_get_no_slots() {
+    fn huge_messages_get_no_shm_buffers() {
         assert_eq!(replay([LONGEST + 1; 10]), (10, None));
     }
 
@@ -97,7 +98,7 @@ mod tests {
     }
 
     #[test]
-    fn slots_shrink_within_two_reviews() {
+    fn shm_buffers_shrink_within_two_reviews() {
         let lens = [LONGEST; 5].into_iter().chain([100; 2 * REVIEW_PERIOD as usize]);
         assert_eq!(replay(lens).1, Some(150));
     }

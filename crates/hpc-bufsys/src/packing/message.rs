@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use bytemuck::Pod;
-use hpc_comm::internal::read_value;
+use hpc_comm::internal::bytes::read_value;
 use serde::Deserialize;
 
 use super::item::Item;

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use bytemuck::Pod;
-use hpc_comm::internal::{Copier, Sink, write_value};
+use hpc_comm::internal::bytes::{Copier, Sink, write_value};
 use serde::Serialize;
 
 use super::item::Item;

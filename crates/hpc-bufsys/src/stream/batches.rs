@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use hpc_comm::internal::Buffer;
+use hpc_comm::internal::bytes::Buffer;
 
 use crate::error::{Result, invalid};
 

@@ -1,6 +1,8 @@
 //! The protocol of a stream, on bytes: each batch is answered by a receipt once it is handled.
 
-use hpc_comm::internal::{self, Buffer, Channel, Kind, Message, Task};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::channel::{Channel, Kind, Message};
+use hpc_comm::internal::progress::{self, Task};
 use hpc_comm::{BoxError, Comm};
 
 use super::StreamStats;
@@ -86,26 +88,26 @@ impl Engine {
                 Some(Sponsor::Itself) => {
                     let channel = self.channel.clone();
                     let barrier = async move { channel.barrier().await };
-                    self.barrier = Some(internal::spawn(&self.comm, "a stream", barrier));
+                    self.barrier = Some(progress::spawn(&self.comm, "a stream", barrier));
                 }
                 Some(Sponsor::Rank(rank)) => self.channel.send(rank, RESTING, Buffer::new()),
                 None => {}
             }
             if self.idle(handler)? {
                 let flushed = || self.channel.is_flushed().then_some(());
-                return Ok(internal::wait(&self.comm, "a stream", flushed)?);
+                return Ok(progress::wait(&self.comm, "a stream", flushed)?);
             }
         }
     }
 
     /// Waits for a message and serves it. Returns `true` instead if the barrier ends.
     fn idle(&mut self, handler: &mut Handler<'_>) -> Result<bool> {
-        let message = match internal::poll(&self.comm, || self.channel.take_any())? {
+        let message = match progress::poll(&self.comm, || self.channel.take_any())? {
             Some(message) => Some(message),
             None => {
                 self.batches.close_if_starved();
                 self.dispatch();
-                internal::wait(&self.comm, "a stream", || match self.channel.take_any() {
+                progress::wait(&self.comm, "a stream", || match self.channel.take_any() {
                     Some(message) => Some(Some(message)),
                     None => self.barrier.as_ref()?.try_take().map(|()| None),
                 })?
@@ -115,7 +117,7 @@ impl Engine {
     }
 
     fn serve_waiting(&mut self, handler: &mut Handler<'_>) -> Result<()> {
-        while let Some(message) = internal::poll(&self.comm, || self.channel.take_any())? {
+        while let Some(message) = progress::poll(&self.comm, || self.channel.take_any())? {
             self.serve(message, handler);
         }
         Ok(())
@@ -167,8 +169,8 @@ impl Engine {
     fn note_outcome(&mut self, outcome: Result<(), BoxError>) {
         let Err(error) = outcome else { return };
         // `produce` might catch a panic of the error's `Display` or `Drop`, in the middle of a batch.
-        let describe = move || internal::describe(&*error);
-        let cause = internal::end_job_on_panic(&self.comm, "a stream", describe);
+        let describe = move || hpc_comm::internal::errors::describe(&*error);
+        let cause = progress::end_job_on_panic(&self.comm, "a stream", describe);
         if !self.is_stopped {
             self.failure = Some(cause);
             self.stop();

@@ -7,7 +7,8 @@ mod quiet;
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
-use hpc_comm::internal::{self, Call, collective};
+use hpc_comm::internal::collective::{Signature, agree, collective};
+use hpc_comm::internal::progress;
 use hpc_comm::{BoxError, Comm};
 
 use self::batches::Batches;
@@ -88,23 +89,24 @@ pub fn stream<T: Pod>(
     const { assert!(size_of::<T>() > 0, "the items of a stream must take up space") };
     let span = span(comm);
     let _entered = span.enter();
-    let mut engine = start(comm, Call::new("stream").same_type::<T>(), budget, size_of::<T>())?;
+    let mut engine =
+        start(comm, Signature::new("stream").same_type::<T>(), budget, size_of::<T>())?;
     let mut handler = |engine: &mut Engine, batch: &[u8]| {
         let mut outbox = Outbox { engine, handler: None, item: PhantomData };
         let mut items = batch.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned);
         // `produce` might catch a panic of `handle`, and the batch would never get its receipt.
-        internal::end_job_on_panic(comm, "a stream", || {
+        progress::end_job_on_panic(comm, "a stream", || {
             items.try_for_each(|item| handle(item, &mut outbox))
         })
     };
-    internal::end_job_on_panic(comm, "a stream", || {
+    progress::end_job_on_panic(comm, "a stream", || {
         let (engine, handler) = (&mut engine, &mut handler);
         let produced = produce(&mut Outbox { engine, handler: Some(handler), item: PhantomData });
         engine.finish(produced, handler)
     })?;
     let report = engine.report();
     span.record("bytes", report.items_pushed * size_of::<T>() as u64);
-    internal::agree(comm, &Call::new("the end of a stream").failing(engine.failure()))?;
+    agree(comm, &Signature::new("the end of a stream").failing(engine.failure()))?;
     Ok(report)
 }
 
@@ -113,11 +115,11 @@ fn span(comm: &Comm) -> tracing::Span {
     tracing::debug_span!("stream", rank = comm.rank(), bytes, route = "messages")
 }
 
-fn start(comm: &Comm, call: Call, budget: usize, item_size: usize) -> Result<Engine> {
+fn start(comm: &Comm, call: Signature, budget: usize, item_size: usize) -> Result<Engine> {
     let batches = Batches::new(comm.size(), budget, item_size);
-    collective(comm, "stream", async |session| {
-        let channel = session.open_channel();
-        session.agree(&call.failing(batches.as_ref().err())).await?;
+    collective(comm, "stream", async |ctx| {
+        let channel = ctx.open_channel();
+        ctx.agree(&call.failing(batches.as_ref().err())).await?;
         Ok(Engine::new(comm, channel, batches?))
     })
 }

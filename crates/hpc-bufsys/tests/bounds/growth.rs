@@ -45,7 +45,7 @@ fn a_declared_round_is_one_message_a_peer_and_memory_follows_the_peers() {
         });
         held.unwrap()[0] / ranks as isize
     });
-    // On the heap, each pair's slots take two pages.
+    // On the heap, each pair's shm buffers take two pages.
     assert!(bytes_per_rank.iter().all(|&bytes| bytes < 6 * 10_000), "{bytes_per_rank:?}");
 }
 

@@ -41,7 +41,7 @@ fn forty_thousand_rounds_keep_memory_level() {
 #[test]
 fn huge_rounds_give_their_memory_back() {
     const HUGE: usize = 4 << 20;
-    // One goes by message, and several get slots. Idle links must let go too.
+    // One goes by message, and several get shm buffers. Idle links must let go too.
     let cases = [(1, &ALL[..]), (5, &ALL), (5, &[])];
     let (declared, discovered) = (Peers::symmetric(Ranks::all()), Peers::discover());
     for ((huge_rounds, later), peers) in cases.into_iter().zip([&declared, &declared, &discovered])

@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use hpc_bufsys::{BufferSystem, Peers, Size};
 use hpc_comm::Sim;
+use hpc_comm::internal::progress;
 
 use crate::round;
 
@@ -26,7 +27,7 @@ fn lead(nodes: [usize; 2], len: usize, is_sized: bool) -> usize {
                 sent.set(step + 1);
             } else {
                 // Any other call takes messages in, so the transport alone holds nobody back.
-                (0..10).try_for_each(|_| hpc_comm::internal::poll(comm, || Some(())).map(drop))?;
+                (0..10).try_for_each(|_| progress::poll(comm, || Some(())).map(drop))?;
                 lead = lead.max(sent.get().saturating_sub(step));
                 assert_eq!(round(&mut buffers, &[], len)?, 1);
             }
@@ -37,7 +38,7 @@ fn lead(nodes: [usize; 2], len: usize, is_sized: bool) -> usize {
 }
 
 #[test]
-fn a_sender_waits_for_a_free_slot() {
+fn a_sender_waits_for_a_free_shm_buffer() {
     assert_eq!(lead([0, 0], 100, false), 2);
 }
 

@@ -11,7 +11,7 @@ fn main() -> ExitCode {
     let on_any =
         checks![a_rank_that_leaves_early_ends_the_job, a_round_that_nobody_receives_fails_the_job];
     let on_one_node =
-        checks![slots_come_and_go_and_need_no_descriptors, many_systems_hold_few_descriptors]
+        checks![shm_buffers_come_and_go_and_need_no_descriptors, many_systems_hold_few_descriptors]
             .into_iter()
             .map(|check| check.only_if(|launcher| launcher.mpi.is_some() && launcher.nodes == 1));
     test_launch::main(
@@ -59,7 +59,7 @@ fn surplus(comm: &Comm) -> Result<(), BoxError> {
     rounds(&mut BufferSystem::new(comm, peers)?, 10 - comm.rank(), 1)
 }
 
-fn slots_come_and_go_and_need_no_descriptors(launcher: &Launcher) {
+fn shm_buffers_come_and_go_and_need_no_descriptors(launcher: &Launcher) {
     let stdout = launcher.scenario(2, "starve").run().expect_success();
     assert_eq!(stdout.matches("all was as it should be").count(), 2, "{stdout}");
 }
@@ -72,7 +72,7 @@ fn segments() -> Result<(usize, usize), BoxError> {
     Ok((mapped, targets.filter(|path| path.to_string_lossy().contains("hpc-comm-")).count()))
 }
 
-/// Rank 1 can neither make slots nor attach to any, for a while.
+/// Rank 1 can neither make shm buffers nor attach to any, for a while.
 fn starve(comm: &Comm) -> Result<(), BoxError> {
     let (before, _) = segments()?;
     let mut buffers = BufferSystem::new(comm, Peers::symmetric([1 - comm.rank()]))?;
@@ -101,7 +101,7 @@ fn many_systems_hold_few_descriptors(launcher: &Launcher) {
     assert_eq!(stdout.matches("all was as it should be").count(), 4, "{stdout}");
 }
 
-/// In its second round a system offers slots, and only its third would see that they were taken.
+/// In its second round a system offers shm buffers, and only its third would see that they were taken.
 fn many_systems(comm: &Comm) -> Result<(), BoxError> {
     let (before, mut systems) = (segments()?.0, Vec::new());
     for _ in 0..100 {

@@ -28,7 +28,7 @@ pub fn tests() -> Vec<RankTest> {
     ]
 }
 
-/// Packs and unpacks around the ring, often enough to go by message and then through slots.
+/// Packs and unpacks around the ring, often enough to go by message and then through shm buffers.
 fn round_trips(
     comm: &Comm,
     type_checks: &[bool],

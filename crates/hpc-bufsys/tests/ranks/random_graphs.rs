@@ -43,7 +43,7 @@ impl Graph {
         Rng::with_seed(keys.iter().fold(mix(self.seed, &0), mix))
     }
 
-    /// Some graphs last long enough for their slots to be reviewed.
+    /// Some graphs last long enough for their shm buffers to be reviewed.
     fn rounds(&self) -> usize {
         if self.seed < 3 { 140 } else { 12 }
     }
@@ -65,7 +65,8 @@ impl Graph {
         (0..self.ranks).filter(|&from| self.sends(round, from, to)).collect()
     }
 
-    /// `None` stands for an empty message. Early rounds are larger, so that slots grow and shrink.
+    /// `None` stands for an empty message. Early rounds are larger, so that shm buffers grow and
+    /// shrink.
     fn len(&self, round: usize, from: usize, to: usize) -> Option<usize> {
         let round = if self.kind == Kind::Sized { 0 } else { round };
         let mut random = self.random([from, to, round]);

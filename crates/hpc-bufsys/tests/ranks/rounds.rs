@@ -169,7 +169,7 @@ fn threads_pack_and_unpack_side_by_side(comm: &Comm) -> Outcome {
 fn a_system_may_be_dropped_in_mid_round(comm: &Comm) -> Outcome {
     let (next, previous) = ring(comm);
     for peers in [ring_peers(comm), ring_peers(comm).expecting(previous, 8), Peers::discover()] {
-        // The last message is the first, one that offers slots, or one in a slot.
+        // The last message is the first, one that offers shm buffers, or one in a shm buffer.
         for warm_rounds in [0, 1, 5] {
             let mut buffers = BufferSystem::new(comm, peers.clone())?;
             (0..warm_rounds).try_for_each(|step| check_next_round(comm, &mut buffers, step))?;

@@ -1,7 +1,9 @@
 //! The header of a personal exchange, and the three ways in which its notes travel.
 
 use bytemuck::{Pod, Zeroable};
-use hpc_comm::internal::{Buffer, Call, Session, cells};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::collective::{CollectiveCtx, Signature};
+use hpc_comm::internal::ranks::shm_groups;
 use smallvec::SmallVec;
 
 use super::note::{self, HEAD_LEN, Note};
@@ -45,14 +47,14 @@ pub(super) struct Announced<'a> {
 
 #[inline]
 pub(super) async fn announce<'a>(
-    session: &mut Session<'_>,
-    call: &Call,
+    ctx: &mut CollectiveCtx<'_>,
+    call: &Signature,
     letters: &[(usize, &'a [u8])],
 ) -> Result<Announced<'a>> {
-    let comm = session.comm();
+    let comm = ctx.comm();
     let (rank, size) = (comm.rank(), comm.size());
-    let is_one_cell = size > 1 && cells(comm).count() == 1;
-    let is_relayed = !is_one_cell && size > FEW_RANKS;
+    let is_one_shm_group = size > 1 && shm_groups(comm).count() == 1;
+    let is_relayed = !is_one_shm_group && size > FEW_RANKS;
     let (longest, mut room) = match is_relayed {
         true => (LONGEST_RELAYED, usize::MAX),
         false => (usize::MAX, HEADER_ROOM.saturating_sub(size * (HEAD_LEN + size_of::<u32>()))),
@@ -61,7 +63,7 @@ pub(super) async fn announce<'a>(
     // Where the note for each rank starts, so that it is found without reading the others. This and
     // the volume come first, where they arrive with the header's cache line.
     let mut starts = SmallVec::<[u32; 16]>::new();
-    if is_one_cell {
+    if is_one_shm_group {
         written.resize(size_of::<Volume>() + (size + 1) * size_of::<u32>());
     }
     for &(dest, bytes) in letters {
@@ -76,32 +78,32 @@ pub(super) async fn announce<'a>(
             own.long += bytes.len() as u64;
             long.push((dest, bytes));
         }
-        if is_one_cell {
+        if is_one_shm_group {
             starts.resize(dest + 1, written.len() as u32);
         }
         Note::new(rank, dest, bytes, carries).write(&mut written);
     }
 
     let mut notes = Buffer::new();
-    let job = if is_one_cell {
+    let job = if is_one_shm_group {
         starts.resize(size + 1, written.len() as u32);
         let (volume, table) = written.split_at_mut(size_of::<Volume>());
         volume.copy_from_slice(bytemuck::bytes_of(&own));
         table[..size_of_val(&starts[..])].copy_from_slice(bytemuck::cast_slice(&starts));
-        let board = session.agree_showing(call, &written).await?;
+        let shm = ctx.agree_publishing(call, &written).await?;
         (0..size).filter(|&source| source != rank).fold(own, |job, source| {
-            let theirs = board.part(source);
+            let theirs = shm.part(source);
             let (volume, starts) = (read_at(theirs, 0), &theirs[size_of::<Volume>()..]);
             let [start, end] = [rank, rank + 1].map(|dest| read_at::<u32>(starts, dest) as usize);
             notes.extend_from_slice(&theirs[start..end]);
             job.plus(volume)
         })
     } else if is_relayed {
-        let job = Box::pin(fold(session, call, &mut Buffer::new(), own)).await?;
-        notes = Box::pin(relay::relay(session, written)).await;
+        let job = Box::pin(fold(ctx, call, &mut Buffer::new(), own)).await?;
+        notes = Box::pin(relay::relay(ctx, written)).await;
         job
     } else {
-        let job = Box::pin(fold(session, call, &mut written, own)).await?;
+        let job = Box::pin(fold(ctx, call, &mut written, own)).await?;
         note::read(&written)
             .filter(|note| note.dest == rank)
             .for_each(|note| note.write(&mut notes));
@@ -112,8 +114,8 @@ pub(super) async fn announce<'a>(
 
 /// A header exchange that joins all ranks' `notes`, and adds up their volumes.
 async fn fold(
-    session: &mut Session<'_>,
-    call: &Call,
+    ctx: &mut CollectiveCtx<'_>,
+    call: &Signature,
     notes: &mut Buffer,
     own: Volume,
 ) -> Result<Volume> {
@@ -123,6 +125,6 @@ async fn fold(
         ours.extend_from_slice(notes);
         ours.push(volume.plus(other));
     };
-    session.fold(call, notes, merge).await?;
+    ctx.fold(call, notes, merge).await?;
     Ok(notes.pop())
 }

@@ -1,36 +1,37 @@
 //! Moves the long parts of a personal exchange, whose lengths both sides know by now.
 
-use hpc_comm::internal::{Session, cells};
+use hpc_comm::internal::collective::CollectiveCtx;
+use hpc_comm::internal::ranks::shm_groups;
 
 use super::Letters;
-use crate::cell;
 use crate::error::Result;
+use crate::shm_group;
 
 /// The most sends, and the most receives, that a rank has in flight.
 const WINDOW: usize = 32;
 
 /// Both lists are ascending by rank.
 pub(super) async fn deliver(
-    session: &mut Session<'_>,
+    ctx: &mut CollectiveCtx<'_>,
     sends: &[(usize, &[u8])],
     receives: &mut [(usize, &mut [u8])],
 ) -> Result<()> {
-    let comm = session.comm();
-    let (cells, rank, size) = (cells(comm), comm.rank(), comm.size());
-    let cell = cells.part_of(rank);
+    let comm = ctx.comm();
+    let (shm_groups, rank, size) = (shm_groups(comm), comm.rank(), comm.size());
+    let shm_group = shm_groups.part_of(rank);
     let (near, mut far): (Letters<'_>, Letters<'_>) =
-        sends.iter().copied().partition(|&(dest, _)| cells.part_of(dest) == cell);
-    if let Some(board) = session.board().await {
+        sends.iter().copied().partition(|&(dest, _)| shm_groups.part_of(dest) == shm_group);
+    if let Some(shm) = ctx.shm_allgather().await {
         let outgoing: Letters<'_> =
-            near.iter().map(|&(dest, bytes)| (cells.index_in_part(dest), bytes)).collect();
-        // This uses up the places, so only those for other cells are left afterwards.
+            near.iter().map(|&(dest, bytes)| (shm_groups.index_in_part(dest), bytes)).collect();
+        // This uses up the places, so only those for other shm groups are left afterwards.
         let store = &mut |member: usize, piece: &[u8]| {
-            let source = cells.members(cell)[member] as usize;
+            let source = shm_groups.members(shm_group)[member] as usize;
             let index = receives.partition_point(|&(rank, _)| rank < source);
             let place = receives[index].1.split_off_mut(..piece.len());
             place.expect("the note gave the length").copy_from_slice(piece);
         };
-        cell::alltoall(board, &outgoing, store).await;
+        shm_group::alltoall(shm, &outgoing, store).await;
     }
 
     // Both ends of a pair put it in the same window, and all ranks take the windows in order.
@@ -45,7 +46,7 @@ pub(super) async fn deliver(
         let count = receives.partition_point(|&(from, _)| window(from, rank) == current);
         (received, receives) = receives.split_at_mut(count);
         if !sent.is_empty() || received.iter().any(|(_, place)| !place.is_empty()) {
-            session.transfer("an exchange of parts", sent, received)?;
+            ctx.transfer("an exchange of parts", sent, received)?;
         }
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! A note tells a rank how much it gets from another, and carries the bytes if they are few.
 
 use bytemuck::{Pod, Zeroable};
-use hpc_comm::internal::Buffer;
+use hpc_comm::internal::bytes::Buffer;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Note<'a> {

@@ -4,7 +4,8 @@
 
 use std::ops::Range;
 
-use hpc_comm::internal::{Buffer, Session};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::collective::CollectiveCtx;
 
 use super::vector::{Dense, Origin, Vector};
 use crate::error::Result;
@@ -66,8 +67,8 @@ fn plan(index: usize, count: usize, units: usize) -> Vec<Step> {
 }
 
 /// For encoded vectors, and for calls that must not block.
-pub(crate) async fn allreduce(session: &Session<'_>, team: Team<'_>, vector: &mut dyn Vector) {
-    let channel = session.channel();
+pub(crate) async fn allreduce(ctx: &CollectiveCtx<'_>, team: Team<'_>, vector: &mut dyn Vector) {
+    let channel = ctx.channel();
     for Step { peer, send, receive, operand } in plan(team.index, team.count, vector.units()) {
         let peer = team.rank_of(peer);
         if !send.is_empty() {
@@ -90,12 +91,12 @@ pub(crate) async fn allreduce(session: &Session<'_>, team: Team<'_>, vector: &mu
 
 /// The same steps, straight from and to the caller's array where the call may block.
 pub(super) async fn allreduce_dense(
-    session: &Session<'_>,
+    ctx: &CollectiveCtx<'_>,
     team: Team<'_>,
     dense: &mut Dense<'_>,
 ) -> Result<()> {
-    if !session.is_blocking() {
-        allreduce(session, team, dense).await;
+    if !ctx.is_blocking() {
+        allreduce(ctx, team, dense).await;
         return Ok(());
     }
     for Step { peer, send, receive, operand } in plan(team.index, team.count, dense.units()) {
@@ -103,10 +104,10 @@ pub(super) async fn allreduce_dense(
         let [send, ours] = dense.data.get_disjoint_mut(ranges).expect("the halves are apart");
         if let Some(origin) = operand {
             let mut theirs = Buffer::with_len(ours.len());
-            session.transfer("a reduction", &[(peer, send)], &mut [(peer, &mut theirs)])?;
+            ctx.transfer("a reduction", &[(peer, send)], &mut [(peer, &mut theirs)])?;
             (dense.reducer.merge)(ours, &theirs, origin);
         } else {
-            session.transfer("a reduction", &[(peer, send)], &mut [(peer, ours)])?;
+            ctx.transfer("a reduction", &[(peer, send)], &mut [(peer, ours)])?;
         }
     }
     Ok(())

@@ -7,7 +7,10 @@ pub(crate) mod vector;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use bytemuck::Pod;
-use hpc_comm::internal::{self, Buffer, Call, Session, cells, collective};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::collective::{CollectiveCtx, Signature, collective, spawn_collective};
+use hpc_comm::internal::progress;
+use hpc_comm::internal::ranks::shm_groups;
 use hpc_comm::{Comm, Request};
 
 use self::vector::{Dense, Origin, Reducer, kernel};
@@ -19,21 +22,21 @@ use crate::team::{Team, segment_len};
 
 /// The longest array that rides in the header.
 pub(crate) const LONGEST_SHORT: usize = 16 << 10;
-/// In a header each rank reads all operands of its cell. Past this, sharing the work is faster.
+/// In a header each rank reads all operands of its shm group. Past this, sharing the work is faster.
 const MOST_READ_IN_HEADER: usize = 64 << 10;
 /// From here on, the step between nodes is MPI's.
 const SHORTEST_NATIVE: usize = 64 << 10;
 
 /// The header of a call that applies an `O` to `len` elements.
 #[inline]
-pub(crate) fn header<T, O: Op<T>>(name: &'static str, len: usize) -> Call {
+pub(crate) fn header<T, O: Op<T>>(name: &'static str, len: usize) -> Signature {
     typed::<T>(name).same("operation", O::NAME).same("length", len)
 }
 
 #[inline]
 pub(crate) fn allreduce<T: Pod, O: Op<T>>(
     comm: &Comm,
-    call: &Call,
+    call: &Signature,
     data: &mut [T],
     op: O,
 ) -> Result<()> {
@@ -42,8 +45,13 @@ pub(crate) fn allreduce<T: Pod, O: Op<T>>(
     Ok(())
 }
 
-fn allreduce_bytes(comm: &Comm, call: &Call, data: &mut [u8], reducer: Reducer<'_>) -> Result<()> {
-    collective(comm, call.name(), async |session| in_place(session, call, data, reducer).await)
+fn allreduce_bytes(
+    comm: &Comm,
+    call: &Signature,
+    data: &mut [u8],
+    reducer: Reducer<'_>,
+) -> Result<()> {
+    collective(comm, call.name(), async |ctx| in_place(ctx, call, data, reducer).await)
 }
 
 pub(crate) fn iallreduce<T: Pod, O: Op<T> + 'static>(
@@ -51,13 +59,13 @@ pub(crate) fn iallreduce<T: Pod, O: Op<T> + 'static>(
     mut data: Vec<T>,
     op: O,
 ) -> Result<Request<Vec<T>>> {
-    let task = internal::spawn_collective(comm, "iallreduce", async move |session| {
+    let task = spawn_collective(comm, "iallreduce", async move |ctx| {
         let (call, kernel) = (header::<T, O>("iallreduce", data.len()), kernel(op));
-        in_place(session, &call, bytes_mut(&mut data), Reducer::new::<T, O>(&kernel)).await?;
+        in_place(ctx, &call, bytes_mut(&mut data), Reducer::new::<T, O>(&kernel)).await?;
         O::finish(&mut data);
         Ok(data)
     });
-    task.map(internal::request)
+    task.map(progress::request)
 }
 
 pub(crate) fn reduce<T: Pod, O: Op<T>>(
@@ -109,97 +117,97 @@ pub(crate) fn reduce_scatter<T: Pod, O: Op<T>>(
 /// to `keep` with its offset.
 fn keep_part(
     comm: &Comm,
-    call: &Call,
+    call: &Signature,
     data: &[u8],
     reducer: Reducer<'_>,
     keep: &mut dyn FnMut(usize, &[u8]),
 ) -> Result<()> {
-    collective(comm, call.name(), async |session| {
+    collective(comm, call.name(), async |ctx| {
         if rides_in_header(comm, data.len(), reducer) {
             let mut copy = Buffer::copy_of(data);
-            in_place(session, call, &mut copy, reducer).await?;
+            in_place(ctx, call, &mut copy, reducer).await?;
             keep(0, &copy);
             return Ok(());
         }
-        session.agree(call).await?;
+        ctx.agree(call).await?;
         let len = segment_len(comm).next_multiple_of(reducer.unit_len);
         for (index, segment) in data.chunks(len).enumerate() {
             let mut copy = Buffer::copy_of(segment);
-            reduce_segment(session, &mut Dense { data: &mut copy, reducer }).await?;
+            reduce_segment(ctx, &mut Dense { data: &mut copy, reducer }).await?;
             keep(index * len, &copy);
         }
         Ok(())
     })
 }
 
-/// Whether results can be combined cell by cell.
+/// Whether results can be combined shm group by shm group.
 #[inline]
 fn may_group(comm: &Comm, reducer: Reducer<'_>) -> bool {
-    reducer.commutes || cells(comm).is_contiguous()
+    reducer.commutes || shm_groups(comm).is_contiguous()
 }
 
 #[inline]
 pub(crate) fn rides_in_header(comm: &Comm, len: usize, reducer: Reducer<'_>) -> bool {
     len <= LONGEST_SHORT
-        && (len <= 1024 || len * comm.size() <= MOST_READ_IN_HEADER * cells(comm).count())
+        && (len <= 1024 || len * comm.size() <= MOST_READ_IN_HEADER * shm_groups(comm).count())
         && may_group(comm, reducer)
 }
 
 #[inline]
 async fn in_place(
-    session: &mut Session<'_>,
-    call: &Call,
+    ctx: &mut CollectiveCtx<'_>,
+    call: &Signature,
     data: &mut [u8],
     reducer: Reducer<'_>,
 ) -> Result<()> {
-    if rides_in_header(session.comm(), data.len(), reducer) {
+    if rides_in_header(ctx.comm(), data.len(), reducer) {
         let merge = |ours: &mut [u8], theirs: &[u8]| (reducer.merge)(ours, theirs, Origin::Later);
-        return session.fold_in_place(call, data, merge).await;
+        return ctx.fold_in_place(call, data, merge).await;
     }
     Box::pin(async {
-        session.agree(call).await?;
-        for data in data.chunks_mut(segment_len(session.comm()).next_multiple_of(reducer.unit_len))
-        {
-            reduce_segment(session, &mut Dense { data, reducer }).await?;
+        ctx.agree(call).await?;
+        for data in data.chunks_mut(segment_len(ctx.comm()).next_multiple_of(reducer.unit_len)) {
+            reduce_segment(ctx, &mut Dense { data, reducer }).await?;
         }
         Ok(())
     })
     .await
 }
 
-async fn reduce_segment(session: &mut Session<'_>, dense: &mut Dense<'_>) -> Result<()> {
-    let (comm, reducer) = (session.comm(), dense.reducer);
+async fn reduce_segment(ctx: &mut CollectiveCtx<'_>, dense: &mut Dense<'_>) -> Result<()> {
+    let (comm, reducer) = (ctx.comm(), dense.reducer);
     if !may_group(comm, reducer) || reducer.unit_len > pipeline::LONGEST_UNIT {
-        return halving::allreduce_dense(session, Team::everyone(comm), dense).await;
+        return halving::allreduce_dense(ctx, Team::everyone(comm), dense).await;
     }
-    by_cell(session, dense, async |session, leaders, dense| {
+    by_shm_group(ctx, dense, async |ctx, leaders, dense| {
         if let Some((element, op)) = reducer.native.filter(|_| dense.data.len() >= SHORTEST_NATIVE)
-            && session.native_allreduce(dense.data, element, op).await
+            && ctx.native_allreduce(dense.data, element, op).await
         {
             return Ok(());
         }
-        halving::allreduce_dense(session, leaders, dense).await
+        halving::allreduce_dense(ctx, leaders, dense).await
     })
     .await
 }
 
-/// Reduces inside each cell, lets the cells' leaders reduce `between` them, and spreads the result.
-pub(crate) async fn by_cell<V: vector::Vector>(
-    session: &mut Session<'_>,
+/// Reduces inside each shm group, lets the shm groups' leaders reduce `between` them, and spreads
+/// the result.
+pub(crate) async fn by_shm_group<V: vector::Vector>(
+    ctx: &mut CollectiveCtx<'_>,
     vector: &mut V,
-    between: impl AsyncFnOnce(&mut Session<'_>, Team<'_>, &mut V) -> Result<()>,
+    between: impl AsyncFnOnce(&mut CollectiveCtx<'_>, Team<'_>, &mut V) -> Result<()>,
 ) -> Result<()> {
-    let comm = session.comm();
+    let comm = ctx.comm();
     let leaders = Team::leaders(comm);
-    if let Some(board) = session.board().await {
-        pipeline::reduce(board, vector, leaders.count == 1 || leaders.includes(comm)).await;
+    if let Some(shm) = ctx.shm_allgather().await {
+        pipeline::reduce(shm, vector, leaders.count == 1 || leaders.includes(comm)).await;
     }
     if leaders.count > 1 {
         if leaders.includes(comm) {
-            between(session, leaders, vector).await?;
+            between(ctx, leaders, vector).await?;
         }
-        if let Some(board) = session.board().await {
-            pipeline::broadcast(board, vector).await;
+        if let Some(shm) = ctx.shm_allgather().await {
+            pipeline::broadcast(shm, vector).await;
         }
     }
     Ok(())

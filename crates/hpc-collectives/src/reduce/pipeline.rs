@@ -6,14 +6,15 @@
 
 use std::ops::Range;
 
-use hpc_comm::internal::{Board, LINE, Parts};
+use hpc_comm::internal::bytes::LINE;
+use hpc_comm::internal::collective::{Parts, ShmAllgather};
 
 use super::vector::{Origin, Vector};
 use crate::bytes::read_at;
 
-/// A piece's padding, and its entry in the table of ends that closes the slot.
+/// A piece's padding, and its entry in the table of ends that closes the shm buffer.
 const OVERHEAD: usize = LINE + size_of::<u32>();
-/// The longest unit that every board can carry.
+/// The longest unit that every shm allgather can carry.
 pub(super) const LONGEST_UNIT: usize = 15 << 10;
 
 /// Who reduces which units, and when.
@@ -47,13 +48,13 @@ impl Schedule {
 
     /// What `member` showed for the piece of `owner`.
     fn shown(self, parts: Parts<'_>, member: usize, owner: usize) -> &[u8] {
-        let slot = parts.get(member);
-        let Some(table) = slot.len().checked_sub(self.owners * size_of::<u32>()) else {
+        let part = parts.get(member);
+        let Some(table) = part.len().checked_sub(self.owners * size_of::<u32>()) else {
             return &[];
         };
-        let end_of = |owner| read_at::<u32>(&slot[table..], owner) as usize;
+        let end_of = |owner| read_at::<u32>(&part[table..], owner) as usize;
         let start = owner.checked_sub(1).map_or(0, end_of).next_multiple_of(LINE);
-        slot.get(start..end_of(owner)).unwrap_or_default()
+        part.get(start..end_of(owner)).unwrap_or_default()
     }
 
     fn take_results(self, round: usize, parts: Parts<'_>, me: usize, vector: &mut dyn Vector) {
@@ -64,12 +65,12 @@ impl Schedule {
 }
 
 /// Members that do not `want` the whole result are left with a mixture.
-pub(crate) async fn reduce(board: &mut Board, vector: &mut dyn Vector, want: bool) {
-    let (me, members) = (board.index(), board.members());
-    let schedule = Schedule::new(vector.units(), vector.unit_len(), members, board.capacity());
+pub(crate) async fn reduce(shm: &mut ShmAllgather, vector: &mut dyn Vector, want: bool) {
+    let (me, members) = (shm.index(), shm.members());
+    let schedule = Schedule::new(vector.units(), vector.unit_len(), members, shm.capacity());
     let mut ends = smallvec::SmallVec::<[u32; 64]>::new();
     for round in 0..=schedule.rounds() {
-        let (parts, draft) = board.split();
+        let (parts, draft) = shm.split();
         if want && round >= 2 {
             schedule.take_results(round - 2, parts, me, vector);
         }
@@ -100,23 +101,23 @@ pub(crate) async fn reduce(board: &mut Board, vector: &mut dyn Vector, want: boo
             draft[len..][..table.len()].copy_from_slice(table);
             len += table.len();
         }
-        board.exchange(len).await;
+        shm.exchange(len).await;
     }
     if let Some(last) = schedule.rounds().checked_sub(1).filter(|_| want) {
-        schedule.take_results(last, board.split().0, me, vector);
+        schedule.take_results(last, shm.split().0, me, vector);
     }
 }
 
 /// Gives all members the first one's vector, which includes theirs.
-pub(crate) async fn broadcast(board: &mut Board, vector: &mut dyn Vector) {
-    let (units, piece) = (vector.units(), board.capacity() / vector.unit_len());
+pub(crate) async fn broadcast(shm: &mut ShmAllgather, vector: &mut dyn Vector) {
+    let (units, piece) = (vector.units(), shm.capacity() / vector.unit_len());
     for units in (0..units).step_by(piece).map(|start| start..units.min(start + piece)) {
-        if board.index() == 0 {
-            let len = vector.encode(units, board.draft());
-            board.exchange(len).await;
+        if shm.index() == 0 {
+            let len = vector.encode(units, shm.draft());
+            shm.exchange(len).await;
         } else {
-            board.exchange(0).await;
-            vector.assign(units, board.part(0));
+            shm.exchange(0).await;
+            vector.assign(units, shm.part(0));
         }
     }
 }
@@ -131,7 +132,7 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn pieces_tile_the_vector_and_fit_a_slot(
+        fn pieces_tile_the_vector_and_fit_a_part(
             units in 0..3000_usize,
             unit_len in prop_oneof![1..40_usize, 1..=LONGEST_UNIT],
             members in 2..300_usize,

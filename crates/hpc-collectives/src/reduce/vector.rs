@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bytemuck::Pod;
-use hpc_comm::internal::{NativeOp, NativeType};
+use hpc_comm::internal::native::{NativeOp, NativeType};
 
 use crate::op::Op;
 use crate::simd::vectorized;

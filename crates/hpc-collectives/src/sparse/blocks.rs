@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use hpc_comm::internal::Buffer;
+use hpc_comm::internal::bytes::Buffer;
 
 use super::masks::{self, RUN, SPILL};
 use crate::bytes::{bytes, bytes_mut, read_all};

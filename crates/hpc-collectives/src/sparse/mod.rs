@@ -5,13 +5,13 @@ pub(crate) mod list;
 mod masks;
 
 use hpc_comm::Comm;
-use hpc_comm::internal::collective;
+use hpc_comm::internal::collective::{Signature, collective};
 
 use self::blocks::Blocks;
 use crate::error::{Result, typed};
 use crate::number::{Number, Scalar};
 use crate::op::Sum;
-use crate::reduce::{self, by_cell, halving};
+use crate::reduce::{self, by_shm_group, halving};
 use crate::team::{Team, segment_len};
 
 const NAME: &str = "sum_sparse";
@@ -24,23 +24,15 @@ pub(crate) fn sum_sparse<T: Number>(comm: &Comm, data: &mut [T]) -> Result<()> {
     sum_scalars::<T::Scalar>(comm, &call, bytemuck::cast_slice_mut(data))
 }
 
-fn sum_scalars<S: Scalar>(
-    comm: &Comm,
-    call: &hpc_comm::internal::Call,
-    data: &mut [S],
-) -> Result<()> {
-    collective(comm, NAME, async |session| {
-        session.agree(call).await?;
+fn sum_scalars<S: Scalar>(comm: &Comm, call: &Signature, data: &mut [S]) -> Result<()> {
+    collective(comm, NAME, async |ctx| {
+        ctx.agree(call).await?;
         let forwards = Team::leaders(comm).count > 1;
         for segment in data.chunks_mut(segment_len(comm) / size_of::<S>()) {
-            by_cell(
-                session,
-                &mut Blocks::new(segment, forwards),
-                async |session, leaders, blocks| {
-                    halving::allreduce(session, leaders, blocks).await;
-                    Ok(())
-                },
-            )
+            by_shm_group(ctx, &mut Blocks::new(segment, forwards), async |ctx, leaders, blocks| {
+                halving::allreduce(ctx, leaders, blocks).await;
+                Ok(())
+            })
             .await?;
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! The made-up nodes of ranks that live in one process.
 
-use crate::error::{Error, Result};
-use crate::group::Partition;
+use crate::base::error::{Error, Result};
+use crate::base::group::Partition;
 
 #[derive(Debug, Clone)]
 pub(super) enum Layout {

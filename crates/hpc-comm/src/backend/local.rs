@@ -9,17 +9,17 @@ use std::rc::Rc;
 
 use slab::Slab;
 
-use crate::buffer::Buffer;
-use crate::net::tags::Tag;
-use crate::net::transport::{Handle, Transport};
+use crate::base::buffer::Buffer;
+use crate::transport::messages::{Handle, Transport};
+use crate::transport::tags::Tag;
 
 pub(super) enum Packet {
-    Data(Letter),
+    Data(Envelope),
     /// A receive has matched the send with this handle.
     Receipt(Handle),
 }
 
-pub(super) struct Letter {
+pub(super) struct Envelope {
     source: usize,
     pub tag: Tag,
     data: Buffer,
@@ -27,7 +27,7 @@ pub(super) struct Letter {
 }
 
 pub(super) trait Wire {
-    /// Letters to one rank with one tag must stay in order.
+    /// Messages to one rank with one tag must stay in order.
     fn post(&self, dest: usize, packet: Packet);
 
     /// Moves the packets that have arrived into the empty `packets`.
@@ -49,7 +49,7 @@ enum Operation {
 /// What waits for a match under one tag, oldest first.
 #[derive(Default)]
 struct Unmatched {
-    letters: VecDeque<Letter>,
+    envelopes: VecDeque<Envelope>,
     /// The source and handle of each receive.
     receives: VecDeque<(usize, Handle)>,
 }
@@ -63,13 +63,13 @@ struct State {
 }
 
 impl State {
-    fn pair(&mut self, wire: &impl Wire, handle: Handle, letter: Letter) {
+    fn pair(&mut self, wire: &impl Wire, handle: Handle, envelope: Envelope) {
         self.surplus.set(self.surplus.get() - 1);
         if let Operation::Receiving(into) = self.operations[handle.0] {
-            self.operations[handle.0] = Operation::Matched(into, letter.data);
+            self.operations[handle.0] = Operation::Matched(into, envelope.data);
         }
-        if let Some(send) = letter.receipt {
-            wire.post(letter.source, Packet::Receipt(send));
+        if let Some(send) = envelope.receipt {
+            wire.post(envelope.source, Packet::Receipt(send));
         }
     }
 }
@@ -85,7 +85,7 @@ impl<W> Local<W> {
         Self { wire, address, state: RefCell::default() }
     }
 
-    /// The letters that this rank has sent, less those that it has matched with a receive.
+    /// The messages that this rank has sent, less those that it has matched with a receive.
     pub fn surplus(&self) -> Rc<Cell<i64>> {
         Rc::clone(&self.state.borrow().surplus)
     }
@@ -108,24 +108,25 @@ impl<W: Wire> Transport for Local<W> {
         let handle = Handle(state.operations.insert(operation));
         // SAFETY: the caller vouches for `data`.
         let data = Buffer::copy_of(unsafe { &*data });
-        let letter = Letter { source: self.address, tag, data, receipt: waits.then_some(handle) };
-        self.wire.post(dest, Packet::Data(letter));
+        let envelope =
+            Envelope { source: self.address, tag, data, receipt: waits.then_some(handle) };
+        self.wire.post(dest, Packet::Data(envelope));
         handle
     }
 
     fn probe(&self, tag: Tag) -> Option<(usize, usize)> {
         let state = self.state.borrow();
-        let letter = state.unmatched.get(&tag)?.letters.front()?;
-        Some((letter.source, letter.data.len()))
+        let envelope = state.unmatched.get(&tag)?.envelopes.front()?;
+        Some((envelope.source, envelope.data.len()))
     }
 
     unsafe fn receive(&self, source: usize, tag: Tag, into: *mut [u8]) -> Handle {
         let mut state = self.state.borrow_mut();
         let handle = Handle(state.operations.insert(Operation::Receiving(into)));
-        let Unmatched { letters, receives } = state.unmatched.entry(tag).or_default();
-        let index = letters.iter().position(|letter| letter.source == source);
-        match index.and_then(|index| letters.remove(index)) {
-            Some(letter) => state.pair(&self.wire, handle, letter),
+        let Unmatched { envelopes, receives } = state.unmatched.entry(tag).or_default();
+        let index = envelopes.iter().position(|envelope| envelope.source == source);
+        match index.and_then(|index| envelopes.remove(index)) {
+            Some(envelope) => state.pair(&self.wire, handle, envelope),
             None => receives.push_back((source, handle)),
         }
         handle
@@ -160,13 +161,13 @@ impl<W: Wire> Transport for Local<W> {
         for packet in arrived.drain(..) {
             match packet {
                 Packet::Receipt(send) => state.operations[send.0] = Operation::Sent,
-                Packet::Data(letter) => {
-                    let Unmatched { letters, receives } =
-                        state.unmatched.entry(letter.tag).or_default();
-                    let index = receives.iter().position(|&(source, _)| source == letter.source);
+                Packet::Data(envelope) => {
+                    let Unmatched { envelopes, receives } =
+                        state.unmatched.entry(envelope.tag).or_default();
+                    let index = receives.iter().position(|&(source, _)| source == envelope.source);
                     match index.and_then(|index| receives.remove(index)) {
-                        Some((_, handle)) => state.pair(&self.wire, handle, letter),
-                        None => letters.push_back(letter),
+                        Some((_, handle)) => state.pair(&self.wire, handle, envelope),
+                        None => envelopes.push_back(envelope),
                     }
                 }
             }

@@ -1,68 +1,9 @@
-//! The three ways to run ranks, and the life of a rank on any of them.
+//! Layer 9: the three ways to run ranks.
 
 mod layout;
+mod life;
 mod local;
 #[cfg(feature = "mpi")]
 pub(crate) mod mpi;
 pub(crate) mod sim;
 pub(crate) mod threads;
-
-use std::any::Any;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::rc::Rc;
-
-use crate::Comm;
-use crate::connect;
-use crate::error::{BoxError, Error, Result, describe};
-use crate::runtime::Runtime;
-
-/// As much as a main thread gets on Linux, which is what a rank has on MPI.
-const STACK_SIZE: usize = 8 << 20;
-
-/// Runs one rank's program. `None` means that the job has ended in failure.
-///
-/// The caller shuts the runtime down: on MPI, other `Comm`s may still need its jobs.
-fn live<T>(
-    runtime: &Rc<Runtime>,
-    rank: usize,
-    connect: impl FnOnce() -> Result<Comm>,
-    program: impl FnOnce(&Comm) -> Result<T, BoxError>,
-) -> Option<T> {
-    let life = AssertUnwindSafe(|| {
-        let ended = connect().and_then(|comm| match program(&comm) {
-            Ok(value) => connect::finish(&comm).map(|()| Some(value)),
-            Err(error) => {
-                let text = describe(&*error);
-                runtime.fail(rank, &text, || Error::failed(rank, &text));
-                Ok(None)
-            }
-        });
-        ended.map_err(|error| runtime.fail(rank, &error.to_string(), || error)).ok().flatten()
-    });
-    catch_unwind(life).unwrap_or_else(|panic| {
-        let cause = format!("it panicked: {}", panic_message(&*panic));
-        runtime.host.end_job(Error::failed(rank, cause));
-        // The program has chosen the payload, whose destructor may panic too.
-        catch_unwind(AssertUnwindSafe(|| drop(panic))).unwrap_or_else(std::mem::forget);
-        None
-    })
-}
-
-fn panic_message(panic: &(dyn Any + Send)) -> &str {
-    let text = panic.downcast_ref::<String>().map(String::as_str);
-    text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("with a value that is not text")
-}
-
-/// Counts the calls that a rank makes after the job's end, and unwinds one that ignores the errors.
-#[derive(Default)]
-struct Patience(std::cell::Cell<u32>);
-
-impl Patience {
-    #[cold]
-    fn refuse(&self, reason: Error) -> Error {
-        if self.0.replace(self.0.get().saturating_add(1)) > 1000 && !std::thread::panicking() {
-            std::panic::resume_unwind(Box::new("the job has ended"));
-        }
-        Error::Ended(Box::new(reason))
-    }
-}

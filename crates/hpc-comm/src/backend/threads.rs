@@ -7,14 +7,16 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 
 use super::layout::Layout;
+use super::life::{Patience, STACK_SIZE, live};
 use super::local::{self, Local, Packet, Wire};
-use super::{Patience, STACK_SIZE, live};
-use crate::error::{BoxError, Error, Result};
-use crate::net::endpoint::Endpoint;
-use crate::runtime::{Host, Runtime};
-use crate::settings::{MOST_THREADS, Settings, checked_message_limit};
+use crate::base::error::{BoxError, Error, Result};
+use crate::base::settings::{MOST_THREADS, Settings, checked_message_limit};
+use crate::comm::handle::Comm;
+use crate::lifecycle::connect;
+use crate::progress::engine::Engine;
+use crate::progress::wait::Waiter;
 use crate::shm::segment::Sharing;
-use crate::{Comm, connect};
+use crate::state::host::Host;
 
 /// Runs a program with one thread for each rank. It needs no MPI, and obeys the `HPC_*` variables.
 ///
@@ -80,18 +82,18 @@ impl Threads {
         let job = Arc::new(Job { mailboxes, ended: OnceLock::new(), watcher: Mutex::new(watcher) });
         let run_rank = |rank| {
             let host = Rank { job: Arc::clone(&job), patience: Patience::default() };
-            let runtime = Runtime::new(Box::new(host), settings.clone());
+            let engine = Engine::new(Box::new(host), settings.clone());
             let transport = Box::new(Local::new(Line { job: Arc::clone(&job), rank }, rank));
             let surplus = transport.surplus();
-            let endpoint = Endpoint::new(&runtime, transport, rank, self.ranks, None);
+            let waiter = Waiter::new(&engine, transport, (rank, self.ranks), None);
             let value = live(
-                &runtime,
+                &engine.state,
                 rank,
-                || connect::whole(&endpoint, Rc::new(self.layout.nodes(self.ranks))),
+                || connect::whole(&waiter, Rc::new(self.layout.nodes(self.ranks))),
                 &program,
             )
             .map(|value| (value, surplus.get()));
-            runtime.shut_down();
+            engine.shut_down();
             value
         };
         let values: Vec<_> = thread::scope(|scope| {

@@ -1,7 +1,8 @@
 //! Recursive doubling over messages, which keeps the order of its operands.
 
-use crate::buffer::Buffer;
-use crate::net::channel::{Channel, kinds};
+use crate::base::buffer::Buffer;
+use crate::net::channel::Channel;
+use crate::net::inbox::kinds;
 
 /// A partial result. A zero fingerprint means that calls failed or differ, and the bytes are void.
 pub(crate) struct Partial<'a> {

@@ -1,28 +1,31 @@
 //! The header exchange, and the small payloads that ride in it.
 //!
-//! It always takes one path, whatever the call: the cell's board, recursive doubling between the
-//! cells' leaders, and the board again. So ranks that make different calls still meet.
+//! It always takes one path, whatever the call: the shm group's shm allgather, recursive doubling
+//! between the shm groups' leaders, and the shm allgather again. So ranks that make different calls
+//! still meet.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::call::{Call, Failure, Verdict};
+use super::context::CollectiveCtx;
 use super::doubling::{Merge, Partial};
-use super::session::Session;
-use crate::buffer::{Buffer, decode};
-use crate::error::{Error, Result};
-use crate::shm::board::Board;
+use super::signature::{Signature, Verdict};
+use crate::base::buffer::{Buffer, decode};
+use crate::base::error::{Error, Result};
+use crate::net::shm_allgather::ShmAllgather;
+use crate::state::blame::Failure;
 
 /// The fingerprint of steps that follow a header, and so cannot differ.
 pub(super) const SETTLED: u64 = 2;
 
-/// The parts on the board, with this rank's from its `own` memory, where it is cheaper to read.
+/// The parts in the shm allgather, with this rank's from its `own` memory, where it is cheaper to
+/// read.
 #[inline]
-fn operands<'a>(board: &'a Board, own: &'a [u8]) -> impl Fn(usize) -> &'a [u8] {
-    move |index| if index == board.index() { own } else { board.part(index) }
+fn operands<'a>(shm: &'a ShmAllgather, own: &'a [u8]) -> impl Fn(usize) -> &'a [u8] {
+    move |index| if index == shm.index() { own } else { shm.part(index) }
 }
 
-impl Session<'_> {
+impl CollectiveCtx<'_> {
     /// Returns whether all fingerprints were equal and not zero.
     async fn exchange(
         &mut self,
@@ -30,34 +33,34 @@ impl Session<'_> {
         value: &mut Buffer,
         merge: &mut Merge<'_>,
     ) -> bool {
-        let (comm, cells) = (self.comm(), self.comm().cells());
-        let cell = cells.part_of(comm.rank());
-        let is_leader = cells.leader(cell) == comm.rank();
+        let (comm, shm_groups) = (self.comm(), self.comm().shm_groups());
+        let shm_group = shm_groups.part_of(comm.rank());
+        let is_leader = shm_groups.leader(shm_group) == comm.rank();
         let mut partial = Partial { fingerprint, value };
-        if let Some(board) = &mut self.boards.narrow {
+        if let Some(shm) = &mut self.shm.narrow {
             let shown: &[u8] = if fingerprint == 0 { &[] } else { partial.value };
-            partial.fingerprint = board.share(fingerprint, shown).await;
-            if partial.fingerprint != 0 && (is_leader || cells.count() == 1) {
-                let own = match board.index() {
+            partial.fingerprint = shm.publish_checked(fingerprint, shown).await;
+            if partial.fingerprint != 0 && (is_leader || shm_groups.count() == 1) {
+                let own = match shm.index() {
                     0 => Buffer::new(),
-                    _ => std::mem::replace(partial.value, Buffer::copy_of(board.part(0))),
+                    _ => std::mem::replace(partial.value, Buffer::copy_of(shm.part(0))),
                 };
-                let later = (1..board.members()).map(operands(board, &own));
+                let later = (1..shm.members()).map(operands(shm, &own));
                 later.for_each(|operand| merge(partial.value, operand));
             }
         }
-        if cells.count() == 1 {
+        if shm_groups.count() == 1 {
             return partial.fingerprint != 0;
         }
         if is_leader {
-            let leader_of = |cell| cells.leader(cell);
-            partial.double(self.channel(), (cell, cells.count()), leader_of, merge).await;
+            let leader_of = |shm_group| shm_groups.leader(shm_group);
+            partial.double(self.channel(), (shm_group, shm_groups.count()), leader_of, merge).await;
         }
-        if let Some(board) = &mut self.boards.narrow {
+        if let Some(shm) = &mut self.shm.narrow {
             partial.value.push(partial.fingerprint);
-            board.share(SETTLED, if is_leader { partial.value } else { &[] }).await;
+            shm.publish_checked(SETTLED, if is_leader { partial.value } else { &[] }).await;
             if !is_leader {
-                partial.value.assign(board.part(0));
+                partial.value.assign(shm.part(0));
             }
             partial.fingerprint = partial.value.pop();
         }
@@ -67,7 +70,7 @@ impl Session<'_> {
     #[cold]
     fn diagnose<'s>(
         &'s mut self,
-        call: &'s Call,
+        call: &'s Signature,
         failure: Option<Failure>,
     ) -> std::pin::Pin<Box<dyn Future<Output = Verdict> + 's>> {
         Box::pin(async move {
@@ -81,15 +84,15 @@ impl Session<'_> {
     }
 
     /// The error of a header exchange that has failed.
-    async fn error_of(&mut self, call: &Call) -> Error {
+    async fn error_of(&mut self, call: &Signature) -> Error {
         self.diagnose(call, None).await.into_error(self.comm())
     }
 
-    /// Like [`Session::agree`], but keeps a failure apart from a difference of calls. This rank may
-    /// know of a `failure` from before.
+    /// Like [`CollectiveCtx::agree`], but keeps a failure apart from a difference of calls. This
+    /// rank may know of a `failure` from before.
     pub(crate) async fn attempt(
         &mut self,
-        call: &Call,
+        call: &Signature,
         failure: Option<&Failure>,
     ) -> Option<Verdict> {
         let fingerprint = if failure.is_some() { 0 } else { call.fingerprint() };
@@ -98,31 +101,35 @@ impl Session<'_> {
     }
 
     /// A header exchange with no payload. It is a barrier too.
-    pub async fn agree(&mut self, call: &Call) -> Result<()> {
+    pub async fn agree(&mut self, call: &Signature) -> Result<()> {
         self.attempt(call, None)
             .await
             .map_or(Ok(()), |verdict| Err(verdict.into_error(self.comm())))
     }
 
-    /// A header exchange after which the board holds every rank's `bytes`, to be read in place.
-    /// The `Comm` must be one cell of several ranks.
+    /// A header exchange after which the shm allgather holds every rank's `bytes`, to be read in
+    /// place. The `Comm` must be one shm group of several ranks.
     #[inline]
-    pub async fn agree_showing(&mut self, call: &Call, bytes: &[u8]) -> Result<&Board> {
-        assert_eq!(self.comm().cells().count(), 1);
-        let board = self.boards.narrow.as_mut().expect("the cell has several ranks");
-        if board.share(call.fingerprint(), bytes).await == 0 {
+    pub async fn agree_publishing(
+        &mut self,
+        call: &Signature,
+        bytes: &[u8],
+    ) -> Result<&ShmAllgather> {
+        assert_eq!(self.comm().shm_groups().count(), 1);
+        let shm = self.shm.narrow.as_mut().expect("the cell has several ranks");
+        if shm.publish_checked(call.fingerprint(), bytes).await == 0 {
             return Err(self.error_of(call).await);
         }
-        Ok(self.boards.narrow.as_ref().expect("the cell has several ranks"))
+        Ok(self.shm.narrow.as_ref().expect("the cell has several ranks"))
     }
 
     /// A header exchange that merges every rank's `value`, of any length, into the same bytes on
     /// all. `merge(earlier, later)` must be associative, and sees only values whose calls match.
     ///
-    /// Operands come in the order of the cells: that is rank order only if those are contiguous.
+    /// Operands come in the order of the shm groups: that is rank order only if those are contiguous.
     pub async fn fold(
         &mut self,
-        call: &Call,
+        call: &Signature,
         value: &mut Buffer,
         mut merge: impl FnMut(&mut Buffer, &[u8]),
     ) -> Result<()> {
@@ -132,33 +139,34 @@ impl Session<'_> {
         }
     }
 
-    /// Like [`Session::fold`], for values whose length `call` fixes. An error leaves `value` as it
-    /// was. Inside one cell this copies nothing but the operands, which may be unaligned.
+    /// Like [`CollectiveCtx::fold`], for values whose length `call` fixes. An error leaves `value`
+    /// as it was. Inside one shm group this copies nothing but the operands, which may be
+    /// unaligned.
     #[inline]
     pub async fn fold_in_place(
         &mut self,
-        call: &Call,
+        call: &Signature,
         value: &mut [u8],
         mut merge: impl FnMut(&mut [u8], &[u8]),
     ) -> Result<()> {
-        let is_one_cell = self.comm().cells().count() == 1;
-        if let Some(board) = self.boards.narrow.as_mut().filter(|_| is_one_cell) {
-            if board.share(call.fingerprint(), value).await == 0 {
+        let is_one_shm_group = self.comm().shm_groups().count() == 1;
+        if let Some(shm) = self.shm.narrow.as_mut().filter(|_| is_one_shm_group) {
+            if shm.publish_checked(call.fingerprint(), value).await == 0 {
                 return Err(self.error_of(call).await);
             }
             // A pooled buffer costs too much for a sum of one value.
             let (mut short, mut long) = ([0; 64], Buffer::new());
             let mut own: &[u8] = &[];
-            if board.index() != 0 {
+            if shm.index() != 0 {
                 let copy = short.get_mut(..value.len()).unwrap_or_else(|| {
                     long.resize(value.len());
                     &mut long
                 });
                 copy.copy_from_slice(value);
-                value.copy_from_slice(board.part(0));
+                value.copy_from_slice(shm.part(0));
                 own = copy;
             }
-            let later = (1..board.members()).map(operands(board, own));
+            let later = (1..shm.members()).map(operands(shm, own));
             later.for_each(|operand| merge(value, operand));
             return Ok(());
         }
@@ -168,10 +176,10 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// Like [`Session::fold`], for a serde value that always encodes and decodes.
+    /// Like [`CollectiveCtx::fold`], for a serde value that always encodes and decodes.
     pub async fn fold_value<T: Serialize + DeserializeOwned>(
         &mut self,
-        call: &Call,
+        call: &Signature,
         value: &T,
         mut merge: impl FnMut(T, T) -> T,
     ) -> Result<T> {
@@ -186,7 +194,7 @@ impl Session<'_> {
     /// A header exchange that gives all ranks every rank's `bytes`, to `visit` in no set order.
     pub async fn allgather(
         &mut self,
-        call: &Call,
+        call: &Signature,
         bytes: &[u8],
         mut visit: impl FnMut(usize, &[u8]),
     ) -> Result<()> {

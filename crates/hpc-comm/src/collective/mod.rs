@@ -1,8 +1,9 @@
-//! The header exchange with which every collective starts, and the turn in which it runs.
+//! Layer 6: the header exchange with which every collective starts, and the turn in which it runs.
 
-mod boards;
-pub(crate) mod call;
+mod basic;
+pub(crate) mod context;
 pub(crate) mod doubling;
 mod fold;
 mod native;
-pub(crate) mod session;
+mod segments;
+pub(crate) mod signature;

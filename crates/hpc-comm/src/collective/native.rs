@@ -1,11 +1,12 @@
 //! The steps of a collective that MPI's own collectives take.
 
-use super::session::Session;
-use crate::net::native::{NativeGroup, NativeOp, NativeType};
+use super::context::CollectiveCtx;
+use crate::transport::native::{NativeGroup, NativeOp, NativeType};
 
-impl<'a> Session<'a> {
-    /// Reduces `data` over the leaders of the cells with MPI's own collectives. Exactly the leaders
-    /// must call it. Returns `false` on all of them if there is no MPI, or the session must not block.
+impl<'a> CollectiveCtx<'a> {
+    /// Reduces `data` over the leaders of the shm groups with MPI's own collectives. Exactly the
+    /// leaders must call it. Returns `false` on all of them if there is no MPI, or the call must
+    /// not block.
     pub async fn native_allreduce(
         &mut self,
         data: &mut [u8],
@@ -13,7 +14,7 @@ impl<'a> Session<'a> {
         op: NativeOp,
     ) -> bool {
         let Some(leaders) = self.native_leaders().await else { return false };
-        let (next, moved) = (self.next_leader(), data.len() / self.comm().cells().count());
+        let (next, moved) = (self.next_leader(), data.len() / self.comm().shm_groups().count());
         self.channel().count_sent(next, 2 * (data.len() - moved));
         self.channel().count_received(next, 2 * (data.len() - moved));
         let piece = self.comm().endpoint().message_limit() / element.size() * element.size();
@@ -21,24 +22,25 @@ impl<'a> Session<'a> {
         true
     }
 
-    /// Like [`Session::native_allreduce`], to copy `data` from the leader of `cell` to the others.
-    pub async fn native_broadcast(&mut self, data: &mut [u8], cell: usize) -> bool {
+    /// Like [`CollectiveCtx::native_allreduce`], to copy `data` from the leader of `shm_group` to
+    /// the others.
+    pub async fn native_broadcast(&mut self, data: &mut [u8], shm_group: usize) -> bool {
         let Some(leaders) = self.native_leaders().await else { return false };
-        match self.comm().cells().leader(cell) {
+        match self.comm().shm_groups().leader(shm_group) {
             root if root == self.comm().rank() => {
                 self.channel().count_sent(self.next_leader(), data.len());
             }
             root => self.channel().count_received(root, data.len()),
         }
         let limit = self.comm().endpoint().message_limit();
-        data.chunks_mut(limit).for_each(|piece| leaders.broadcast(piece, cell));
+        data.chunks_mut(limit).for_each(|piece| leaders.broadcast(piece, shm_group));
         true
     }
 
     /// Stands for MPI's choice of peers in the counts of traffic.
     fn next_leader(&self) -> usize {
-        let cells = self.comm().cells();
-        cells.leader((cells.part_of(self.comm().rank()) + 1) % cells.count())
+        let shm_groups = self.comm().shm_groups();
+        shm_groups.leader((shm_groups.part_of(self.comm().rank()) + 1) % shm_groups.count())
     }
 
     async fn native_leaders(&self) -> Option<&'a dyn NativeGroup> {
@@ -47,10 +49,13 @@ impl<'a> Session<'a> {
         }
         // MPI's calls block, and until then our peers may need our sends.
         self.channel().flush().await;
-        let (cells, endpoint) = (self.comm().cells(), self.comm().endpoint());
+        let (shm_groups, endpoint) = (self.comm().shm_groups(), self.comm().endpoint());
         let leaders = self.comm().turns().leaders.get_or_init(|| {
-            let address = |cell| self.channel().address(cells.leader(cell));
-            endpoint.transport.native_group(&(0..cells.count()).map(address).collect::<Vec<_>>())
+            let address = |shm_group| self.channel().address(shm_groups.leader(shm_group));
+            endpoint
+                .carrier
+                .transport
+                .native_group(&(0..shm_groups.count()).map(address).collect::<Vec<_>>())
         });
         leaders.as_deref()
     }
@@ -60,6 +65,6 @@ impl<'a> Session<'a> {
         self.channel().flush().await;
         let addresses: Vec<_> =
             (0..self.comm().size()).map(|rank| self.channel().address(rank)).collect();
-        self.comm().endpoint().transport.native_group(&addresses)
+        self.comm().endpoint().carrier.transport.native_group(&addresses)
     }
 }

@@ -1,65 +1,18 @@
 //! One object's private stream of messages between the ranks of a `Comm`.
 
-use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::counts::PeerCounts;
 use super::endpoint::{Endpoint, Trailer};
-use super::notice::Topic;
-use crate::buffer::Buffer;
-use crate::group::Group;
-use crate::runtime::task::until;
-
-/// A label by which a channel's owner tells its messages apart. Must be below 2^31.
-pub type Kind = u32;
-
-/// The kinds that the core keeps for itself.
-pub(crate) mod kinds {
-    use super::Kind;
-
-    pub const FIRST_RESERVED: Kind = 1 << 31;
-    pub const ANNOUNCEMENT: Kind = FIRST_RESERVED;
-    pub const CONTROL: Kind = FIRST_RESERVED + 1;
-    pub const FOLD: Kind = FIRST_RESERVED + 2;
-    pub const BARRIER: Kind = FIRST_RESERVED + 3;
-    pub const POINT_TO_POINT: Kind = FIRST_RESERVED + 4;
-    pub const SEGMENT: Kind = FIRST_RESERVED + 5;
-    pub const STATEMENT: Kind = FIRST_RESERVED + 6;
-    pub const NOTICE: Kind = FIRST_RESERVED + 7;
-}
-
-/// A message that has arrived whole.
-#[derive(Debug)]
-pub struct Message {
-    /// The sender's rank.
-    pub source: usize,
-    /// The sender's label.
-    pub kind: Kind,
-    /// The bytes.
-    pub data: Buffer,
-}
-
-/// A count of sends that have not finished.
-pub(crate) type Unsent = Cell<usize>;
-
-/// Takes each message of a channel as it comes, with its sender's address. It must not send.
-pub(crate) type Listener = Box<dyn Fn(&Endpoint, usize, Message)>;
-
-pub(super) struct Inbox {
-    /// In order of arrival. Empty if there is a `listener`.
-    messages: RefCell<VecDeque<Message>>,
-    listener: Option<Listener>,
-}
-
-impl Inbox {
-    pub fn deliver(&self, endpoint: &Endpoint, address: usize, message: Message) {
-        match &self.listener {
-            Some(listener) => listener(endpoint, address, message),
-            None => self.messages.borrow_mut().push_back(message),
-        }
-    }
-}
+use super::inbox::{Inbox, Kind, Listener, Message, Unsent, kinds};
+use crate::base::buffer::Buffer;
+use crate::base::future::until;
+use crate::base::group::Group;
+use crate::shm::address::SegmentAddress;
+use crate::shm::buffer::{ShmBufferReader, ShmBufferWriter};
+use crate::shm::segment::Offer;
+use crate::state::notices::Topic;
 
 /// An inbox that is open to messages, though its ranks may not be known yet.
 pub(crate) struct Port {
@@ -103,7 +56,8 @@ impl Channel {
         self.start_send(dest, kind, data, false, self.unsent());
     }
 
-    /// Like `send`, but unfinished until `dest` has started to take it in. See [`Channel::seal`].
+    /// Like `send`, but unfinished until `dest` has started to take it in. See
+    /// [`Channel::nbx_finish`].
     pub fn send_synchronous(&self, dest: usize, kind: Kind, data: Buffer) {
         self.start_send(dest, kind, data, true, self.unsent());
     }
@@ -128,7 +82,7 @@ impl Channel {
         let mut messages = self.port.inbox.messages.borrow_mut();
         let index = messages.iter().position(|message| wanted(message.source, message.kind));
         let Some(message) = index.and_then(|index| messages.remove(index)) else {
-            self.port.endpoint.runtime.want_messages();
+            self.port.endpoint.state.want_messages();
             return None;
         };
         self.count_received(message.source, message.data.len());
@@ -149,14 +103,14 @@ impl Channel {
     /// For use inside a poll that waits for a message: hastens the network's polls.
     #[inline]
     pub fn expect_messages(&self) {
-        self.port.endpoint.runtime.want_messages();
+        self.port.endpoint.state.want_messages();
     }
 
     /// For use inside a poll: the oldest message of `kind` from `source`.
     pub fn take(&self, source: usize, kind: Kind) -> Option<Buffer> {
         let message = self.take_if(|from, of| (from, of) == (source, kind));
         if message.is_none() {
-            self.port.endpoint.runtime.note_awaited(|| [self.address(source)]);
+            self.port.endpoint.state.note_awaited(|| [self.address(source)]);
         }
         message.map(|message| message.data)
     }
@@ -172,8 +126,8 @@ impl Channel {
     pub fn is_flushed(&self) -> bool {
         let Port { endpoint, unsent, .. } = &*self.port;
         if unsent.get() > 0 {
-            endpoint.runtime.want_messages();
-            endpoint.runtime.note_awaited(|| endpoint.unfinished_destinations(unsent));
+            endpoint.state.want_messages();
+            endpoint.state.note_awaited(|| endpoint.unfinished_destinations(unsent));
         }
         unsent.get() == 0
     }
@@ -194,16 +148,16 @@ impl Channel {
 
     /// Ends an exchange in which nobody knows who sends to them (Hoefler's NBX).
     ///
-    /// When it returns, all that any rank sent with `send_synchronous` before its own `seal` is in
-    /// the inboxes. A peer may be one exchange ahead by then, so alternate the kinds.
-    pub async fn seal(&self) {
+    /// When it returns, all that any rank sent with `send_synchronous` before its own `nbx_finish`
+    /// is in the inboxes. A peer may be one exchange ahead by then, so alternate the kinds.
+    pub async fn nbx_finish(&self) {
         self.flush().await;
         self.barrier().await;
         // The messages have all been matched, but large ones may not be whole yet.
         let endpoint = self.endpoint();
         let started = endpoint.arrivals_started();
         until(|| {
-            endpoint.runtime.want_messages();
+            endpoint.state.want_messages();
             (!endpoint.has_arrival_before(started) && self.is_flushed()).then_some(())
         })
         .await;
@@ -212,10 +166,23 @@ impl Channel {
     /// For use inside a poll that found nothing in shared memory: whom it waits for, for reports.
     #[inline]
     pub fn note_awaited(&self, ranks: impl IntoIterator<Item = usize>) {
-        self.port
-            .endpoint
-            .runtime
-            .note_awaited(|| ranks.into_iter().map(|rank| self.address(rank)));
+        self.port.endpoint.state.note_awaited(|| ranks.into_iter().map(|rank| self.address(rank)));
+    }
+
+    /// Makes two shm buffers of at least `capacity` bytes each, for a reader in this rank's shm group.
+    pub fn offer_shm_buffers(
+        &self,
+        capacity: usize,
+    ) -> std::io::Result<([ShmBufferWriter; 2], Offer)> {
+        ShmBufferWriter::pair(self.endpoint().state.host.sharing(), capacity)
+    }
+
+    /// Attaches to the shm buffers of [`Channel::offer_shm_buffers`]. This succeeds once at most.
+    pub fn attach_shm_buffers(
+        &self,
+        address: SegmentAddress,
+    ) -> std::io::Result<[ShmBufferReader; 2]> {
+        ShmBufferReader::pair(self.endpoint().state.host.sharing(), address)
     }
 
     /// For shared memory that a call can do without. If it cannot be had, the job says why, once.
@@ -264,17 +231,17 @@ impl Channel {
     /// Records a handover through shared memory, as traffic and as progress.
     #[inline]
     pub fn count_sent(&self, dest: usize, bytes: usize) {
-        let runtime = &self.port.endpoint.runtime;
-        runtime.traffic.borrow_mut().add_sent(bytes, self.group.is_off_node(dest));
-        runtime.note_progress();
+        let state = &self.port.endpoint.state;
+        state.traffic.borrow_mut().add_sent(bytes, self.group.is_off_node(dest));
+        state.note_progress();
     }
 
     /// The receiving side of [`Channel::count_sent`].
     #[inline]
     pub fn count_received(&self, source: usize, bytes: usize) {
-        let runtime = &self.port.endpoint.runtime;
-        runtime.traffic.borrow_mut().add_received(bytes, self.group.is_off_node(source));
-        runtime.note_progress();
+        let state = &self.port.endpoint.state;
+        state.traffic.borrow_mut().add_received(bytes, self.group.is_off_node(source));
+        state.note_progress();
     }
 }
 

@@ -11,17 +11,18 @@ use bytemuck::{Pod, Zeroable};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::channel::{Inbox, Kind, Message, Unsent, kinds};
 use super::counts::{Class, DeliveryCounts};
-use super::lane::Lanes;
-use super::notice::Topic;
-use super::tags::{self, Tag, TagPool};
-use super::transfer::Transfer;
-use super::transport::Transport;
-use crate::buffer::{Buffer, decode};
-use crate::collective::call::mix;
-use crate::runtime::{Effort, Runtime};
-use crate::window::retired::NativeWindows;
+use super::inbox::{Inbox, Kind, Message, Unsent, kinds};
+use super::native_windows::NativeWindows;
+use super::preposted_table::PrepostedTable;
+use super::transfer::{Carrier, Transfer};
+use crate::base::buffer::{Buffer, decode};
+use crate::base::error::Error;
+use crate::base::hash::mix;
+use crate::state::notices::Topic;
+use crate::state::rank::RankState;
+use crate::transport::messages::Transport;
+use crate::transport::tags::{self, Tag, TagPool};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -55,15 +56,47 @@ struct Arrival {
     transfer: Transfer<Buffer>,
 }
 
+/// How many of the operations in flight one turn of the wait loop looks at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effort {
+    /// A few, in rotation, so that `n` operations do not cost `n` turns of `n` polls.
+    Bounded,
+    Full,
+}
+
+impl Effort {
+    #[inline]
+    pub fn of(self, operations: usize) -> usize {
+        if self == Self::Full { operations } else { operations.min(32) }
+    }
+}
+
+/// The endpoints of one rank. There are several if a program has adopted several of MPI's
+/// communicators.
+#[derive(Default)]
+pub(crate) struct Endpoints(RefCell<Vec<Weak<Endpoint>>>);
+
+impl Endpoints {
+    /// Visits each endpoint with its number.
+    pub fn for_each(&self, mut visit: impl FnMut(usize, &Endpoint)) {
+        for (number, endpoint) in self.0.borrow().iter().enumerate() {
+            endpoint.upgrade().inspect(|endpoint| visit(number, endpoint));
+        }
+    }
+}
+
+/// One rank's end of a transport. An *address* is a rank's number on that transport.
 pub(crate) struct Endpoint {
-    pub runtime: Rc<Runtime>,
-    pub transport: Box<dyn Transport>,
+    pub state: Rc<RankState>,
+    /// All endpoints of this rank.
+    all: Rc<Endpoints>,
+    pub carrier: Carrier,
     pub address: usize,
     pub size: usize,
     /// Each address's rank in the whole job; `None` when that is the address itself.
     job_ranks: Option<Box<[u32]>>,
     pub rendezvous_tags: RefCell<TagPool>,
-    pub lanes: Lanes,
+    pub(super) preposted: PrepostedTable,
     pub counts: DeliveryCounts,
     pub native_windows: NativeWindows,
     inboxes: RefCell<BTreeMap<u64, Weak<Inbox>>>,
@@ -81,20 +114,22 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     pub fn new(
-        runtime: &Rc<Runtime>,
+        state: &Rc<RankState>,
+        all: &Rc<Endpoints>,
         transport: Box<dyn Transport>,
         address: usize,
         size: usize,
         job_ranks: Option<Box<[u32]>>,
     ) -> Rc<Self> {
         let endpoint = Rc::new(Self {
-            runtime: Rc::clone(runtime),
-            transport,
+            state: Rc::clone(state),
+            all: Rc::clone(all),
+            carrier: Carrier { transport, message_limit: state.settings.message_limit },
             address,
             size,
             job_ranks,
             rendezvous_tags: RefCell::new(TagPool::new(tags::RENDEZVOUS)),
-            lanes: Lanes::default(),
+            preposted: PrepostedTable::new(),
             counts: DeliveryCounts::default(),
             native_windows: NativeWindows::default(),
             inboxes: RefCell::default(),
@@ -106,7 +141,7 @@ impl Endpoint {
             is_ending: Cell::default(),
             other_transfers: Cell::default(),
         });
-        runtime.add_endpoint(&endpoint);
+        all.0.borrow_mut().push(Rc::downgrade(&endpoint));
         endpoint
     }
 
@@ -120,7 +155,7 @@ impl Endpoint {
     }
 
     pub fn message_limit(&self) -> usize {
-        self.runtime.settings.message_limit
+        self.carrier.message_limit
     }
 
     pub(super) fn open(&self, channel: u64, inbox: &Rc<Inbox>) {
@@ -160,12 +195,12 @@ impl Endpoint {
         unsent: Option<&Rc<Unsent>>,
     ) {
         // Objects that are dropped after MPI has gone have nobody left to tell.
-        if self.runtime.host.is_finalized() {
+        if self.state.host.is_finalized() {
             return;
         }
-        let mut transfer = Transfer::send(self, dest, tag, data, synchronous);
+        let mut transfer = Transfer::send(&self.carrier, dest, tag, data, synchronous);
         // Small messages are mostly gone at once, and then nobody needs to wait for them.
-        if transfer.finish(self).is_none() {
+        if transfer.finish(&self.carrier).is_none() {
             unsent.inspect(|unsent| unsent.set(unsent.get() + 1));
             let departure = Departure { dest, transfer, unsent: unsent.cloned() };
             self.departures.borrow_mut().push_back(departure);
@@ -175,14 +210,15 @@ impl Endpoint {
     /// Starts to receive what has come, delivers what is whole, and retires finished sends.
     pub fn pump(&self, effort: Effort) {
         self.other_transfers.set(false);
-        self.transport.progress();
+        self.carrier.transport.progress();
         // Each pump tests unfinished sends, so with many of those it must take in more.
         let is_in_a_hurry =
-            self.departures.borrow().len() < 32 && self.runtime.host.simulator().is_none();
+            self.departures.borrow().len() < 32 && self.state.host.simulator().is_none();
         // A flood must not keep the caller from its own poll.
         for _ in 0..64 {
-            let Some((source, len)) = self.transport.probe(tags::INBOX) else { break };
-            let transfer = Transfer::receive(self, source, tags::INBOX, Buffer::with_len(len));
+            let Some((source, len)) = self.carrier.transport.probe(tags::INBOX) else { break };
+            let transfer =
+                Transfer::receive(&self.carrier, source, tags::INBOX, Buffer::with_len(len));
             let serial = self.arrivals_started.replace(self.arrivals_started.get() + 1);
             self.arrivals.borrow_mut().push(Arrival { source, serial, transfer });
             if is_in_a_hurry && !self.has_arrival_before(serial) {
@@ -202,7 +238,7 @@ impl Endpoint {
             waiting
         });
         self.retire_departures(effort);
-        self.lanes.drain_closed(self);
+        self.preposted.drain_closed(&self.carrier, &self.counts);
     }
 
     fn retire_departures(&self, effort: Effort) {
@@ -210,12 +246,12 @@ impl Endpoint {
         let mut misses_left = effort.of(departures.len());
         for _ in 0..departures.len() {
             let Some(mut departure) = departures.pop_front() else { break };
-            if departure.transfer.finish(self).is_none() {
+            if departure.transfer.finish(&self.carrier).is_none() {
                 departures.push_back(departure);
                 misses_left -= 1;
             } else if let Some(unsent) = departure.unsent {
                 unsent.set(unsent.get() - 1);
-                self.runtime.note_progress();
+                self.state.note_progress();
             }
             if misses_left == 0 {
                 break;
@@ -226,33 +262,36 @@ impl Endpoint {
     /// For a rank that has been quiet for long: moves on what otherwise waits for the program.
     /// Returns whether none of its operations is still under way.
     pub fn settle(&self) -> bool {
-        self.lanes.take_in_early_messages(self);
+        if self.preposted.take_in_early_messages(&self.carrier, &self.counts) {
+            self.state.note_progress();
+        }
         let is_sent = self.departures.borrow().iter().all(|departure| departure.unsent.is_none());
         self.native_windows.try_flush_all() && is_sent
     }
 
     /// Returns whether the message has been delivered.
     fn advance_arrival(&self, arrival: &mut Arrival) -> bool {
-        let Some((mut data, _)) = arrival.transfer.finish(self) else { return false };
+        let Some((mut data, _)) = arrival.transfer.finish(&self.carrier) else { return false };
         let trailer @ Trailer { channel, source, kind } = data.pop();
         if kind == kinds::ANNOUNCEMENT {
             let whole = Buffer::with_len(data.pop::<u64>() as usize);
-            arrival.transfer = Transfer::receive(self, arrival.source, tags::PIECES, whole);
+            arrival.transfer =
+                Transfer::receive(&self.carrier, arrival.source, tags::PIECES, whole);
             return self.advance_arrival(arrival);
         }
         self.counts.add(trailer.class(), -1);
         match kind {
             kinds::CONTROL => self.control.borrow_mut().push_back((arrival.source, data)),
-            kinds::NOTICE => self.runtime.notices.print(&data),
+            kinds::NOTICE => self.state.notices.print(&data),
             _ => {
-                self.runtime.note_progress();
+                self.state.note_progress();
                 if kind == kinds::POINT_TO_POINT {
                     self.counts.with_peer(arrival.source).messages_arrived.add_one();
                 }
                 // A channel opens before peers may use it, so an unknown one is closed.
                 if let Some(inbox) = self.inboxes.borrow().get(&channel).and_then(Weak::upgrade) {
                     let message = Message { source: source as usize, kind, data };
-                    inbox.deliver(self, arrival.source, message);
+                    inbox.deliver(arrival.source, message);
                 }
             }
         }
@@ -277,8 +316,8 @@ impl Endpoint {
     /// Records that a poll found a transfer with `peer` unfinished.
     pub fn note_transfer(&self, peer: usize) {
         self.other_transfers.set(true);
-        self.runtime.want_messages();
-        self.runtime.note_awaited(|| [peer]);
+        self.state.want_messages();
+        self.state.note_awaited(|| [peer]);
     }
 
     /// Whether bytes are under way that move only while MPI is polled.
@@ -294,7 +333,7 @@ impl Endpoint {
     /// matched before its communicator is freed.
     pub fn begin_ending(&self) {
         self.is_ending.set(true);
-        self.lanes.close_all();
+        self.preposted.close_all();
     }
 
     pub fn is_ending(&self) -> bool {
@@ -303,14 +342,14 @@ impl Endpoint {
 
     /// Has the job print `text`, unless it has printed a warning on `topic` before.
     pub fn warn(&self, topic: Topic, text: &str) {
-        let Some(message) = self.runtime.notices.message(topic, text) else { return };
+        let Some(message) = self.state.notices.message(topic, text) else { return };
         // The largest endpoint is the likeliest to be the same on all ranks.
         let mut largest = (0, 0);
-        self.runtime.for_each_endpoint(|number, each| largest = largest.max((each.size, number)));
-        self.runtime.for_each_endpoint(|number, each| {
+        self.all.for_each(|number, each| largest = largest.max((each.size, number)));
+        self.all.for_each(|number, each| {
             if number != largest.1 {
             } else if each.address == 0 || each.is_ending() {
-                self.runtime.notices.print(&message);
+                self.state.notices.print(&message);
             } else {
                 let trailer = Trailer { channel: 0, source: 0, kind: kinds::NOTICE };
                 each.send(0, trailer, Buffer::copy_of(&message), false, None);
@@ -335,7 +374,31 @@ impl Endpoint {
 
     /// Takes back from the transport what must not outlive it. Collective if windows are left.
     pub fn shut_down(&self) {
-        self.lanes.cancel_closed(self);
+        self.preposted.cancel_closed(&self.carrier);
         self.native_windows.free_all();
+    }
+}
+
+/// Ends the job if it is dropped by a panic: peers in mid-protocol could not go on without us.
+pub(crate) struct EndJobOnPanic<'a> {
+    endpoint: &'a Endpoint,
+    during: &'static str,
+}
+
+impl<'a> EndJobOnPanic<'a> {
+    #[inline]
+    pub fn guard<R>(endpoint: &'a Endpoint, during: &'static str, body: impl FnOnce() -> R) -> R {
+        let guard = Self { endpoint, during };
+        let result = body();
+        std::mem::forget(guard);
+        result
+    }
+}
+
+impl Drop for EndJobOnPanic<'_> {
+    fn drop(&mut self) {
+        let cause = format!("it panicked during {}", self.during);
+        let rank = self.endpoint.job_rank(self.endpoint.address);
+        self.endpoint.state.host.end_job(Error::failed(rank, cause));
     }
 }

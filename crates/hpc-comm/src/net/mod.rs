@@ -1,12 +1,11 @@
-//! Messages: the byte-level transport, and the channels that objects get inside it.
+//! Layer 3: how bytes get from one rank to another. Nothing here waits.
 
-pub(crate) mod bulk;
 pub(crate) mod channel;
 pub(crate) mod counts;
 pub(crate) mod endpoint;
-pub(crate) mod lane;
-pub(crate) mod native;
-pub(crate) mod notice;
-pub(crate) mod tags;
+pub(crate) mod inbox;
+pub(crate) mod native_windows;
+pub(crate) mod preposted;
+mod preposted_table;
+pub(crate) mod shm_allgather;
 pub(crate) mod transfer;
-pub(crate) mod transport;

@@ -6,10 +6,16 @@ use std::mem::ManuallyDrop;
 use bytemuck::Pod;
 use smallvec::SmallVec;
 
-use super::endpoint::Endpoint;
-use super::tags::Tag;
-use super::transport::{Handle, Transport};
-use crate::buffer::Buffer;
+use crate::base::buffer::Buffer;
+use crate::transport::messages::{Handle, Transport};
+use crate::transport::tags::Tag;
+
+/// A transport, and the size at which messages are cut for it.
+pub(crate) struct Carrier {
+    pub transport: Box<dyn Transport>,
+    /// The same on all ranks.
+    pub message_limit: usize,
+}
 
 /// Bytes on the heap.
 ///
@@ -45,28 +51,28 @@ impl Pieces {
     /// # Safety
     /// As for [`Transport::send`], until `test` succeeds.
     pub unsafe fn send(
-        endpoint: &Endpoint,
+        carrier: &Carrier,
         dest: usize,
         tag: Tag,
         data: &[u8],
         synchronous: bool,
     ) -> Self {
-        let pieces = data.chunks(endpoint.message_limit()).chain(data.is_empty().then_some(data));
+        let pieces = data.chunks(carrier.message_limit).chain(data.is_empty().then_some(data));
         // SAFETY: each piece lies in `data`, for which the caller vouches.
-        let send = |piece: &[u8]| unsafe { endpoint.transport.send(dest, tag, piece, synchronous) };
+        let send = |piece: &[u8]| unsafe { carrier.transport.send(dest, tag, piece, synchronous) };
         Self { handles: pieces.map(send).collect(), ..Self::default() }
     }
 
     /// # Safety
     /// As for [`Transport::receive`], until `test` succeeds.
-    pub unsafe fn receive(endpoint: &Endpoint, source: usize, tag: Tag, into: &mut [u8]) -> Self {
+    pub unsafe fn receive(carrier: &Carrier, source: usize, tag: Tag, into: &mut [u8]) -> Self {
         // SAFETY: each piece lies in `into`, for which the caller vouches. All ranks have the same
         // limit, so the sender cuts the message at the same places.
-        let receive = |piece: &mut [u8]| unsafe { endpoint.transport.receive(source, tag, piece) };
+        let receive = |piece: &mut [u8]| unsafe { carrier.transport.receive(source, tag, piece) };
         let handles = if into.is_empty() {
             smallvec::smallvec![receive(into)]
         } else {
-            into.chunks_mut(endpoint.message_limit()).map(receive).collect()
+            into.chunks_mut(carrier.message_limit).map(receive).collect()
         };
         Self { handles, ..Self::default() }
     }
@@ -92,35 +98,29 @@ pub(crate) struct Transfer<H: Heap> {
 }
 
 impl<H: Heap> Transfer<H> {
-    pub fn send(
-        endpoint: &Endpoint,
-        dest: usize,
-        tag: Tag,
-        mut data: H,
-        synchronous: bool,
-    ) -> Self {
+    pub fn send(carrier: &Carrier, dest: usize, tag: Tag, mut data: H, synchronous: bool) -> Self {
         // SAFETY: the bytes move into `Self`, which neither frees nor lends them until it is done.
-        let pieces = unsafe { Pieces::send(endpoint, dest, tag, data.bytes(), synchronous) };
+        let pieces = unsafe { Pieces::send(carrier, dest, tag, data.bytes(), synchronous) };
         Self { memory: ManuallyDrop::new(Some(data)), pieces }
     }
 
     /// The caller has learnt the length from a probe or from the sender.
-    pub fn receive(endpoint: &Endpoint, source: usize, tag: Tag, mut into: H) -> Self {
+    pub fn receive(carrier: &Carrier, source: usize, tag: Tag, mut into: H) -> Self {
         // SAFETY: as in `send`.
-        let pieces = unsafe { Pieces::receive(endpoint, source, tag, into.bytes()) };
+        let pieces = unsafe { Pieces::receive(carrier, source, tag, into.bytes()) };
         Self { memory: ManuallyDrop::new(Some(into)), pieces }
     }
 
     /// Hands the memory back, with the length received, once the transfer is done. Only once.
-    pub fn finish(&mut self, endpoint: &Endpoint) -> Option<(H, usize)> {
-        let bytes = self.pieces.test(&*endpoint.transport)?;
+    pub fn finish(&mut self, carrier: &Carrier) -> Option<(H, usize)> {
+        let bytes = self.pieces.test(&*carrier.transport)?;
         Some((self.memory.take()?, bytes))
     }
 
     /// Gives up a receive.
-    pub fn cancel(mut self, endpoint: &Endpoint) {
+    pub fn cancel(mut self, carrier: &Carrier) {
         let unfinished = &self.pieces.handles[self.pieces.finished..];
-        unfinished.iter().for_each(|&handle| endpoint.transport.cancel(handle));
+        unfinished.iter().for_each(|&handle| carrier.transport.cancel(handle));
         self.pieces = Pieces::default();
     }
 }

@@ -11,7 +11,8 @@ use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, memfd_create};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
-use super::segment::{Location, PAGE};
+use super::address::{Location, PAGE};
+use crate::base::error::Result;
 
 /// The most that one call reserves, which takes about a millisecond.
 const LARGEST_RESERVATION: usize = 4 << 20;

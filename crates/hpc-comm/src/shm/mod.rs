@@ -1,13 +1,12 @@
-//! Memory that the ranks of one node share, and the safe views into it.
+//! Layer 1: memory that the ranks of one node share, and the safe views into it.
 
-pub(crate) mod board;
-pub(crate) mod copy;
+pub(crate) mod address;
+pub(crate) mod atomics;
+pub(crate) mod buffer;
 #[cfg(target_os = "linux")]
 mod memfd;
 mod prefetch;
-pub(crate) mod protocol;
 pub(crate) mod segment;
-pub(crate) mod slot;
 
-// The loom test compiles `protocol` against its own atomics.
+// The loom test compiles `atomics` against its own types.
 use std::sync::atomic;

@@ -9,13 +9,9 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use bytemuck::{Pod, Zeroable};
-use serde::{Deserialize, Serialize};
-
+use super::address::{Location, PAGE, SegmentAddress};
 #[cfg(target_os = "linux")]
 use super::memfd;
-
-pub(crate) const PAGE: usize = 4096;
 
 /// How the ranks of a node come to see the same memory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,21 +22,6 @@ pub(crate) enum Sharing {
     /// They live in one process.
     Heap,
 }
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct Location {
-    pub token: u64,
-    pub len: u64,
-    pub process: u32,
-    pub descriptor: i32,
-}
-
-/// What a rank on the same node needs to attach to a segment. Its encoding has a fixed length, so
-/// that traffic counts repeat from run to run.
-#[derive(Debug, Clone, Copy, Pod, Zeroable, Serialize, Deserialize)]
-#[repr(transparent)]
-pub struct SegmentAddress([u8; size_of::<Location>()]);
 
 /// Keeps a segment's address valid. Drop it once the peers have attached: it holds a descriptor.
 pub struct Offer(Location);

@@ -4,15 +4,17 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::memory::{Guard, Lease};
+use super::shared::{Route, Shared};
 use super::view::{View, ViewMut};
-use super::{Route, Shared, relay, remote};
-use crate::Comm;
-use crate::buffer::Buffer;
-use crate::error::Result;
-use crate::net::native::{NativeCall, NativeWindow};
-use crate::runtime::Interruptible;
-use crate::runtime::task::{Task, until};
-use crate::shm::protocol::Access;
+use super::{requests, target_side};
+use crate::base::buffer::Buffer;
+use crate::base::error::Result;
+use crate::base::future::until;
+use crate::comm::handle::Comm;
+use crate::progress::task::Task;
+use crate::progress::wait::Interruptible;
+use crate::shm::atomics::Access;
+use crate::transport::native::{NativeCall, NativeWindow};
 
 /// Access to all ranks' bytes. Ranks and ranges must be in bounds, or its calls panic.
 ///
@@ -44,7 +46,7 @@ impl Epoch<'_> {
         self.window.route(target)
     }
 
-    /// MPI's window over all ranks, if that is the route between cells.
+    /// MPI's window over all ranks, if that is the route between shm groups.
     #[inline]
     pub fn native(&self) -> Option<&dyn NativeWindow> {
         self.window.native()
@@ -52,11 +54,11 @@ impl Epoch<'_> {
 
     #[inline(always)]
     fn index_of(&self, target: usize) -> usize {
-        let cells = &self.window.cells;
+        let shm_groups = &self.window.shm_groups;
         assert!(self.route(target) == Route::Direct, "the target is in another cell");
-        match cells.is_contiguous() {
+        match shm_groups.is_contiguous() {
             true => target + self.window.memory.own_index - self.comm().rank(),
-            false => cells.index_in_part(target),
+            false => shm_groups.index_in_part(target),
         }
     }
 
@@ -110,7 +112,7 @@ impl Epoch<'_> {
 
     #[inline(always)]
     fn lock(&self, target: usize, range: Range<usize>, access: Access) -> Result<Guard<'_>> {
-        self.comm().runtime().tick()?;
+        self.comm().engine().tick()?;
         self.window
             .memory
             .lock(self.index_of(target), range, access, |poll| self.wait_for_lock(poll))
@@ -118,7 +120,7 @@ impl Epoch<'_> {
 
     #[cold]
     fn wait_for_lock(&self, poll: &mut dyn FnMut() -> Option<()>) -> Result<()> {
-        self.comm().endpoint().wait("a window's lock", Interruptible::Yes, poll)
+        self.comm().waiter().wait("a window's lock", Interruptible::Yes, poll)
     }
 
     /// Runs `read` on bytes of a direct target. It holds their lock and must not communicate.
@@ -160,26 +162,37 @@ impl Epoch<'_> {
 
     fn check(&self, target: usize, range: &Range<usize>) -> Result<()> {
         self.assert_inside(target, range);
-        self.comm().runtime().tick()
+        self.comm().engine().tick()
     }
 
     /// Has the window's handler run `request` on `range` of `target`. A target serves one rank's
     /// requests in order. This waits only if the target has fallen far behind.
     pub fn post(&self, target: usize, range: Range<usize>, request: Buffer) -> Result<()> {
-        self.post_as(remote::CUSTOM, target, range, request)
+        self.post_as(requests::CUSTOM, target, range, request)
     }
 
     /// For use inside a poll: like [`Epoch::post`], but it never waits.
     pub fn post_now(&self, target: usize, range: Range<usize>, request: Buffer) {
         self.assert_inside(target, &range);
-        self.window.requests.borrow_mut().post(self.window, target, remote::CUSTOM, range, request);
+        self.window.requests.borrow_mut().post(
+            &self.window.channel,
+            target,
+            requests::CUSTOM,
+            range,
+            request,
+        );
     }
 
     /// Asks `target` for an empty answer as soon as the bytes at `offset` equal `value`.
     pub fn watch(&self, target: usize, offset: usize, value: &[u8]) -> Result<Question> {
         let range = offset..offset + value.len();
         self.check(target, &range)?;
-        Ok(Question(self.window.requests.borrow_mut().watch(self.window, target, range, value)))
+        Ok(Question(self.window.requests.borrow_mut().watch(
+            &self.window.channel,
+            target,
+            range,
+            value,
+        )))
     }
 
     fn post_as(
@@ -190,26 +203,31 @@ impl Epoch<'_> {
         request: Buffer,
     ) -> Result<()> {
         self.check(target, &range)?;
-        let is_behind =
-            self.window.requests.borrow_mut().post(self.window, target, kind, range, request);
+        let is_behind = self.window.requests.borrow_mut().post(
+            &self.window.channel,
+            target,
+            kind,
+            range,
+            request,
+        );
         if is_behind { self.flush(Some(target)) } else { Ok(()) }
     }
 
     /// Like [`Epoch::post`], and the handler's answer comes back.
     pub fn ask(&self, target: usize, range: Range<usize>, request: Buffer) -> Result<Question> {
-        self.ask_as(remote::CUSTOM, target, range, request)
+        self.ask_as(requests::CUSTOM, target, range, request)
     }
 
     /// Asks the target to make `call` on itself. The answer is the call's result.
-    pub fn relay(&self, call: &NativeCall<'_>, operand: Buffer) -> Result<Question> {
-        self.ask_as(remote::RELAY, call.target, 0..0, relay::encode(call, operand))
+    pub fn call_at_target(&self, call: &NativeCall<'_>, operand: Buffer) -> Result<Question> {
+        self.ask_as(requests::AT_TARGET, call.target, 0..0, target_side::encode(call, operand))
     }
 
     /// Waits while `target` is far behind with its answers. Call it before a batch of questions.
     pub fn keep_pace(&self, target: usize) -> Result<()> {
-        let is_near = || self.window.requests.borrow_mut().is_near(self.window, target);
+        let is_near = || self.window.requests.borrow_mut().is_near(&self.window.channel, target);
         let poll = || is_near().then_some(());
-        self.comm().endpoint().wait("a one-sided call", Interruptible::Yes, poll)
+        self.comm().waiter().wait("a one-sided call", Interruptible::Yes, poll)
     }
 
     fn ask_as(
@@ -221,7 +239,7 @@ impl Epoch<'_> {
     ) -> Result<Question> {
         self.check(target, &range)?;
         Ok(Question(self.window.requests.borrow_mut().ask(
-            self.window,
+            &self.window.channel,
             target,
             kind,
             range,
@@ -231,27 +249,27 @@ impl Epoch<'_> {
 
     /// For use inside a poll: takes the answer, if it has come.
     pub fn try_answer(&self, question: &Question) -> Option<Buffer> {
-        self.window.requests.borrow_mut().take_answer(self.window, question.0)
+        self.window.requests.borrow_mut().take_answer(&self.window.channel, question.0)
     }
 
     /// Waits for the answer.
     pub fn answer(&self, question: Question) -> Result<Buffer> {
         self.comm()
-            .endpoint()
+            .waiter()
             .wait("a one-sided call", Interruptible::Yes, || self.try_answer(&question))
     }
 
     /// Waits until this rank's operations on `target`, or on all ranks, have taken effect.
     #[inline]
     pub fn flush(&self, target: Option<usize>) -> Result<()> {
-        if self.window.deferred.get() == 0 && self.window.cells.count() == 1 {
+        if self.window.deferred.get() == 0 && self.window.shm_groups.count() == 1 {
             return Ok(());
         }
-        self.flush_between_cells(target)
+        self.flush_between_shm_groups(target)
     }
 
-    fn flush_between_cells(&self, target: Option<usize>) -> Result<()> {
-        self.comm().endpoint().wait("a flush", Interruptible::Yes, || self.poll_flush(target))?;
+    fn flush_between_shm_groups(&self, target: Option<usize>) -> Result<()> {
+        self.comm().waiter().wait("a flush", Interruptible::Yes, || self.poll_flush(target))?;
         self.native().inspect(|native| native.flush(target));
         Ok(())
     }
@@ -259,11 +277,11 @@ impl Epoch<'_> {
     /// Waits until the requests so far need no more of this rank's polls to arrive.
     pub fn finish_sends(&self) -> Result<()> {
         let is_sent = || self.window.channel.is_flushed().then_some(());
-        self.comm().endpoint().wait("a one-sided call", Interruptible::Yes, is_sent)
+        self.comm().waiter().wait("a one-sided call", Interruptible::Yes, is_sent)
     }
 
     pub(super) fn poll_flush(&self, target: Option<usize>) -> Option<()> {
-        let is_served = self.window.requests.borrow_mut().is_flushed(self.window, target);
+        let is_served = self.window.requests.borrow_mut().is_flushed(&self.window.channel, target);
         (is_served && self.window.deferred.get() == 0).then_some(())
     }
 
@@ -271,10 +289,11 @@ impl Epoch<'_> {
     /// `true`. This never waits: any wait of the rank carries it on, and a flush waits for it.
     pub fn after_flush(&self, mut action: impl FnMut(&Epoch<'_>) -> bool + 'static) {
         let window = Rc::clone(self.window);
-        let last = window.requests.borrow_mut().start_flush(&window, None);
+        let last = window.requests.borrow_mut().start_flush(&window.channel, None);
         window.deferred.set(window.deferred.get() + 1);
-        Task::spawn(self.comm().endpoint(), "a flush", async move {
-            let is_served = || window.requests.borrow_mut().is_answered(&window, None, last);
+        Task::spawn(self.comm().waiter(), "a flush", async move {
+            let is_served =
+                || window.requests.borrow_mut().is_answered(&window.channel, None, last);
             until(|| is_served().then_some(())).await;
             until(|| window.native().is_none_or(|native| native.try_flush(None)).then_some(()))
                 .await;
@@ -294,7 +313,7 @@ impl Epoch<'_> {
             (_, Some(native)) => {
                 self.check(target, &range).map(|()| native.put(target, offset, data))?
             }
-            (_, None) => return self.post_as(remote::PUT, target, range, Buffer::copy_of(data)),
+            (_, None) => return self.post_as(requests::PUT, target, range, Buffer::copy_of(data)),
         }
         self.count(target, data.len(), 0);
         Ok(())
@@ -311,7 +330,7 @@ impl Epoch<'_> {
                 self.check(target, &range).map(|()| native.get(target, offset, into))?
             }
             (_, None) => {
-                let question = self.ask_as(remote::GET, target, range, Buffer::new())?;
+                let question = self.ask_as(requests::GET, target, range, Buffer::new())?;
                 return self.answer(question).map(|answer| into.copy_from_slice(&answer));
             }
         }

@@ -1,4 +1,4 @@
-//! A cell's window memory, and the locks under which its ranks touch it.
+//! A shm group's window memory, and the locks under which its ranks touch it.
 //!
 //! Each member has a page of locks and then its bytes, in whole pages. A lock covers one stripe.
 
@@ -8,10 +8,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use super::view::{View, ViewMut};
-use crate::error::Result;
-use crate::runtime::clock::seniority;
-use crate::shm::protocol::{Access, Lock};
-use crate::shm::segment::{PAGE, Segment};
+use crate::base::clock::seniority;
+use crate::base::error::Result;
+use crate::shm::address::PAGE;
+use crate::shm::atomics::{Access, Lock};
+use crate::shm::segment::Segment;
 
 const STRIPES: usize = 64;
 const LOCK_SPACING: usize = PAGE / STRIPES;
@@ -160,7 +161,8 @@ impl Guard<'_> {
     #[inline(always)]
     pub fn bytes_mut(&mut self) -> ViewMut<'_> {
         assert!(self.1.access == Access::Exclusive);
-        // SAFETY: during an epoch every access but MPI's holds the locks, and ours keep all others out.
+        // SAFETY: during an epoch every access but MPI's holds the locks, and ours keep all others
+        // out.
         unsafe { ViewMut::new(self.1.bytes(self.0)) }
     }
 }

@@ -3,7 +3,8 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use hpc_comm::internal::{ByteWindow, Call, Handler};
+use hpc_comm::internal::collective::Signature;
+use hpc_comm::internal::window::{ByteWindow, Handler, RmaRoute};
 use hpc_comm::{BoxError, Comm, run};
 use test_launch::{Check, Launcher, Scenario, checks};
 
@@ -158,8 +159,8 @@ fn a_slow_rank_is_waited_for(launcher: &Launcher) {
 fn late_answers() -> ExitCode {
     run(|comm| {
         let slowly: Handler = |_, _, _| std::thread::sleep(Duration::from_millis(300));
-        let route = Some(hpc_comm::internal::RmaRoute::Messages);
-        let mut window = ByteWindow::new(comm, &Call::new("a test window"), 1, route, slowly)?;
+        let route = Some(RmaRoute::Messages);
+        let mut window = ByteWindow::new(comm, &Signature::new("a test window"), 1, route, slowly)?;
         let delay = |rank, millis| {
             if comm.rank() == rank {
                 std::thread::sleep(Duration::from_millis(millis));

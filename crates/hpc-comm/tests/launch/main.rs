@@ -11,7 +11,8 @@ mod waiting;
 
 use std::process::ExitCode;
 
-use hpc_comm::internal::{ByteWindow, Call};
+use hpc_comm::internal::collective::Signature;
+use hpc_comm::internal::window::ByteWindow;
 use hpc_comm::{Comm, Error};
 
 fn main() -> ExitCode {
@@ -31,7 +32,7 @@ fn main() -> ExitCode {
 }
 
 fn window(comm: &Comm, len: usize) -> Result<ByteWindow, Error> {
-    ByteWindow::new(comm, &Call::new("a test window"), len, None, |_, _, _| {})
+    ByteWindow::new(comm, &Signature::new("a test window"), len, None, |_, _, _| {})
 }
 
 /// The positive sign that all ranks have come this far.

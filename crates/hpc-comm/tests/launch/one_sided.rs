@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use hpc_comm::internal::ByteWindow;
+use hpc_comm::internal::window::ByteWindow;
 use hpc_comm::{BoxError, Comm, run};
 use test_launch::{Check, Launcher, Scenario, checks};
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::process::ExitCode;
 
+use hpc_comm::internal::ranks::shm_groups;
 use hpc_comm::{BoxError, Comm, run};
 use rustix::process::{Signal, getpid, kill_process};
 use test_launch::{Check, Launcher, Scenario, can_make_namespaces, checks};
@@ -127,7 +128,7 @@ fn large_window() -> ExitCode {
         window.local_mut().fill(1);
         window.epoch(|epoch| Ok(epoch.put(1 - comm.rank(), LEN - 1, &[2])?))?;
         assert_eq!(window.local()[LEN - 2..], [1, 2]);
-        assert_eq!(hpc_comm::internal::cells(comm).count(), 1);
+        assert_eq!(shm_groups(comm).count(), 1);
         sign_off(comm)
     })
 }

@@ -2,8 +2,10 @@
 
 use std::process::{Command, ExitCode};
 
+use hpc_comm::internal::channel::message_limit;
+use hpc_comm::internal::ranks::shm_groups;
+use hpc_comm::run;
 use hpc_comm::testing::{self, RankTest};
-use hpc_comm::{internal, run};
 use test_launch::{Check, Installation, Job, Launcher, SCENARIO, Scenario, checks};
 
 pub const SCENARIOS: &[Scenario] =
@@ -43,8 +45,8 @@ fn layout() -> ExitCode {
         window.epoch(|epoch| Ok(epoch.put((comm.rank() + 1) % comm.size(), 0, &[7])?))?;
         assert_eq!(window.local(), [7]);
         if comm.rank() == 0 {
-            let (cells, limit) = (internal::cells(comm).count(), internal::message_limit(comm));
-            println!("{} nodes, {cells} cells, limit {limit}", comm.node_count());
+            let (shm_groups, limit) = (shm_groups(comm).count(), message_limit(comm));
+            println!("{} nodes, {shm_groups} shm groups, limit {limit}", comm.node_count());
         }
         crate::sign_off(comm)
     })
@@ -54,14 +56,17 @@ fn case_and_spaces_do_not_matter(launcher: &Launcher) {
     let job = launcher.scenario(3, "layout").env("HPC_SHM", " Off\t").env("HPC_RMA", "MESSAGES ");
     let stdout =
         job.env("HPC_MESSAGE_LIMIT", "1 kib").env("HPC_TIMEOUT", "").expect_sign_off().stdout;
-    assert!(stdout.contains("3 cells, limit 1024"), "{stdout}");
+    assert!(stdout.contains("3 shm groups, limit 1024"), "{stdout}");
 }
 
 fn a_job_script_s_spellings_are_understood(launcher: &Launcher) {
     let job = launcher.scenario(2 * launcher.nodes, "layout").env("HPC_TIMEOUT", "1-12:00:00");
     let job = job.env("HPC_RMA", "Auto").env("HPC_SHM", "default");
     let stdout = job.env("HPC_MESSAGE_LIMIT", "UNLIMITED").expect_sign_off().stdout;
-    assert!(stdout.contains(&format!("{} cells, limit 1073741824", launcher.nodes)), "{stdout}");
+    assert!(
+        stdout.contains(&format!("{} shm groups, limit 1073741824", launcher.nodes)),
+        "{stdout}"
+    );
 }
 
 fn a_bad_value_names_its_variable(launcher: &Launcher) {
@@ -75,7 +80,7 @@ fn a_bad_value_names_its_variable(launcher: &Launcher) {
 fn nodes_follow_the_hosts(launcher: &Launcher) {
     for ranks in [launcher.nodes, 4] {
         let stdout = launcher.scenario(ranks, "layout").expect_sign_off().stdout;
-        assert!(stdout.contains(&format!("{0} nodes, {0} cells", launcher.nodes)), "{stdout}");
+        assert!(stdout.contains(&format!("{0} nodes, {0} shm groups", launcher.nodes)), "{stdout}");
     }
 }
 
@@ -85,7 +90,7 @@ fn a_setting_of_one_rank_reaches_all(launcher: &Launcher) {
         launcher.scenario(3 * launcher.nodes, "layout").on_each_rank(&script)
     };
     let stdout = on_rank_1("HPC_SHM=off").expect_sign_off().stdout;
-    assert!(stdout.contains(&format!("{} cells", launcher.nodes + 1)), "{stdout}");
+    assert!(stdout.contains(&format!("{} shm groups", launcher.nodes + 1)), "{stdout}");
     on_rank_1("HPC_RMA=fast").run().expect_failure(&["rank 1 failed: HPC_RMA is \"fast\""]);
     let message = "HPC_MESSAGE_LIMIT: rank 0 has 1073741824 but rank 1 has 64";
     on_rank_1("HPC_MESSAGE_LIMIT=64").run().expect_failure(&[message]);

@@ -3,7 +3,9 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use hpc_comm::{Comm, Error, Sim, Threads, internal};
+use hpc_comm::internal::collective::{Signature, spawn_collective};
+use hpc_comm::internal::progress::{self, Task};
+use hpc_comm::{Comm, Error, Sim, Threads};
 
 #[test]
 fn a_barrier_takes_logarithmic_messages_and_only_one_rank_a_node_sends_off_it() {
@@ -61,7 +63,7 @@ fn pending_tasks_are_not_all_polled_by_every_wait() {
                 polls.set(polls.get() + 1);
                 None::<()>
             };
-            internal::spawn(comm, "counting", internal::until(count));
+            progress::spawn(comm, "counting", progress::until(count));
         }
         for value in 0..4000_u32 {
             comm.send(0, &[value])?;
@@ -97,7 +99,7 @@ fn requests_that_finish_one_by_one_take_a_linear_number_of_polls() {
             receives.into_iter().try_for_each(|receive| receive.wait().map(drop))?;
             sends.into_iter().try_for_each(|send| send.wait().map(drop))?;
             barriers.iter().try_for_each(|barrier| barrier.wait()?)?;
-            Ok(internal::task_polls(comm))
+            Ok(progress::task_polls(comm))
         });
         job.unwrap()[0]
     };
@@ -105,9 +107,9 @@ fn requests_that_finish_one_by_one_take_a_linear_number_of_polls() {
     assert!(many < 12 * few, "from {few} to {many} polls");
 }
 
-fn start_barrier(comm: &Comm) -> Result<internal::Task<Result<(), Error>>, Error> {
-    let call = internal::Call::new("a barrier");
-    internal::spawn_collective(comm, call.name(), async move |session| session.agree(&call).await)
+fn start_barrier(comm: &Comm) -> Result<Task<Result<(), Error>>, Error> {
+    let call = Signature::new("a barrier");
+    spawn_collective(comm, call.name(), async move |ctx| ctx.agree(&call).await)
 }
 
 #[test]

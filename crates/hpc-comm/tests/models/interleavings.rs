@@ -1,12 +1,12 @@
-//! `loom` runs the library's own atomics through every interleaving, in the order that boards,
-//! slots and windows use them. It panics if two accesses to the plain data race.
+//! `loom` runs the library's own atomics through every interleaving, in the order that shm allgathers,
+//! shm buffers and windows use them. It panics if two accesses to the plain data race.
 #![allow(unsafe_code)]
 
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::thread;
 
-use crate::protocol::{Access, Beacon, Claim, Lock};
+use crate::protocol::{Access, Claim, Lock, SeqFlag};
 
 /// Plain bytes in a segment.
 #[derive(Default)]
@@ -50,48 +50,48 @@ fn model<S: Default + Send + Sync + 'static>(ranks: usize, rank: fn(&S, usize), 
     });
 }
 
-fn board<const SLOTS: usize>(members: &[[(Beacon, Data); 2]; 2], me: usize) {
+fn shm_allgather<const BUFFERS: usize>(members: &[[(SeqFlag, Data); 2]; 2], me: usize) {
     for step in 1..=3 {
         let traded = step as usize / 2 % 2;
-        let slot = |member: usize| &members[member ^ traded][step as usize % SLOTS];
-        slot(me).1.write(step);
-        slot(me).0.raise(step);
-        until(|| slot(1 - me).0.has_reached(step));
-        assert_eq!(slot(1 - me).1.read(), step);
+        let shm_buffer = |member: usize| &members[member ^ traded][step as usize % BUFFERS];
+        shm_buffer(me).1.write(step);
+        shm_buffer(me).0.raise(step);
+        until(|| shm_buffer(1 - me).0.has_reached(step));
+        assert_eq!(shm_buffer(1 - me).1.read(), step);
     }
 }
 
 #[test]
-fn a_board_reuses_a_slot_only_after_all_have_read_it() {
-    model(2, board::<2>, |_| {});
+fn a_shm_allgather_reuses_a_shm_buffer_only_after_all_have_read_it() {
+    model(2, shm_allgather::<2>, |_| {});
 }
 
 #[test]
 #[should_panic(expected = "Causality violation")]
-fn a_board_with_one_slot_would_race() {
-    model(2, board::<1>, |_| {});
+fn a_shm_allgather_with_one_shm_buffer_would_race() {
+    model(2, shm_allgather::<1>, |_| {});
 }
 
 #[derive(Default)]
-struct Slot {
-    published: Beacon,
-    released: Beacon,
+struct ShmBuffer {
+    published: SeqFlag,
+    released: SeqFlag,
     data: Data,
 }
 
 #[test]
 fn a_mailbox_hands_over_in_order_and_holds_the_sender_back() {
-    let rank = |slots: &[Slot; 2], me| {
+    let rank = |shm_buffers: &[ShmBuffer; 2], me| {
         for message in 0..3 {
-            let (slot, count) = (&slots[message as usize % 2], message / 2);
+            let (shm_buffer, count) = (&shm_buffers[message as usize % 2], message / 2);
             if me == 0 {
-                until(|| slot.released.has_reached(count));
-                slot.data.write(message + 1);
-                slot.published.raise(count + 1);
+                until(|| shm_buffer.released.has_reached(count));
+                shm_buffer.data.write(message + 1);
+                shm_buffer.published.raise(count + 1);
             } else {
-                until(|| slot.published.has_reached(count + 1));
-                assert_eq!(slot.data.read(), message + 1);
-                slot.released.raise(count + 1);
+                until(|| shm_buffer.published.has_reached(count + 1));
+                assert_eq!(shm_buffer.data.read(), message + 1);
+                shm_buffer.released.raise(count + 1);
             }
         }
     };
@@ -122,7 +122,7 @@ fn a_window_s_lock_keeps_writers_apart_from_all_others() {
 }
 
 #[test]
-fn slots_get_one_reader_at_most() {
+fn shm_buffers_get_one_reader_at_most() {
     let rank = |(claim, readers): &(Claim, Data), me| match me {
         0 => {
             readers.write(10);

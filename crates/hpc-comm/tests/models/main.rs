@@ -9,11 +9,12 @@ mod stuck_jobs;
 
 /// What `protocol` is compiled against.
 use loom::sync::atomic;
-#[path = "../../src/shm/protocol.rs"]
+#[path = "../../src/shm/atomics.rs"]
 mod protocol;
 
-use hpc_comm::internal::{ByteWindow, Call};
+use hpc_comm::internal::collective::Signature;
+use hpc_comm::internal::window::ByteWindow;
 
 fn window(comm: &hpc_comm::Comm, len: usize) -> Result<ByteWindow, hpc_comm::Error> {
-    ByteWindow::new(comm, &Call::new("a test window"), len, None, |_, _, _| {})
+    ByteWindow::new(comm, &Signature::new("a test window"), len, None, |_, _, _| {})
 }

@@ -1,8 +1,8 @@
 //! The header exchange: folds, and errors that reach every rank.
 
-use hpc_comm::internal::{
-    self, Call, NativeOp, NativeType, collective, failure_detail, spawn_collective,
-};
+use hpc_comm::internal::collective::{Signature, agree, collective, spawn_collective};
+use hpc_comm::internal::errors::failure_detail;
+use hpc_comm::internal::native::{NativeOp, NativeType};
 use hpc_comm::testing::RankTest;
 use hpc_comm::{Comm, Error, rank_tests};
 
@@ -14,7 +14,7 @@ pub fn tests() -> Vec<RankTest> {
         allgathers_take_any_length,
         collectives_in_flight_finish_in_any_order,
         a_collective_inside_another_is_refused,
-        mpi_reduces_between_the_cells,
+        mpi_reduces_between_the_shm_groups,
     ];
     let several = rank_tests![
         different_calls_are_one_error,
@@ -30,8 +30,8 @@ fn the_lowest_failure_reaches_every_rank(comm: &Comm) -> Outcome {
         comm.agree(outcome).unwrap_err().to_string(),
         format!("rank {first} failed: no {first}")
     );
-    let call = Call::new("test").failing_with((comm.rank() == first).then_some(&77_u32));
-    assert_eq!(failure_detail::<u32>(&internal::agree(comm, &call).unwrap_err()), Some(77));
+    let call = Signature::new("test").failing_with((comm.rank() == first).then_some(&77_u32));
+    assert_eq!(failure_detail::<u32>(&agree(comm, &call).unwrap_err()), Some(77));
     assert_eq!(comm.agree(Ok::<_, String>(5))?, 5);
     Ok(())
 }
@@ -49,7 +49,7 @@ fn different_calls_are_one_error(comm: &Comm) -> Outcome {
 fn different_lengths_are_one_error_and_touch_nothing(comm: &Comm) -> Outcome {
     let len = if comm.rank() == 1 { 4 << 10 } else { 64 << 10 };
     let mut memory = pattern(comm.rank(), 128 << 10);
-    let call = Call::new("sum").same_type::<u8>().same("length", len);
+    let call = Signature::new("sum").same_type::<u8>().same("length", len);
     let fold = collective(comm, "sum", async |s| {
         s.fold_in_place(&call, &mut memory[..len], |a, _| a.fill(0)).await
     });
@@ -62,7 +62,7 @@ fn different_lengths_are_one_error_and_touch_nothing(comm: &Comm) -> Outcome {
 fn allgathers_take_any_length(comm: &Comm) -> Outcome {
     for unit in [0, 1, 9000] {
         let part = |rank: usize| pattern(rank, unit * (rank % 4));
-        let (call, mut all) = (Call::new("gather"), vec![vec![1]; comm.size()]);
+        let (call, mut all) = (Signature::new("gather"), vec![vec![1]; comm.size()]);
         collective(comm, "gather", async |s| {
             s.allgather(&call, &part(comm.rank()), |rank, bytes| all[rank] = bytes.to_vec()).await
         })?;
@@ -75,7 +75,7 @@ fn collectives_in_flight_finish_in_any_order(comm: &Comm) -> Outcome {
     let start = |factor: usize| {
         let value = factor * comm.rank();
         spawn_collective(comm, "sum", async move |s| {
-            s.fold_value(&Call::new("sum"), &value, |a, b| a + b).await
+            s.fold_value(&Signature::new("sum"), &value, |a, b| a + b).await
         })
     };
     let mut tasks = [(1, start(1)?), (2, start(2)?)];
@@ -89,19 +89,20 @@ fn collectives_in_flight_finish_in_any_order(comm: &Comm) -> Outcome {
 
 fn a_collective_inside_another_is_refused(comm: &Comm) -> Outcome {
     let inner = collective(comm, "outer", async |s| {
-        s.agree(&Call::new("outer")).await.map(|()| comm.barrier())
+        s.agree(&Signature::new("outer")).await.map(|()| comm.barrier())
     })?;
     assert!(matches!(inner, Err(Error::InvalidArgument(_))));
     Ok(comm.barrier()?)
 }
 
-fn mpi_reduces_between_the_cells(comm: &Comm) -> Outcome {
-    let cells = internal::cells(comm);
-    let leaders: Vec<_> = (0..cells.count()).map(|cell| cells.leader(cell)).collect();
+fn mpi_reduces_between_the_shm_groups(comm: &Comm) -> Outcome {
+    let shm_groups = hpc_comm::internal::ranks::shm_groups(comm);
+    let leaders: Vec<_> =
+        (0..shm_groups.count()).map(|shm_group| shm_groups.leader(shm_group)).collect();
     for len in [0, 1, 1001, 100_001] {
         let mut values: Vec<u64> = (0..len).map(|index| index + comm.rank() as u64).collect();
         let is_reduced = collective(comm, "sum", async |s| {
-            s.agree(&Call::new("sum")).await?;
+            s.agree(&Signature::new("sum")).await?;
             let bytes = bytemuck::cast_slice_mut(&mut values);
             Ok::<_, Error>(
                 leaders.contains(&comm.rank())

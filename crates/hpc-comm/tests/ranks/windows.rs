@@ -1,6 +1,9 @@
 //! Byte windows and their epochs.
 
-use hpc_comm::internal::{self, Buffer, ByteWindow, Call, Route, ViewMut};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::collective::Signature;
+use hpc_comm::internal::progress;
+use hpc_comm::internal::window::{ByteWindow, Route, ViewMut};
 use hpc_comm::testing::RankTest;
 use hpc_comm::{Comm, Error, rank_tests};
 
@@ -27,7 +30,7 @@ fn increment(_request: &[u8], bytes: ViewMut<'_>, answer: &mut Buffer) {
 }
 
 fn window(comm: &Comm, len: usize) -> Result<ByteWindow, Error> {
-    ByteWindow::new(comm, &Call::new("a test window"), len, None, increment)
+    ByteWindow::new(comm, &Signature::new("a test window"), len, None, increment)
 }
 
 fn puts_land_in_windows_of_odd_lengths(comm: &Comm) -> Outcome {
@@ -72,7 +75,7 @@ fn a_failure_ends_the_waits_of_the_others(comm: &Comm) -> Outcome {
     for attempt in 0..3 {
         let result = window.epoch(|_| match comm.rank() == last {
             true => Err(format!("attempt {attempt}").into()),
-            false => Ok(internal::wait(comm, "a flag", || None::<()>)?),
+            false => Ok(progress::wait(comm, "a flag", || None::<()>)?),
         });
         assert_eq!(
             result.unwrap_err().to_string(),

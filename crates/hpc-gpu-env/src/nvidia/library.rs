@@ -6,7 +6,7 @@
 
 use std::sync::OnceLock;
 
-use hpc_comm::internal::describe;
+use hpc_comm::internal::errors::describe;
 use libloading::Library;
 
 /// The name under which every driver is installed.

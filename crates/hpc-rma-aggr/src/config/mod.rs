@@ -6,7 +6,8 @@ use std::ffi::OsString;
 use std::ops::RangeInclusive;
 
 use hpc_comm::Comm;
-use hpc_comm::internal::{Call, parse_variable, size, switch};
+use hpc_comm::internal::collective::Signature;
+use hpc_comm::internal::settings::{parse_variable, size, switch};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
@@ -220,7 +221,7 @@ impl Config {
     }
 
     /// Requires all ranks of `call` to have these settings.
-    pub(crate) fn same_in(&self, call: Call) -> Call {
+    pub(crate) fn same_in(&self, call: Signature) -> Signature {
         let show = |value: Option<u64>| value.map_or("the default".to_owned(), |v| v.to_string());
         let count = self.aggregators.map(|count| count as u64);
         call.same("strategy (TAPIOCA_STRATEGY)", self.strategy.to_string())

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use hpc_comm::internal;
 use serde::de::{Deserialize, Deserializer, Error, Unexpected, Visitor};
 
 use super::{COUNTS, SWITCHES};
@@ -14,15 +13,15 @@ pub(super) fn number<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error
 }
 
 pub(super) fn size<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {
-    Spelling { expected: SIZE, parse: internal::size }.read(from)
+    Spelling { expected: SIZE, parse: hpc_comm::internal::settings::size }.read(from)
 }
 
 pub(super) fn switch<'de, D: Deserializer<'de>>(from: D) -> Result<bool, D::Error> {
-    Spelling { expected: SWITCHES, parse: internal::switch }.read(from)
+    Spelling { expected: SWITCHES, parse: hpc_comm::internal::settings::switch }.read(from)
 }
 
 pub(super) fn optional_size<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
-    Spelling { expected: SIZE, parse: or_unset(internal::size) }.read(from)
+    Spelling { expected: SIZE, parse: or_unset(hpc_comm::internal::settings::size) }.read(from)
 }
 
 pub(super) fn optional_count<'de, D: Deserializer<'de>>(

@@ -7,7 +7,8 @@ use std::path::Path;
 use std::rc::Rc;
 
 use hpc_comm::Comm;
-use hpc_comm::internal::Call;
+use hpc_comm::internal::collective::Signature;
+use hpc_comm::internal::errors::agreed;
 
 use super::element::{self, Element};
 use super::header::{self, Header};
@@ -89,7 +90,7 @@ impl<T: Element> ArrayPlan<T> {
             _ => block.check(),
         };
         let checked = checked.map_err(|cause| Fault::Plan(format!("its block {cause}")));
-        let call = Call::new("ArrayPlan::new").same_type::<T>();
+        let call = Signature::new("ArrayPlan::new").same_type::<T>();
         agree_on(comm, call.same("shape", format!("{:?}", block.shape)), Path::new(""), checked)?;
 
         let mut header = header::encode::<T>(&block.shape);
@@ -146,8 +147,7 @@ impl<T: Element> ArrayPlan<T> {
         self.check(path, data, false)?;
         let (header, start) = Header::read_with_bytes(&self.comm, path)?;
         let mismatch = |cause| Error::Npy { path: path.to_owned(), cause };
-        self.check_match(&header)
-            .map_err(|cause| hpc_comm::internal::agreed(&self.comm, mismatch(cause), None))?;
+        self.check_match(&header).map_err(|cause| agreed(&self.comm, mismatch(cause), None))?;
         let is_fortran_order = header.0.is_fortran_order && header.shape().len() > 1;
         let layout = Layout { offset: header.0.offset, is_fortran_order };
         let stats = if layout == self.own.0 {
@@ -199,7 +199,7 @@ impl<T: Element> ArrayPlan<T> {
             Ok(())
         };
         let name = if must_cover { "ArrayPlan::create" } else { "ArrayPlan::read" };
-        agree_on(&self.comm, Call::new(name), path, fault)
+        agree_on(&self.comm, Signature::new(name), path, fault)
     }
 
     fn check_match(&self, header: &Header) -> Result<(), String> {

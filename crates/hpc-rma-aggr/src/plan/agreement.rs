@@ -3,26 +3,26 @@
 use std::path::Path;
 
 use hpc_comm::Comm;
-use hpc_comm::internal::{self, Call};
+use hpc_comm::internal::collective::{Signature, agree, collective};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Fault, Result};
 
 /// A call in which all ranks must name the same file.
-pub(crate) fn call_on(name: &'static str, path: &Path) -> Call {
+pub(crate) fn call_on(name: &'static str, path: &Path) -> Signature {
     // The quoted form keeps apart paths that are not Unicode.
-    Call::new(name).same("path", format!("{path:?}"))
+    Signature::new(name).same("path", format!("{path:?}"))
 }
 
 /// Gives each rank its own value if all succeeded, and otherwise the same error.
 pub(crate) fn agree_on<T>(
     comm: &Comm,
-    call: Call,
+    call: Signature,
     path: &Path,
     outcome: Result<T, Fault>,
 ) -> Result<T> {
-    internal::agree(comm, &call.failing_with(outcome.as_ref().err()))
+    agree(comm, &call.failing_with(outcome.as_ref().err()))
         .map_err(|error| Error::agreed(comm, error, path))?;
     Ok(outcome.expect("a fault fails the agreement"))
 }
@@ -30,14 +30,12 @@ pub(crate) fn agree_on<T>(
 /// Gives all ranks the value that one of them has, if one has, or else the same error.
 pub(crate) fn share<T: Serialize + DeserializeOwned>(
     comm: &Comm,
-    call: Call,
+    call: Signature,
     path: &Path,
     outcome: Result<Option<T>, Fault>,
 ) -> Result<Option<T>> {
     let call = call.failing_with(outcome.as_ref().err());
     let value = outcome.ok().flatten();
-    internal::collective(comm, call.name(), async |session| {
-        session.fold_value(&call, &value, Option::or).await
-    })
-    .map_err(|error| Error::agreed(comm, error, path))
+    collective(comm, call.name(), async |ctx| ctx.fold_value(&call, &value, Option::or).await)
+        .map_err(|error| Error::agreed(comm, error, path))
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use hpc_comm::internal;
+use hpc_comm::internal::progress;
 
 use super::calls::Started;
 use crate::Stats;
@@ -19,7 +19,7 @@ impl PendingCreate {
     pub fn test(&mut self) -> Result<bool> {
         let Started { comm, backlog, .. } = &mut self.0;
         let is_done = || backlog.as_mut().is_none_or(|backlog| backlog.is_done()).then_some(());
-        Ok(internal::poll(comm, is_done)?.is_some())
+        Ok(progress::poll(comm, is_done)?.is_some())
     }
 
     /// Waits for all writes, agrees on their outcome, and puts the file in place. Collective.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use hpc_comm::Comm;
-use hpc_comm::internal::{self, Call};
+use hpc_comm::internal::collective::{Signature, collective};
+use hpc_comm::internal::progress;
 use tracing::{Span, debug_span};
 
 use super::{Plan, agree_on, call_on};
@@ -107,7 +108,7 @@ impl Plan {
         let progress = Progress { done: 0, total: bytes };
         let on_progress = &mut |progress| {
             let report = || (self.on_progress)(progress);
-            internal::end_job_on_panic(&self.comm, "a progress callback", report);
+            progress::end_job_on_panic(&self.comm, "a progress callback", report);
         };
         on_progress(progress);
         let mut transfer =
@@ -151,7 +152,7 @@ impl Plan {
     /// Each rank checks the domains of its seats. It learns of their direct pieces only for this.
     fn refuse_overlap(&self) -> Result<(), hpc_comm::Error> {
         const NAME: &str = "the search for overlapping writes";
-        internal::collective(&self.comm, NAME, async |session| {
+        collective(&self.comm, NAME, async |ctx| {
             let aggregated = self.exchange.as_ref().map_or(&[][..], |exchange| &exchange.claims);
             let mut all = Vec::new();
             if self.report.direct_bytes > 0 {
@@ -163,7 +164,7 @@ impl Plan {
             let overlap =
                 Sweep::new(&hand, claims).find_map(|round| coverage::overlap(&round, claims));
             let fault = overlap.map(|(offset, ranks)| Fault::Overlap { ranks, offset });
-            session.agree(&Call::new(NAME).failing_with(fault.as_ref())).await
+            ctx.agree(&Signature::new(NAME).failing_with(fault.as_ref())).await
         })
     }
 }
@@ -210,15 +211,15 @@ impl Started {
         self.times.commit = committing.elapsed();
         self.times.total += began.elapsed();
 
-        let call = Call::new("the commit of a file").failing_with(committed.as_ref().err());
+        let call = Signature::new("the commit of a file").failing_with(committed.as_ref().err());
         let mut tally = self.times.tally();
         let read = bytemuck::pod_read_unaligned;
         let merge = |ours: &mut [u8], theirs: &[u8]| {
             let merged = stats::merge(read(ours), read(theirs));
             ours.copy_from_slice(bytemuck::bytes_of(&merged));
         };
-        internal::collective(&comm, NAME, async |session| {
-            session.fold_in_place(&call, bytemuck::bytes_of_mut(&mut tally), merge).await
+        collective(&comm, NAME, async |ctx| {
+            ctx.fold_in_place(&call, bytemuck::bytes_of_mut(&mut tally), merge).await
         })
         .map_err(|error| Error::agreed(&self.comm, error, &self.path))?;
         Ok(Stats::new(self.bytes[1], tally, comm.size()))

@@ -3,7 +3,10 @@
 use std::ops::Range;
 
 use hpc_comm::Comm;
-use hpc_comm::internal::{self, ByteWindow, Call, RmaRoute, Session, Worker};
+use hpc_comm::internal::collective::{CollectiveCtx, Signature, collective};
+use hpc_comm::internal::errors::agreed;
+use hpc_comm::internal::progress::{self};
+use hpc_comm::internal::window::{ByteWindow, RmaRoute};
 use serde::{Deserialize, Serialize};
 
 use super::seating::{Seating, Verdict, concatenate};
@@ -65,18 +68,17 @@ pub(super) fn make(
     topology: Option<&dyn Topology>,
 ) -> Result<Plan> {
     let declared = declare(comm, config, extents);
-    let call = config.same_in(Call::new(NAME)).failing_with(declared.as_ref().err());
+    let call = config.same_in(Signature::new(NAME)).failing_with(declared.as_ref().err());
     let declared = declared.unwrap_or_default();
     let (rank, bytes) = (comm.rank(), declared.bytes);
     let _span = tracing::debug_span!("plan", rank, bytes, route = "messages").entered();
 
-    let (mut plan, span) = internal::collective(comm, NAME, async |session| {
-        without_aggregators(session, &call, config, declared).await
-    })
-    .map_err(|error| Error::agreed_in_planning(comm, error))?;
+    let (mut plan, span) =
+        collective(comm, NAME, async |ctx| without_aggregators(ctx, &call, config, declared).await)
+            .map_err(|error| Error::agreed_in_planning(comm, error))?;
     if plan.report.bytes == u64::MAX {
         let cause = "the extents of all ranks hold 2^64 bytes or more".to_owned();
-        return Err(hpc_comm::internal::agreed(comm, Error::Plan { rank: 0, cause }, None));
+        return Err(agreed(comm, Error::Plan { rank: 0, cause }, None));
     }
     if plan.report.bytes > plan.report.direct_bytes {
         add_aggregators(&mut plan, &span, topology)
@@ -91,13 +93,13 @@ pub(super) fn make(
 
 /// Also returns the offsets from the first declared byte to the last.
 async fn without_aggregators(
-    session: &mut Session<'_>,
-    call: &Call,
+    ctx: &mut CollectiveCtx<'_>,
+    call: &Signature,
     config: &Config,
     declared: Declared,
 ) -> Result<(Plan, Range<u64>), hpc_comm::Error> {
-    let (comm, channel) = (session.comm(), session.open_channel());
-    let totals = session.fold_value(call, &Totals::of(comm, &declared), Totals::merge).await?;
+    let (comm, channel) = (ctx.comm(), ctx.open_channel());
+    let totals = ctx.fold_value(call, &Totals::of(comm, &declared), Totals::merge).await?;
     let Totals { span, bytes, direct_bytes, reads, has_short_pieces, id } = totals;
     let mean_read = (bytes - direct_bytes).checked_div(reads);
     let aggregates_reads =
@@ -135,15 +137,15 @@ fn add_aggregators(
     topology: Option<&dyn Topology>,
 ) -> Result<(), hpc_comm::Error> {
     let Plan { comm, config, declared, seating, channel, report, .. } = plan;
-    let (contributions, hand, claims) = internal::collective(comm, NAME, async |session| {
+    let (contributions, hand, claims) = collective(comm, NAME, async |ctx| {
         let patterns = &declared.aggregated;
         let (verdict, contributions) =
-            seating.elect(session, channel, config, topology, patterns).await?;
+            seating.elect(ctx, channel, config, topology, patterns).await?;
         let claims = seating.deliver(comm, channel, patterns).await;
         let mut hand = seating.hand(comm.rank());
         hand.seats.retain(|seat| verdict.sites.contains_key(seat));
         let own = Vec::from_iter(describe(comm, &verdict, &hand, &claims));
-        report.aggregators = session.fold_value(&Call::new(NAME), &own, concatenate).await?;
+        report.aggregators = ctx.fold_value(&Signature::new(NAME), &own, concatenate).await?;
         report.aggregators.sort_by_key(|aggregator| aggregator.rank);
         report.busiest_link_bytes = verdict.busiest_link_bytes;
         Ok::<_, hpc_comm::Error>((contributions, hand, claims))
@@ -151,9 +153,9 @@ fn add_aggregators(
 
     let buffers = Buffers::new(seating.domains, span, if config.pipelining { 2 } else { 1 });
     let len = if claims.is_empty() { 0 } else { buffers.window_len() };
-    let worker = (len > 0 && config.pipelining).then(|| Worker::new(comm, "hpc-aggregator"));
+    let worker = (len > 0 && config.pipelining).then(|| progress::worker(comm, "hpc-aggregator"));
     let worker = worker.transpose().map_err(|error| format!("it cannot start a thread: {error}"));
-    let call = Call::new(NAME).failing(worker.as_ref().err());
+    let call = Signature::new(NAME).failing(worker.as_ref().err());
     // Between nodes a domain's pieces travel packed, so MPI need not know of the window.
     let window = ByteWindow::new(comm, &call, len, Some(RmaRoute::Messages), |_, _, _| {})?;
     plan.exchange = Some(Exchange {

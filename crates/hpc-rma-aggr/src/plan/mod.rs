@@ -12,7 +12,7 @@ use std::fmt;
 use std::path::Path;
 
 use hpc_comm::Comm;
-use hpc_comm::internal::Channel;
+use hpc_comm::internal::channel::Channel;
 
 pub(crate) use self::agreement::{agree_on, call_on, share};
 pub use self::background::PendingCreate;

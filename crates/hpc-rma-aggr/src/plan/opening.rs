@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use hpc_comm::Comm;
-use hpc_comm::internal::{self, Call};
+use hpc_comm::internal::collective::{Signature, collective};
 
 use super::calls::{Mode, Started};
 use super::{Plan, agree_on, share};
@@ -91,13 +91,13 @@ impl Survey {
 
     /// Collective.
     fn of_all(mut self, comm: &Comm, path: &Path, fault: Option<&Fault>) -> Result<Self> {
-        let (call, read) = (Call::new(NAME).failing_with(fault), bytemuck::pod_read_unaligned);
+        let (call, read) = (Signature::new(NAME).failing_with(fault), bytemuck::pod_read_unaligned);
         let merge = |ours: &mut [u8], theirs: &[u8]| {
             let merged = Self::merge(read(ours), read(theirs));
             ours.copy_from_slice(bytemuck::bytes_of(&merged));
         };
-        internal::collective(comm, NAME, async |session| {
-            session.fold_in_place(&call, bytemuck::bytes_of_mut(&mut self), merge).await
+        collective(comm, NAME, async |ctx| {
+            ctx.fold_in_place(&call, bytemuck::bytes_of_mut(&mut self), merge).await
         })
         .map_err(|error| Error::agreed(comm, error, path))?;
         Ok(self)
@@ -138,7 +138,7 @@ impl Plan {
                 started.replacement = made;
                 started.replacement.as_ref().map(|made| made.path().as_os_str().to_owned())
             });
-            let name = share(comm, Call::new("the making of a temporary file"), path, name)?;
+            let name = share(comm, Signature::new("the making of a temporary file"), path, name)?;
             started.opened = name.expect("rank 0 has made it").into();
         }
 
@@ -148,13 +148,13 @@ impl Plan {
             (second, survey) = self.look(mode, header, started, Some(first))?;
             let differs = |own: &Stamp| !own.is_same_file(survey.first, survey.changes > 0);
             let fault = second.filter(differs).map(|own| other_file(own, survey.first));
-            agree_on(comm, Call::new(NAME), path, fault.map_or(Ok(()), Err))?;
+            agree_on(comm, Signature::new(NAME), path, fault.map_or(Ok(()), Err))?;
         }
         let len = survey.shortest;
         if mode == Mode::Read && len < self.report.file_len {
             let needed = self.declared.span().map_or(0, |span| span.end);
             let fault = if len < needed { Err(Fault::PastEnd { needed, len }) } else { Ok(()) };
-            agree_on(comm, Call::new(NAME), path, fault)?;
+            agree_on(comm, Signature::new(NAME), path, fault)?;
         }
         Ok(())
     }

@@ -22,7 +22,8 @@ pub struct Report {
     pub bytes: u64,
     /// The part of `bytes` that skips aggregation.
     pub direct_bytes: u64,
-    /// Whether reads go through the aggregators too. See [`Config::direct_size`](crate::Config::direct_size).
+    /// Whether reads go through the aggregators too. See
+    /// [`Config::direct_size`](crate::Config::direct_size).
     pub aggregates_reads: bool,
     /// The aggregated bytes that cross the busiest link of the network.
     pub busiest_link_bytes: u64,

@@ -7,7 +7,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use hpc_comm::Comm;
-use hpc_comm::internal::{self, Buffer, Call, Channel, Kind, Session, decode, until};
+use hpc_comm::internal::bytes::{Buffer, decode};
+use hpc_comm::internal::channel::{Channel, Kind};
+use hpc_comm::internal::collective::{CollectiveCtx, Signature};
+use hpc_comm::internal::progress::until;
+use hpc_comm::internal::ranks::nodes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -83,13 +87,13 @@ impl Seating {
     /// Fills the seats that get bytes. Also returns what this rank has for each aggregator.
     pub async fn elect(
         &mut self,
-        session: &mut Session<'_>,
+        ctx: &mut CollectiveCtx<'_>,
         channel: &Channel,
         config: &Config,
         topology: Option<&dyn Topology>,
         patterns: &[Placed],
     ) -> Result<(Verdict, BTreeMap<usize, u64>), hpc_comm::Error> {
-        let (comm, own) = (session.comm(), self.shares(patterns));
+        let (comm, own) = (ctx.comm(), self.shares(patterns));
         let (mut on_node, mut verdict) = (BTreeMap::new(), Ok(None));
         if comm.node_rank() == 0 {
             on_node =
@@ -103,20 +107,17 @@ impl Seating {
                 channel.send(0, FROM_NODE, Buffer::encoded(&ballot));
             }
         } else {
-            channel.send(
-                internal::nodes(comm).leader(comm.node()),
-                FROM_RANK,
-                Buffer::encoded(&own),
-            );
+            channel.send(nodes(comm).leader(comm.node()), FROM_RANK, Buffer::encoded(&own));
         }
-        let call = Call::new("the placing of aggregators").failing_with(verdict.as_ref().err());
-        let verdict = session.fold_value(&call, &verdict.ok().flatten(), Option::or).await?;
+        let call =
+            Signature::new("the placing of aggregators").failing_with(verdict.as_ref().err());
+        let verdict = ctx.fold_value(&call, &verdict.ok().flatten(), Option::or).await?;
         let verdict = verdict.unwrap_or_default();
 
         let here = verdict.sites.iter().filter(|(_, (node, _))| *node == comm.node());
         let chosen = choose_ranks(here.map(|(&seat, _)| seat), &on_node);
-        let call = Call::new("the election of aggregators");
-        for (seat, rank) in session.fold_value(&call, &chosen, concatenate).await? {
+        let call = Signature::new("the election of aggregators");
+        for (seat, rank) in ctx.fold_value(&call, &chosen, concatenate).await? {
             self.ranks[seat] = rank;
         }
         let mut contributions = BTreeMap::new();
@@ -146,7 +147,7 @@ impl Seating {
         for (peer, claims) in outgoing {
             channel.send_synchronous(peer, CLAIMS, Buffer::encoded(&claims));
         }
-        channel.seal().await;
+        channel.nbx_finish().await;
         while let Some(message) = channel.take_if(|_, kind| kind == CLAIMS) {
             claims.extend(decode::<Vec<Claim>>(&message.data));
         }

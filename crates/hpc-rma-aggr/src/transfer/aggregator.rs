@@ -8,7 +8,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hpc_comm::Error;
-use hpc_comm::internal::{self, Buffer, Pending, Route, Worker};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::progress::{self, Pending, Worker};
+use hpc_comm::internal::window::Route;
 use tracing::Span;
 
 use super::Transfer;
@@ -176,7 +178,7 @@ impl<'a> Aggregator<'a> {
         let active = self.active[buffer].as_mut().expect(IN_USE);
         let (comm, place) = (stage.epoch.comm(), stage.buffers.place(buffer, &active.round.hull));
         let lease = || stage.epoch.try_lease(place.clone());
-        let mut lease = internal::wait(comm, "an aggregator's own buffer", lease)?;
+        let mut lease = progress::wait(comm, "an aggregator's own buffer", lease)?;
         let (rank, bytes) = (comm.rank(), active.round.bytes);
         let span =
             tracing::debug_span!(parent: &active.span, "io", rank, bytes, route = "aggregated");

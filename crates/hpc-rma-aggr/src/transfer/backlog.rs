@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use hpc_comm::internal::{self, Pending, Worker};
+use hpc_comm::internal::progress::{self, Pending, Worker};
 use hpc_comm::{Comm, Error};
 
 const WAIT: &str = "a background write";
@@ -21,7 +21,7 @@ impl Backlog {
     const OVERHEAD: usize = 1024;
 
     pub fn new(comm: &Comm, budget: u64) -> std::io::Result<Self> {
-        let (worker, budget) = (Worker::new(comm, "hpc-background")?, budget.try_into());
+        let (worker, budget) = (progress::worker(comm, "hpc-background")?, budget.try_into());
         let budget = budget.unwrap_or(usize::MAX);
         Ok(Self { comm: comm.clone(), worker, budget, queue: VecDeque::new(), held: 0 })
     }
@@ -36,7 +36,7 @@ impl Backlog {
         let (cost, mut copy) = (bytes.len() + Self::OVERHEAD, Vec::new());
         if let Some(room) = self.budget.checked_sub(cost) {
             let comm = self.comm.clone();
-            internal::wait(&comm, WAIT, || (self.retire() <= room).then_some(()))?;
+            progress::wait(&comm, WAIT, || (self.retire() <= room).then_some(()))?;
             if copy.try_reserve_exact(bytes.len()).is_ok() {
                 copy.extend_from_slice(bytes);
                 self.held += cost;
@@ -71,6 +71,6 @@ impl Backlog {
     }
 
     pub fn finish(&mut self) -> Result<(), Error> {
-        internal::wait(&self.comm.clone(), WAIT, || self.is_done().then_some(()))
+        progress::wait(&self.comm.clone(), WAIT, || self.is_done().then_some(()))
     }
 }

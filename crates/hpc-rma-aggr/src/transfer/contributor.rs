@@ -4,7 +4,9 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use hpc_comm::Error;
-use hpc_comm::internal::{self, Buffer, Route};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::progress;
+use hpc_comm::internal::window::Route;
 
 use super::Transfer;
 use super::copy::{Stores, gather, scatter};
@@ -86,7 +88,7 @@ impl Transfer<'_, '_> {
         let stores =
             if aggregator == epoch.comm().rank() { Stores::Cached } else { Stores::Streamed };
         while !left.is_empty() {
-            internal::wait(epoch.comm(), "an aggregator's buffer", || {
+            progress::wait(epoch.comm(), "an aggregator's buffer", || {
                 let copy = |range: &Range<usize>| {
                     let base = hull.start + (range.start - place.start) as u64;
                     match self.data.is_source() {

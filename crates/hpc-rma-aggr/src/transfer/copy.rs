@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hpc_comm::internal::{LINE, stream_pieces};
+use hpc_comm::internal::bytes::{LINE, stream_pieces};
 
 use crate::layout::{Pattern, Row};
 

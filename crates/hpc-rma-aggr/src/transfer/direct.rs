@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use hpc_comm::internal::{self, Buffer};
+use hpc_comm::internal::bytes::{Buffer, stream};
+use hpc_comm::internal::progress;
 use hpc_comm::{Comm, Error};
 
 use super::Transfer;
@@ -52,7 +53,7 @@ impl Transfer<'_, '_> {
                     self.move_run(start + position, offset, len)?;
                     position += len;
                     self.advance(len);
-                    internal::tick(comm)?;
+                    progress::tick(comm)?;
                 }
             }
         }
@@ -74,11 +75,11 @@ impl Transfer<'_, '_> {
                 // Streaming stores need whole lines, which short pieces do not fill.
                 packed.resize(to.len());
                 gather(pattern, part, &mut packed, hull.start, &sieve);
-                internal::stream(to, &packed);
+                stream(to, &packed);
             });
             self.advance(end - position);
             position = end;
-            internal::tick(comm)?;
+            progress::tick(comm)?;
         }
         Ok(())
     }

@@ -5,7 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hpc_comm::Error;
-use hpc_comm::internal::{self, ByteWindow, Channel, Epoch, Worker};
+use hpc_comm::internal::channel::Channel;
+use hpc_comm::internal::progress::{self, Worker};
+use hpc_comm::internal::window::{ByteWindow, Epoch, stripe_len_for};
 
 use super::Transfer;
 use super::aggregator::Aggregator;
@@ -27,7 +29,7 @@ impl Buffers {
     pub fn new(domains: Domains, span: &Range<u64>, count: usize) -> Self {
         let len = domains.size.min(span.end - span.start);
         // Two buffers that shared one of the window's locks could not be in use at once.
-        let lock = internal::stripe_len_for(4 * len as usize) as u64;
+        let lock = stripe_len_for(4 * len as usize) as u64;
         let pitch = if len > lock { len.next_multiple_of(lock) } else { len };
         Self { domains, first_offset: span.start, pitch, count }
     }
@@ -88,7 +90,7 @@ impl Exchange {
                 aggregator.start_round(&mut stage, transfer, buffer)?;
             }
             while !(owed.is_empty() && aggregator.is_done()) {
-                let event = internal::wait(comm, "an aggregated transfer", || {
+                let event = progress::wait(comm, "an aggregated transfer", || {
                     if let Some((peer, letter)) = stage.post.take() {
                         return Some(Event::Letter(peer, letter));
                     }
@@ -114,7 +116,7 @@ impl Exchange {
                 }
             }
             let is_flushed = || self.channel.is_flushed().then_some(());
-            Ok(internal::wait(comm, "the end of an aggregated transfer", is_flushed)?)
+            Ok(progress::wait(comm, "the end of an aggregated transfer", is_flushed)?)
         })
     }
 }

@@ -6,7 +6,8 @@
 
 use std::collections::VecDeque;
 
-use hpc_comm::internal::{Buffer, Channel, Kind, Message};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::channel::{Channel, Kind, Message};
 
 /// Planning has the kinds below this.
 const FIRST_KIND: Kind = 16;

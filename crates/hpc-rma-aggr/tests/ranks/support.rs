@@ -84,7 +84,8 @@ pub fn refusal<T: Debug>(
     Ok(error)
 }
 
-/// Aggregates everything, in domains of `buffer` bytes even on several nodes, and does not wait for the disk.
+/// Aggregates everything, in domains of `buffer` bytes even on several nodes, and does not wait for
+/// the disk.
 pub fn small(buffer: u64) -> Config {
     Config::new().buffer_size(buffer).page_size(1).direct_size(u64::MAX).sync(false)
 }

@@ -2,14 +2,19 @@
 //!
 //! Values are packed when an update starts, so the block is free to change while they travel. A rank
 //! that starts an update has heard from its neighbours in the last one, and they had then finished
-//! the one before. So of two slots, one is always free.
+//! the one before. So of two shm buffers, one is always free.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use hpc_comm::Comm;
-use hpc_comm::internal::{self, Buffer, Call, Channel, Kind, Lane, LaneAddress, LaneSender, Offer};
-use hpc_comm::internal::{Copier, SegmentAddress, SlotReader, SlotWriter};
+use hpc_comm::internal::bytes::{Buffer, Copier, decode};
+use hpc_comm::internal::channel::{
+    Channel, Kind, Offer, PrepostedAddress, PrepostedRecv, PrepostedSend, SegmentAddress,
+    ShmBufferReader, ShmBufferWriter,
+};
+use hpc_comm::internal::collective::{Signature, collective};
+use hpc_comm::internal::progress;
 
 use super::layout::{Repeat, Traffic};
 use crate::copy::Plan;
@@ -21,14 +26,14 @@ const ATTACHED: Kind = 1;
 const CELLS: Kind = 2;
 
 enum Outlet {
-    Slots([SlotWriter; 2]),
-    Lane(LaneSender),
+    ShmBuffers([ShmBufferWriter; 2]),
+    PrepostedRecv(PrepostedSend),
     Channel,
 }
 
 enum Inlet {
-    Slots([SlotReader; 2]),
-    Lane(Lane),
+    ShmBuffers([ShmBufferReader; 2]),
+    PrepostedRecv(PrepostedRecv),
     Channel,
 }
 
@@ -93,38 +98,41 @@ impl Link {
         traffic: Traffic,
         size: usize,
     ) -> (Self, Option<Offer>) {
-        let cells = internal::cells(comm);
-        let is_near = cells.part_of(peer) == cells.part_of(comm.rank());
-        let slots = is_near.then(|| SlotWriter::pair(comm, bytes_of(&traffic.outgoing, size)));
-        let (slots, offer) = slots.and_then(|slots| channel.or_messages(slots)).unzip();
-        let lane = (!is_near)
-            .then(|| Lane::open(channel, peer, bytes_of(&traffic.incoming, size)))
+        let shm_groups = hpc_comm::internal::ranks::shm_groups(comm);
+        let is_near = shm_groups.part_of(peer) == shm_groups.part_of(comm.rank());
+        let shm_buffers =
+            is_near.then(|| channel.offer_shm_buffers(bytes_of(&traffic.outgoing, size)));
+        let (shm_buffers, offer) =
+            shm_buffers.and_then(|shm_buffers| channel.or_messages(shm_buffers)).unzip();
+        let preposted = (!is_near)
+            .then(|| PrepostedRecv::open(channel, peer, bytes_of(&traffic.incoming, size)))
             .flatten();
-        let greeting = (offer.as_ref().map(Offer::address), lane.as_ref().map(Lane::address));
+        let greeting =
+            (offer.as_ref().map(Offer::address), preposted.as_ref().map(PrepostedRecv::address));
         channel.send(peer, GREETING, Buffer::encoded(&greeting));
         let (outlet, inlet) = (
-            slots.map_or(Outlet::Channel, Outlet::Slots),
-            lane.map_or(Inlet::Channel, Inlet::Lane),
+            shm_buffers.map_or(Outlet::Channel, Outlet::ShmBuffers),
+            preposted.map_or(Inlet::Channel, Inlet::PrepostedRecv),
         );
         (Self { peer, traffic, outlet, inlet, copier: Copier::default(), is_awaited: false }, offer)
     }
 
-    /// Connects to the peer's ends, and tells it whether its slots could be attached.
-    fn answer(&mut self, comm: &Comm, channel: &Channel, greeting: &[u8]) {
-        let (slots, lane): (Option<SegmentAddress>, Option<LaneAddress>) =
-            internal::decode(greeting);
-        if let Some(lane) = lane {
-            self.outlet = Outlet::Lane(LaneSender::new(channel, self.peer, lane));
+    /// Connects to the peer's ends, and tells it whether its shm buffers could be attached.
+    fn answer(&mut self, channel: &Channel, greeting: &[u8]) {
+        let (shm_buffers, preposted): (Option<SegmentAddress>, Option<PrepostedAddress>) =
+            decode(greeting);
+        if let Some(preposted) = preposted {
+            self.outlet = Outlet::PrepostedRecv(PrepostedSend::new(channel, self.peer, preposted));
         }
-        if let Some(slots) = slots {
-            let readers = channel.or_messages(SlotReader::pair(comm, slots));
-            self.inlet = readers.map_or(Inlet::Channel, Inlet::Slots);
-            let is_attached = matches!(self.inlet, Inlet::Slots(_));
+        if let Some(shm_buffers) = shm_buffers {
+            let readers = channel.or_messages(channel.attach_shm_buffers(shm_buffers));
+            self.inlet = readers.map_or(Inlet::Channel, Inlet::ShmBuffers);
+            let is_attached = matches!(self.inlet, Inlet::ShmBuffers(_));
             channel.send(self.peer, ATTACHED, Buffer::copy_of(&[is_attached.into()]));
         }
     }
 
-    fn send(&mut self, channel: &Channel, slot: usize, size: usize, stored: &[u8]) {
+    fn send(&mut self, channel: &Channel, shm_buffer: usize, size: usize, stored: &[u8]) {
         let (sections, len) = (&self.traffic.outgoing, bytes_of(&self.traffic.outgoing, size));
         let packed = || {
             let mut data = Buffer::with_len(len);
@@ -132,13 +140,13 @@ impl Link {
             data
         };
         match &mut self.outlet {
-            Outlet::Slots(slots) => {
-                let draft = slots[slot].draft().expect("see the module's comment");
+            Outlet::ShmBuffers(shm_buffers) => {
+                let draft = shm_buffers[shm_buffer].draft().expect("see the module's comment");
                 self.copier.fill(&mut draft[..len], |to| pack(sections, size, stored, to));
-                slots[slot].publish(len, 0);
+                shm_buffers[shm_buffer].publish(len, 0);
                 channel.count_sent(self.peer, len);
             }
-            Outlet::Lane(lane) => lane.send(packed()),
+            Outlet::PrepostedRecv(preposted) => preposted.send(packed()),
             Outlet::Channel => channel.send(self.peer, CELLS, packed()),
         }
         self.is_awaited = true;
@@ -147,22 +155,22 @@ impl Link {
     fn try_receive(
         &mut self,
         channel: &Channel,
-        slot: usize,
+        shm_buffer: usize,
         size: usize,
         stored: &mut [u8],
     ) -> Option<()> {
         let sections = &self.traffic.incoming;
         match &mut self.inlet {
-            Inlet::Slots(slots) => {
-                let Some((_, packed)) = slots[slot].peek() else {
+            Inlet::ShmBuffers(shm_buffers) => {
+                let Some((_, packed)) = shm_buffers[shm_buffer].peek() else {
                     channel.note_awaited([self.peer]);
                     return None;
                 };
                 unpack(sections, size, stored, packed);
                 channel.count_received(self.peer, packed.len());
-                slots[slot].release();
+                shm_buffers[shm_buffer].release();
             }
-            Inlet::Lane(lane) => unpack(sections, size, stored, &lane.take()?),
+            Inlet::PrepostedRecv(preposted) => unpack(sections, size, stored, &preposted.take()?),
             Inlet::Channel => unpack(sections, size, stored, &channel.take(self.peer, CELLS)?),
         }
         Some(())
@@ -179,13 +187,13 @@ impl Exchange {
     ) -> Result<Self> {
         const NAME: &str = "the linking of ghost cells";
         let own = (traffic.remove(&comm.rank()).unwrap_or_default(), Buffer::new());
-        internal::collective(comm, NAME, async |session| {
-            let channel = session.open_channel();
-            session.agree(&Call::new(NAME)).await?;
+        collective(comm, NAME, async |ctx| {
+            let channel = ctx.open_channel();
+            ctx.agree(&Signature::new(NAME)).await?;
             let open = |(peer, traffic)| Link::open(comm, &channel, peer, traffic, size);
             let (mut links, offers): (Vec<_>, Vec<_>) = traffic.into_iter().map(open).unzip();
             for link in &mut links {
-                link.answer(comm, &channel, &channel.receive(link.peer, GREETING).await);
+                link.answer(&channel, &channel.receive(link.peer, GREETING).await);
             }
             for (link, _offer) in links.iter_mut().zip(offers).filter(|(_, offer)| offer.is_some())
             {
@@ -210,12 +218,12 @@ impl Exchange {
 
     pub fn span(&self) -> tracing::Span {
         let links = || self.links.iter();
-        let route = || match links().filter(|link| matches!(link.outlet, Outlet::Slots(_))).count()
-        {
-            near if near == self.links.len() => "shared memory",
-            0 => "messages",
-            _ => "shared memory and messages",
-        };
+        let route =
+            || match links().filter(|link| matches!(link.outlet, Outlet::ShmBuffers(_))).count() {
+                near if near == self.links.len() => "shared memory",
+                0 => "messages",
+                _ => "shared memory and messages",
+            };
         let bytes =
             || links().map(|link| bytes_of(&link.traffic.outgoing, self.size)).sum::<usize>();
         tracing::debug_span!(
@@ -235,7 +243,7 @@ impl Exchange {
         if self.is_in_flight {
             self.finish(stored)?;
         }
-        internal::tick(&self.comm)?;
+        progress::tick(&self.comm)?;
         (self.updates, self.is_in_flight) = (self.updates + 1, true);
         for link in &mut self.links {
             link.send(&self.channel, self.updates % 2, self.size, stored);
@@ -266,13 +274,13 @@ impl Exchange {
     }
 
     pub fn test(&mut self, stored: &mut [u8]) -> Result<bool> {
-        let outcome = internal::poll(&self.comm.clone(), || self.poll(stored));
+        let outcome = progress::poll(&self.comm.clone(), || self.poll(stored));
         self.has_failed |= outcome.is_err();
         Ok(outcome?.is_some())
     }
 
     pub fn finish(&mut self, stored: &mut [u8]) -> Result<()> {
-        let outcome = internal::wait(&self.comm.clone(), "a ghost update", || self.poll(stored));
+        let outcome = progress::wait(&self.comm.clone(), "a ghost update", || self.poll(stored));
         self.has_failed |= outcome.is_err();
         Ok(outcome?)
     }

@@ -11,7 +11,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 
 use bytemuck::Pod;
-use hpc_comm::internal::Call;
+use hpc_comm::internal::collective::Signature;
 use hpc_comm::{BoxError, Comm};
 use ndarray::{ArrayBase, ArrayView, ArrayViewMut, Dimension, RawData, Slice};
 
@@ -74,7 +74,7 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
             _ => Layout::new(distribution, ghosts, comm.size()),
         };
         let planned = layout.and_then(|layout| Ok((layout.traffic(comm.rank())?, layout)));
-        let call = same_distribution(Call::new("DistributedArray::new"), distribution)
+        let call = same_distribution(Signature::new("DistributedArray::new"), distribution)
             .same("ghosts", format!("{ghosts:?}"))
             .failing(planned.as_ref().err());
         let block = distribution.block(comm.rank());
@@ -158,7 +158,7 @@ fn without_ghosts<S: RawData, D: Dimension>(
     view
 }
 
-fn same_distribution(call: Call, distribution: &Distribution) -> Call {
+fn same_distribution(call: Signature, distribution: &Distribution) -> Signature {
     // There may be a cut for each rank, which is too much for a header.
     let mut hasher = DefaultHasher::new();
     distribution.hash(&mut hasher);

@@ -1,7 +1,8 @@
 //! Copies of an array in another distribution, with its axes in any order.
 
 use bytemuck::Pod;
-use hpc_comm::internal::{self, Call};
+use hpc_comm::internal::collective::{Signature, agree};
+use hpc_comm::internal::ranks::has_same_ranks;
 use ndarray::Dimension;
 
 use super::{DistributedArray, Distribution, same_distribution};
@@ -57,10 +58,10 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
         let (ours, theirs) = (self.comm(), dest_comm);
         let problem = check(self.distribution().shape(), axes, dest.shape()).err().or_else(|| {
             let message = "the two arrays are not on the same ranks".to_owned();
-            (!internal::has_same_ranks(ours, theirs)).then_some(Error::InvalidArgument(message))
+            (!has_same_ranks(ours, theirs)).then_some(Error::InvalidArgument(message))
         });
-        let call = same_distribution(Call::new("a redistribution"), self.distribution());
-        Ok(internal::agree(ours, &call.same("axes", format!("{axes:?}")).failing(problem))?)
+        let call = same_distribution(Signature::new("a redistribution"), self.distribution());
+        Ok(agree(ours, &call.same("axes", format!("{axes:?}")).failing(problem))?)
     }
 
     fn copy_into(&self, axes: &[usize], dest: &mut Self) -> Result<()> {

@@ -1,7 +1,7 @@
 //! The arithmetic of accumulates.
 
 use bytemuck::Pod;
-use hpc_comm::internal::NativeType;
+use hpc_comm::internal::native::NativeType;
 use multiversion::multiversion;
 use num_complex::Complex;
 

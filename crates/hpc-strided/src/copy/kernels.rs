@@ -1,6 +1,6 @@
 //! The loops that carry out a plan.
 
-use hpc_comm::internal::LINE;
+use hpc_comm::internal::bytes::LINE;
 use multiversion::multiversion;
 
 use super::combine;

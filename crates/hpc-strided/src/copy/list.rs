@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use bytemuck::Pod;
-use hpc_comm::internal::{View, ViewMut};
+use hpc_comm::internal::window::{View, ViewMut};
 
 use super::combine::{self, Visitor};
 use crate::number::Update;

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use bytemuck::Pod;
-use hpc_comm::internal::{View, ViewMut};
+use hpc_comm::internal::window::{View, ViewMut};
 use ndarray::{ArrayBase, ArrayRef, ArrayViewMut, Data, DataMut, Dimension};
 
 use super::Plan;

@@ -7,7 +7,7 @@ mod list;
 mod local;
 mod plan;
 
-use hpc_comm::internal::{View, ViewMut};
+use hpc_comm::internal::window::{View, ViewMut};
 
 use self::kernels::Direction;
 pub(crate) use self::list::{fetch_listed, get_listed, put_listed};

@@ -1,6 +1,7 @@
 //! Loads and stores in the target's own memory, under its locks.
 
-use hpc_comm::internal::{Buffer, ViewMut};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::window::ViewMut;
 
 use super::{Action, Operation, Place, Router, flatten, unflatten};
 use crate::copy::{self, Output};

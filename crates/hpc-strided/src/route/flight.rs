@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use hpc_comm::internal::{Buffer, Question};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::window::Question;
 
 use super::{Router, unflatten};
 use crate::copy::Output;

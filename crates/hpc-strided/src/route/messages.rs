@@ -5,7 +5,9 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use hpc_comm::internal::{Buffer, NativeType, ViewMut};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::native::NativeType;
+use hpc_comm::internal::window::ViewMut;
 
 use super::direct::apply_listed;
 use super::{Action, Mode, Receipt, Router};

@@ -7,7 +7,11 @@ mod native;
 
 use std::ops::Range;
 
-use hpc_comm::internal::{self, Buffer, Epoch, NativeType, Route};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::channel::message_limit;
+use hpc_comm::internal::native::NativeType;
+use hpc_comm::internal::progress;
+use hpc_comm::internal::window::{Epoch, Route};
 
 pub(crate) use self::flight::Flight;
 use self::flight::Receipt;
@@ -181,7 +185,7 @@ impl Router<'_> {
         let Operation { target, place, action, operand } = *operation;
         let mut flight = Flight::new(target);
         if place.len() == 0 {
-            return Ok(internal::tick(self.epoch.comm()).map(|()| flight)?);
+            return Ok(progress::tick(self.epoch.comm()).map(|()| flight)?);
         }
         let is_native = route == Route::Native;
         if is_native && mode == Mode::Blocking {
@@ -209,7 +213,7 @@ impl Router<'_> {
             }
             Place::Strided(section) => {
                 let piece_bytes = if is_native { NATIVE_PIECE } else { MESSAGE_PIECE };
-                let most = piece_bytes.min(internal::message_limit(self.epoch.comm())) / self.size;
+                let most = piece_bytes.min(message_limit(self.epoch.comm())) / self.size;
                 flight.shape = section.shape().into();
                 let pieces = section.pieces(most);
                 // Answers pace the pieces.

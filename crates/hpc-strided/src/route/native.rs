@@ -1,8 +1,11 @@
 //! Operations as MPI's own one-sided calls.
 
-use hpc_comm::internal::{
-    self, Buffer, NativeAction, NativeCall, NativeLayout, NativeOp, NativeType, NativeWindow,
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::channel::message_limit;
+use hpc_comm::internal::native::{
+    NativeAction, NativeCall, NativeLayout, NativeOp, NativeType, NativeWindow,
 };
+use hpc_comm::internal::progress;
 
 use super::{Action, Flight, NATIVE_PIECE, Operation, Place, Receipt, Router};
 use crate::copy::{self, Output, Plan};
@@ -69,7 +72,7 @@ pub(super) fn try_unstaged(
 }
 
 /// Whether the target should make this call on itself.
-fn is_better_relayed(router: &Router<'_>, call: &NativeCall<'_>) -> bool {
+fn is_better_at_target(router: &Router<'_>, call: &NativeCall<'_>) -> bool {
     let (run, runs) = match call.layout {
         NativeLayout::Strided(run, axes) => (run, axes.iter().map(|axis| axis.0).product()),
         NativeLayout::Listed(run, offsets) => (run, offsets.len()),
@@ -100,7 +103,7 @@ fn start<'a>(
     layout: impl FnOnce(usize) -> NativeLayout<'a>,
     data: Buffer,
 ) -> Result<Receipt> {
-    internal::tick(router.epoch.comm())?;
+    progress::tick(router.epoch.comm())?;
     // MPICH unpacks a datatype of bytes one byte at a time.
     let word = [NativeType::U8, NativeType::U16, NativeType::U32, NativeType::U64]
         [router.size.trailing_zeros().min(3) as usize];
@@ -120,8 +123,8 @@ fn start<'a>(
     let layout = layout(router.size / element.size());
     let offset = router.bytes(first..first).start;
     let call = NativeCall { target, offset, element, layout, action: native_action };
-    if is_better_relayed(router, &call) {
-        return Ok(Receipt::Question(router.epoch.relay(&call, data)?));
+    if is_better_at_target(router, &call) {
+        return Ok(Receipt::Question(router.epoch.call_at_target(&call, data)?));
     }
     router.epoch.count(target, data.len(), 0);
     // This rank's direct stores must be in place before a peer sees what MPI does next.
@@ -158,7 +161,7 @@ pub(super) fn start_listed(
     }
     let is_order_free = matches!(action, Action::Accumulate(update) if update.kind.is_integer() && update.op != Op::Replace);
     let mut old = Buffer::with_len(if action.has_result() { indices.len() * size } else { 0 });
-    let most = NATIVE_PIECE.min(internal::message_limit(router.epoch.comm())) / size;
+    let most = NATIVE_PIECE.min(message_limit(router.epoch.comm())) / size;
     for (number, round) in rounds(indices).iter().enumerate() {
         if number > 0 && !is_order_free {
             router.epoch.flush(Some(target))?;

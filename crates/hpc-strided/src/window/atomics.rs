@@ -1,8 +1,9 @@
 //! Atomic operations on one element, and flags.
 
-use hpc_comm::internal::{
-    self, Buffer, NativeAction, NativeCall, NativeLayout, NativeOp, NativeType, Route,
-};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::native::{NativeAction, NativeCall, NativeLayout, NativeOp, NativeType};
+use hpc_comm::internal::progress;
+use hpc_comm::internal::window::Route;
 
 use super::{Rma, Selection};
 use crate::copy::{Input, Output, Source};
@@ -43,7 +44,7 @@ impl<T: Number> Rma<'_, T> {
         let rank = self.comm().rank();
         self.router.check_index(rank, flag)?;
         let poll = || self.router.peek(rank, flag).filter(|&value| is_ready(value));
-        Ok(internal::wait(self.comm(), "a flag", poll)?)
+        Ok(progress::wait(self.comm(), "a flag", poll)?)
     }
 }
 

@@ -9,7 +9,8 @@ mod selection;
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
-use hpc_comm::internal::{ByteWindow, Call};
+use hpc_comm::internal::collective::Signature;
+use hpc_comm::internal::window::ByteWindow;
 use hpc_comm::{BoxError, Comm};
 
 pub use self::mutex::MutexGuard;
@@ -84,13 +85,13 @@ impl<T: Pod> Window<T> {
     pub fn with_mutexes(comm: &Comm, len: usize, mutexes: usize) -> Result<Self> {
         Self::create(
             comm,
-            Call::new("Window::new").same("number of mutexes", mutexes),
+            Signature::new("Window::new").same("number of mutexes", mutexes),
             len,
             mutexes,
         )
     }
 
-    pub(crate) fn create(comm: &Comm, call: Call, len: usize, mutexes: usize) -> Result<Self> {
+    pub(crate) fn create(comm: &Comm, call: Signature, len: usize, mutexes: usize) -> Result<Self> {
         const {
             assert!(size_of::<T>() > 0, "a window's elements must have a size");
             assert!(

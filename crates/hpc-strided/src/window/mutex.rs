@@ -6,7 +6,10 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use bytemuck::Pod;
-use hpc_comm::internal::{self, Buffer, Epoch, NativeAction, NativeOp, NativeType, Route, ViewMut};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::native::{NativeAction, NativeOp, NativeType};
+use hpc_comm::internal::progress;
+use hpc_comm::internal::window::{Epoch, Route, ViewMut};
 
 use super::Rma;
 use super::atomics::complete_native;
@@ -71,12 +74,12 @@ impl<'a> Mutexes<'a> {
             Route::Messages => {
                 let serving = words.bytes(mutex..mutex).start + SERVING;
                 let turn = words.epoch.watch(rank, serving, &ticket.to_ne_bytes())?;
-                internal::wait(comm, "a mutex", || words.epoch.try_answer(&turn))?;
+                progress::wait(comm, "a mutex", || words.epoch.try_answer(&turn))?;
             }
             _ => {
                 let is_served =
                     || words.peek::<u64>(rank, mutex).filter(|&word| word as u32 == ticket);
-                internal::wait(comm, "a mutex", is_served)?;
+                progress::wait(comm, "a mutex", is_served)?;
             }
         }
         Ok(self.guard(name, ticket))

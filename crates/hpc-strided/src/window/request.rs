@@ -1,7 +1,7 @@
 //! Non-blocking puts, gets and accumulates.
 
 use bytemuck::Pod;
-use hpc_comm::internal;
+use hpc_comm::internal::progress;
 
 use super::selection::sealed::Elements;
 use super::{Rma, Selection};
@@ -35,7 +35,7 @@ impl<B> Request<'_, B> {
     /// Advances the operation, and says whether [`Request::wait`] would return at once.
     pub fn test(&mut self) -> Result<bool> {
         let poll = || self.flight.poll(&self.router).then_some(());
-        Ok(internal::poll(self.router.epoch.comm(), poll)?.is_some())
+        Ok(progress::poll(self.router.epoch.comm(), poll)?.is_some())
     }
 
     /// Waits until the operation has taken effect, and returns its buffer.

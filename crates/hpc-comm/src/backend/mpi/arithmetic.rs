@@ -5,8 +5,8 @@
 //! maximum of a single element with a signed atomic, which no local test can show.
 
 use super::ffi::{self, call, int};
-use crate::buffer::Buffer;
-use crate::net::native::{NativeOp, NativeType};
+use crate::base::buffer::Buffer;
+use crate::transport::native::{NativeOp, NativeType};
 
 /// Enough for the widest vector code.
 const LEN: usize = 256;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ffi::c_int;
 
 use super::ffi::{self, MPI_Aint, MPI_Datatype, ask, call, int};
-use crate::net::native::{NativeCall, NativeLayout};
+use crate::transport::native::{NativeCall, NativeLayout};
 
 const CAPACITY: usize = 64;
 

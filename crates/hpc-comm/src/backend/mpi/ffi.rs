@@ -4,12 +4,8 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fmt::Display;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 pub(super) use mpi_sys::*;
-
-use crate::error::Error;
-use crate::net::native::{NativeOp, NativeType};
 
 unsafe extern "C" {
     pub safe fn hpc_comm_in_place() -> *mut c_void;
@@ -19,12 +15,7 @@ unsafe extern "C" {
     safe fn hpc_comm_double_complex() -> MPI_Datatype;
     pub safe fn hpc_comm_errors_are_fatal() -> MPI_Errhandler;
     pub safe fn hpc_comm_mode_nocheck() -> c_int;
-    safe fn raise(signal: c_int) -> c_int;
-    safe fn _exit(status: c_int) -> !;
 }
-
-/// MPICH's launcher drops output that it has not forwarded yet when a job ends.
-const TIME_TO_FORWARD_OUTPUT: Duration = Duration::from_millis(100);
 
 /// Set from inside `MPI_Finalize`, so that every call can afford to look.
 pub(super) static FINALIZED: AtomicBool = AtomicBool::new(false);
@@ -40,7 +31,7 @@ macro_rules! call {
     ($function:ident($($argument:expr),* $(,)?)) => {{
         let function = &stringify!($function);
         let call = || mpi_sys::$function($($argument),*);
-        let code = $crate::backend::mpi::sentinel::watch(function, call);
+        let code = $crate::backend::mpi::call_watchdog::watch(function, call);
         $crate::backend::mpi::ffi::check(function, code)
     }};
 }
@@ -54,6 +45,11 @@ macro_rules! ask {
     }};
 }
 pub(super) use {ask, call};
+
+use super::call_watchdog::TIME_TO_FORWARD_OUTPUT;
+use crate::base::error::Error;
+use crate::base::print::print_failure;
+use crate::transport::native::{NativeOp, NativeType};
 
 #[inline]
 pub(super) fn check(function: &'static str, code: c_int) {
@@ -83,6 +79,15 @@ pub(super) unsafe fn holds(query: unsafe extern "C" fn(*mut c_int) -> c_int) -> 
     flag != 0
 }
 
+/// Collective and blocking.
+pub(super) fn holds_on_all(comm: MPI_Comm, holds: bool) -> bool {
+    let (mut holds, int) = (c_int::from(holds), datatype(NativeType::I32));
+    let (in_place, flag) = (hpc_comm_in_place(), (&raw mut holds).cast());
+    // SAFETY: all ranks reduce one `int`.
+    unsafe { call!(MPI_Allreduce(in_place, flag, 1, int, RSMPI_MIN, comm)) };
+    holds != 0
+}
+
 pub(super) fn world_rank() -> usize {
     let mut rank = 0;
     // SAFETY: only called while MPI is initialized.
@@ -91,23 +96,13 @@ pub(super) fn world_rank() -> usize {
 }
 
 pub(super) fn abort(reason: impl Display) -> ! {
-    crate::run::print_failure(reason);
+    print_failure(reason);
     if !is_finalized() {
         std::thread::sleep(TIME_TO_FORWARD_OUTPUT);
         // SAFETY: MPI is initialized, and not finalized.
-        super::sentinel::watch(&"MPI_Abort", || unsafe { MPI_Abort(RSMPI_COMM_WORLD, 1) });
+        super::call_watchdog::watch(&"MPI_Abort", || unsafe { MPI_Abort(RSMPI_COMM_WORLD, 1) });
     }
     std::process::exit(1)
-}
-
-/// Has the launcher end the job. Exit handlers might call MPI, and after a plain exit MPICH 4 lets
-/// the ranks on other nodes run on.
-pub(super) fn kill_this_rank() -> ! {
-    const SIGKILL: c_int = 9;
-    std::thread::sleep(TIME_TO_FORWARD_OUTPUT);
-    raise(SIGKILL);
-    // A container's first process cannot kill itself.
-    _exit(1)
 }
 
 /// The first line of the library's description, such as `Open MPI v4.1.4, package: ...`.

@@ -10,8 +10,8 @@ use std::rc::Rc;
 
 use super::ffi::{self, MPI_Comm, ask, call, int};
 use super::window::MpiWindow;
-use crate::net::native::{NativeGroup, NativeOp, NativeType, NativeWindow};
-use crate::net::tags;
+use crate::transport::native::{NativeGroup, NativeOp, NativeType, NativeWindow};
+use crate::transport::tags;
 
 /// MPICH has room for 2,046 communicators. Further groups make one for each collective.
 const MOST_KEPT: usize = 512;
@@ -34,15 +34,6 @@ pub(super) fn free_all() {
         // SAFETY: the communicator is ours, and MPI is being finalized.
         unsafe { call!(MPI_Comm_free(&mut comm)) };
     }
-}
-
-/// Collective and blocking.
-pub(super) fn holds_on_all(comm: MPI_Comm, holds: bool) -> bool {
-    let (mut holds, int) = (c_int::from(holds), ffi::datatype(NativeType::I32));
-    let (in_place, flag) = (ffi::hpc_comm_in_place(), (&raw mut holds).cast());
-    // SAFETY: all ranks reduce one `int`.
-    unsafe { call!(MPI_Allreduce(in_place, flag, 1, int, ffi::RSMPI_MIN, comm)) };
-    holds != 0
 }
 
 pub(super) struct MpiGroup {
@@ -81,7 +72,7 @@ impl MpiGroup {
             return collective(comm);
         }
         let mut comm = self.create();
-        let is_kept = holds_on_all(comm, KEPT.with(|kept| kept.borrow().len() < MOST_KEPT));
+        let is_kept = ffi::holds_on_all(comm, KEPT.with(|kept| kept.borrow().len() < MOST_KEPT));
         collective(comm);
         if is_kept {
             let ours = Kept { parent: self.parent, ranks: self.ranks.clone(), comm };

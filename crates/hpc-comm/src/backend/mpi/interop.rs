@@ -7,11 +7,11 @@ use mpi::topology::{Communicator, SimpleCommunicator};
 
 use super::ffi::{self, ask, call};
 use super::group::MpiGroup;
-use super::{ROOTS, adopt, is_initialized, runtime};
-use crate::Comm;
-use crate::collective::call::Call;
-use crate::collective::session::collective;
-use crate::error::{Error, Result};
+use super::process::{ROOTS, adopt, engine, is_initialized};
+use crate::base::error::{Error, Result};
+use crate::collective::context::collective;
+use crate::collective::signature::Signature;
+use crate::comm::handle::Comm;
 
 impl Comm {
     /// A `Comm` of the ranks of `communicator`, for a program that owns MPI. Collective over
@@ -44,10 +44,10 @@ impl Comm {
         let known = ROOTS.with(|roots| {
             roots.borrow().iter().find(|root| is_congruent(root.raw)).map(|root| root.whole.clone())
         });
-        let (runtime, settings) = runtime();
+        let (engine, settings) = engine();
         match known {
             Some(whole) => whole.agree(settings).and_then(|()| whole.duplicate()),
-            None => adopt(&runtime, theirs, settings, false),
+            None => adopt(&engine, theirs, settings, false),
         }
     }
 
@@ -56,9 +56,9 @@ impl Comm {
     /// Drop it on all ranks, before MPI is finalized: that is `MPI_Comm_free`, which may wait for
     /// them. Fails on threads and in the simulator.
     pub fn to_mpi(&self) -> Result<SimpleCommunicator> {
-        let group = collective(self, "to_mpi", async |session| {
-            session.agree(&Call::new("to_mpi")).await?;
-            Ok::<_, Error>(session.native_group().await)
+        let group = collective(self, "to_mpi", async |ctx| {
+            ctx.agree(&Signature::new("to_mpi")).await?;
+            Ok::<_, Error>(ctx.native_group().await)
         })?;
         let Some(Ok(group)) = group.map(|group| (group as Box<dyn Any>).downcast::<MpiGroup>())
         else {

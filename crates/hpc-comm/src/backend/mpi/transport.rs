@@ -8,9 +8,9 @@ use slab::Slab;
 
 use super::ffi::{self, MPI_Comm, MPI_Request, MPI_Status, ask, call, int};
 use super::group::MpiGroup;
-use crate::net::native::{NativeGroup, NativeType, RmaSupport};
-use crate::net::tags::Tag;
-use crate::net::transport::{Handle, Transport};
+use crate::transport::messages::{Handle, Transport};
+use crate::transport::native::{NativeGroup, NativeType, RmaSupport};
+use crate::transport::tags::Tag;
 
 struct Request {
     raw: MPI_Request,

@@ -6,13 +6,12 @@ use std::ffi::c_int;
 use std::rc::Rc;
 
 use super::arithmetic;
+use super::call_watchdog::{self, Target};
 use super::datatypes::{self, Datatypes};
 use super::ffi::{self, MPI_Aint, MPI_Comm, MPI_Request, MPI_Win, ask, call, int};
-use super::group::holds_on_all;
-use super::sentinel::{self, Target};
-use crate::buffer::Buffer;
-use crate::net::native::{NativeAction, NativeCall, NativeOp, NativeType, NativeWindow};
-use crate::settings::LARGEST_MESSAGE_LIMIT;
+use crate::base::buffer::Buffer;
+use crate::base::settings::LARGEST_MESSAGE_LIMIT;
+use crate::transport::native::{NativeAction, NativeCall, NativeOp, NativeType, NativeWindow};
 
 /// A call counts as at least this many bytes against the backlog.
 const CALL_WEIGHT: usize = 64 << 10;
@@ -61,7 +60,7 @@ impl MpiWindow {
     /// The window takes `comm` over.
     ///
     /// # Safety
-    /// As for [`NativeGroup::window`](crate::net::native::NativeGroup::window).
+    /// As for [`NativeGroup::window`](crate::transport::native::NativeGroup::window).
     pub unsafe fn new(
         comm: MPI_Comm,
         memory: *mut [u8],
@@ -69,18 +68,19 @@ impl MpiWindow {
         element: Option<NativeType>,
     ) -> Option<Self> {
         let ops = [NativeOp::Sum, NativeOp::Min, NativeOp::Max];
-        let is_fit =
-            |element| holds_on_all(comm, ops.iter().all(|&op| arithmetic::is_right(element, op)));
+        let is_fit = |element| {
+            ffi::holds_on_all(comm, ops.iter().all(|&op| arithmetic::is_right(element, op)))
+        };
         if !element.is_none_or(is_fit) {
             return None;
         }
         // SAFETY: the caller vouches for `memory`; the rest are results.
         unsafe {
             let (mut window, len) = (ffi::RSMPI_WIN_NULL, memory.len() as MPI_Aint);
-            let code = sentinel::watch(&"MPI_Win_create", || {
+            let code = call_watchdog::watch(&"MPI_Win_create", || {
                 ffi::MPI_Win_create(memory.cast(), len, 1, ffi::RSMPI_INFO_NULL, comm, &mut window)
             });
-            holds_on_all(comm, code == 0).then(|| {
+            ffi::holds_on_all(comm, code == 0).then(|| {
                 call!(MPI_Win_set_errhandler(window, ffi::RSMPI_ERRORS_RETURN));
                 call!(MPI_Win_lock_all(ffi::hpc_comm_mode_nocheck(), window));
                 let rank: c_int = ask!(MPI_Comm_rank(comm));

@@ -9,12 +9,12 @@ use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, Yielder};
 
 use super::world::World;
-use crate::backend::Patience;
+use crate::backend::life::Patience;
 use crate::backend::local::{Packet, Wire};
-use crate::error::{Error, Result};
-use crate::runtime::report::Wait;
-use crate::runtime::{Host, Simulator};
+use crate::base::error::{Error, Result};
 use crate::shm::segment::Sharing;
+use crate::state::host::{Host, Simulator};
+use crate::state::report::Wait;
 
 /// A rank's stack, which may borrow for `'a`. Dropping it unwinds whatever is left on it.
 pub(super) struct Fibre<'a, T>(Coroutine<(), (), T>, std::marker::PhantomData<&'a ()>);
@@ -96,7 +96,7 @@ impl Rank {
                 .get_or_insert(Error::failed(self.rank, "it communicated while panicking"));
         }
         self.check_job()?;
-        // A `Comm` can escape its rank through a captured cell, or as the program's result.
+        // A `Comm` can escape its rank through a captured `Cell`, or as the program's result.
         if !self.has_turn.replace(false) {
             return Err(Error::InvalidArgument(
                 "a simulated Comm was used outside its rank".to_owned(),

@@ -4,22 +4,37 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::Sim;
+use super::builder::{Sim, SimError};
 use super::rank::{Fibre, Rank};
 use super::world::World;
-use crate::backend::live;
+use crate::backend::life::live;
 use crate::backend::local::{self, Local};
-use crate::error::{BoxError, Error, Result};
-use crate::net::endpoint::Endpoint;
-use crate::runtime::Runtime;
-use crate::runtime::report::summarize;
-use crate::settings::Settings;
-use crate::{Comm, connect};
+use crate::base::error::{BoxError, Error, Result};
+use crate::base::settings::Settings;
+use crate::comm::handle::Comm;
+use crate::lifecycle::connect;
+use crate::progress::engine::Engine;
+use crate::progress::wait::Waiter;
+use crate::state::report::summarize;
 
 /// The turns for each rank in which a job that is over its budget gets to say what it waits for.
 const LAST_WORDS: u64 = 200;
 
-pub(super) fn run<T>(
+impl Sim {
+    /// Runs `program` on every rank, and returns the results in rank order.
+    ///
+    /// Fails on the first error or panic, on a deadlock, when the step budget is spent, and if
+    /// messages were never received.
+    pub fn run<T>(
+        &self,
+        program: impl Fn(&Comm) -> Result<T, BoxError>,
+    ) -> Result<Vec<T>, SimError> {
+        let run = |settings| schedule(self, &settings, &program);
+        self.settings().and_then(run).map_err(|cause| SimError { seed: self.seed, cause })
+    }
+}
+
+fn schedule<T>(
     sim: &Sim,
     settings: &Settings,
     program: &dyn Fn(&Comm) -> Result<T, BoxError>,
@@ -31,10 +46,10 @@ pub(super) fn run<T>(
     let mut fibres = Vec::new();
     for (address, rank) in ranks.iter().enumerate() {
         let life = move || {
-            let runtime = Runtime::new(Box::new(Rc::clone(rank)), settings.clone());
+            let engine = Engine::new(Box::new(Rc::clone(rank)), settings.clone());
             let transport = Box::new(Local::new(Rc::clone(rank), address));
             let surplus = transport.surplus();
-            let endpoint = Endpoint::new(&runtime, transport, address, sim.ranks, None);
+            let waiter = Waiter::new(&engine, transport, (address, sim.ranks), None);
             let counted_program = |comm: &Comm| {
                 let failure = sim.failure.filter(|&(failing, _)| failing == address);
                 rank.calls_left.set(failure.map(|(_, call)| call - 1));
@@ -42,10 +57,10 @@ pub(super) fn run<T>(
                 rank.calls_left.set(None);
                 result
             };
-            let connect = || connect::whole(&endpoint, Rc::clone(nodes));
-            let value = live(&runtime, address, connect, counted_program)
+            let connect = || connect::whole(&waiter, Rc::clone(nodes));
+            let value = live(&engine.state, address, connect, counted_program)
                 .map(|value| (value, surplus.get()));
-            runtime.shut_down();
+            engine.shut_down();
             value
         };
         // SAFETY: the fibre is dropped with `fibres`, before what it borrows.

@@ -4,10 +4,10 @@ use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 
 use crate::backend::local::Packet;
-use crate::error::Error;
-use crate::group::Partition;
-use crate::net::tags::Tag;
-use crate::runtime::report::Wait;
+use crate::base::error::Error;
+use crate::base::group::Partition;
+use crate::state::report::Wait;
+use crate::transport::tags::Tag;
 
 const SLOWDOWN: u32 = 50;
 
@@ -57,7 +57,7 @@ impl World {
 
     pub fn post(&mut self, source: usize, dest: usize, packet: Packet) {
         let tag = match &packet {
-            Packet::Data(letter) => Some(letter.tag),
+            Packet::Data(envelope) => Some(envelope.tag),
             Packet::Receipt(_) => None,
         };
         let queue = self.in_flight.entry((source, dest, tag)).or_default();

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hpc_gpu_env::hpc_comm::internal::name_ranks;
+use hpc_gpu_env::hpc_comm::internal::ranks::name_ranks;
 use hpc_gpu_env::{ComputeMode, Gpu, Uuid};
 use serde::Serialize;
 

@@ -1,0 +1,273 @@
+//! Ranks as MPI processes: the start and the end, whether we or a host program own MPI.
+
+use std::cell::RefCell;
+use std::ffi::{c_int, c_void};
+use std::mem::ManuallyDrop;
+use std::ptr::null_mut;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use super::ffi::{MPI_Comm, MPI_Request, ask, call};
+use super::transport::MpiTransport;
+use super::{call_watchdog, ffi, group};
+use crate::backend::life::live;
+use crate::base::clock::Stopwatch;
+use crate::base::error::{BoxError, Error, Result};
+use crate::base::group::Partition;
+use crate::base::settings::{self, Settings};
+use crate::comm::handle::Comm;
+use crate::lifecycle::connect;
+use crate::lifecycle::finish::finish;
+use crate::progress::engine::Engine;
+use crate::progress::wait::Waiter;
+use crate::shm::segment::Sharing;
+use crate::state::blame::Agreed;
+use crate::state::host::Host;
+use crate::transport::native::NativeType;
+
+struct MpiHost;
+
+impl Host for MpiHost {
+    fn checkpoint(&self) -> Result<()> {
+        if ffi::is_finalized() { Err(Error::Finalized) } else { Ok(()) }
+    }
+
+    fn end_job(&self, reason: Error) {
+        ffi::abort(reason)
+    }
+
+    fn stand_by(&self, time: Duration) {
+        std::thread::sleep(time);
+    }
+
+    fn sharing(&self) -> Sharing {
+        Sharing::Files
+    }
+
+    fn is_finalized(&self) -> bool {
+        ffi::is_finalized()
+    }
+}
+
+/// Our duplicate of one of the host's communicators. It lives until MPI is finalized.
+pub(super) struct Root {
+    pub raw: MPI_Comm,
+    pub whole: Comm,
+    /// Whether `run` says goodbye on it, and not the hook in `MPI_Finalize`.
+    is_run: bool,
+}
+
+// They have no destructors, since a host may finalize from `atexit`, which comes after those.
+thread_local! {
+    static ENGINE: ManuallyDrop<RefCell<Option<Rc<Engine>>>> = const { ManuallyDrop::new(RefCell::new(None)) };
+    pub(super) static ROOTS: ManuallyDrop<RefCell<Vec<Root>>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
+}
+
+pub(super) fn is_initialized() -> Result<bool> {
+    // SAFETY: these two may be called at any time.
+    let [started, ended] =
+        unsafe { [ffi::holds(ffi::MPI_Initialized), ffi::holds(ffi::MPI_Finalized)] };
+    if ended { Err(Error::Finalized) } else { Ok(started) }
+}
+
+/// Initializes MPI, runs `program`, and finalizes. Once MPI is up, a failure aborts the job.
+pub(crate) fn run(program: impl FnOnce(&Comm) -> Result<(), BoxError>) -> Result<()> {
+    // Two threads, such as two tests, could both find MPI not initialized.
+    static HAS_RUN: AtomicBool = AtomicBool::new(false);
+    if is_initialized()? || HAS_RUN.swap(true, Ordering::Relaxed) {
+        return Err(Error::InvalidArgument(
+            "MPI is initialized already: use Comm::from_mpi, not run".to_owned(),
+        ));
+    }
+    // SAFETY: MPI has not been initialized, and the static is a constant.
+    let world = unsafe {
+        call!(MPI_Init_thread(null_mut(), null_mut(), ffi::RSMPI_THREAD_FUNNELED, &mut 0));
+        ffi::RSMPI_COMM_WORLD
+    };
+    let (engine, settings) = engine();
+    live(&engine.state, ffi::world_rank(), || adopt(&engine, world, settings, true), program);
+    // SAFETY: every rank has finished, and nothing of ours is in flight.
+    unsafe { call!(MPI_Finalize()) };
+    Ok(())
+}
+
+/// This rank's engine. A bad setting is passed on apart, so that all ranks can hear of it.
+pub(super) fn engine() -> (Rc<Engine>, Result<()>) {
+    let settings = Settings::from_env();
+    let create = || {
+        // SAFETY: MPI is initialized. It deletes the attributes of `MPI_COMM_SELF` first thing in
+        // `MPI_Finalize`, while it still works.
+        unsafe {
+            let mut key = 0;
+            call!(MPI_Comm_create_keyval(
+                Some(never_copy),
+                Some(on_finalize),
+                &mut key,
+                null_mut()
+            ));
+            call!(MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, key, null_mut()));
+        }
+        let (rank, settings) = (ffi::world_rank(), settings.clone().unwrap_or_default());
+        if let Some(Err(error)) = settings.timeout.map(|limit| call_watchdog::start(rank, limit)) {
+            let cause = format!("it cannot start the thread for HPC_TIMEOUT: {error}");
+            ffi::abort(Error::failed(rank, cause));
+        }
+        Engine::new(Box::new(MpiHost), settings)
+    };
+    (
+        ENGINE.with(|engine| Rc::clone(engine.borrow_mut().get_or_insert_with(create))),
+        settings.map(drop),
+    )
+}
+
+/// Open MPI refuses a key without a copy function, and `mpi-sys` lacks `MPI_COMM_NULL_COPY_FN`.
+unsafe extern "C" fn never_copy(
+    _: MPI_Comm,
+    _: c_int,
+    _: *mut c_void,
+    _: *mut c_void,
+    _: *mut c_void,
+    is_copied: *mut c_int,
+) -> c_int {
+    // SAFETY: MPI passes the address of its flag.
+    unsafe { is_copied.write(0) };
+    0
+}
+
+unsafe extern "C" fn on_finalize(_: MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
+    // rsmpi finalizes as a panic unwinds, which would leave the other ranks waiting.
+    if std::thread::panicking() {
+        ffi::abort(Error::failed(ffi::world_rank(), "it panicked"));
+    }
+    let Some(engine) = ENGINE.with(|engine| engine.take()) else {
+        let cause = "it finalized MPI on another thread than the one that initialized it";
+        ffi::abort(Error::failed(ffi::world_rank(), cause));
+    };
+    let is_in_a_call = engine.state.blocking_collective.get().is_some()
+        || !engine.state.epochs.borrow().is_empty()
+        || engine.tasks.is_running();
+    if is_in_a_call {
+        ffi::abort(Error::failed(
+            ffi::world_rank(),
+            "it finalized MPI inside an epoch or a collective",
+        ));
+    }
+    let roots = ROOTS.with(|roots| roots.take());
+    for root in roots.iter().filter(|root| !root.is_run) {
+        if let Err(error) = finish(&root.whole) {
+            engine.state.fail(ffi::world_rank(), &error.to_string(), || error);
+        }
+    }
+    group::free_all();
+    // Only now, since a wait on one root polls the communicators of all.
+    for Root { mut raw, .. } in roots {
+        // SAFETY: the communicator is ours, and nothing waits before the flag below is set.
+        unsafe { call!(MPI_Comm_free(&mut raw)) };
+    }
+    ffi::FINALIZED.store(true, Ordering::Relaxed);
+    engine.shut_down();
+    0
+}
+
+/// Waits for a collective of MPI's, while serving this rank's other `Comm`s.
+fn complete(engine: &Engine, mut request: MPI_Request) -> Result<()> {
+    let mut test = || {
+        let mut done = 0;
+        // SAFETY: the request is in flight.
+        unsafe { call!(MPI_Test(&mut request, &mut done, ffi::RSMPI_STATUS_IGNORE)) };
+        (done != 0).then_some(())
+    };
+    // An epoch's failure must not end this wait, since MPI holds the caller's memory.
+    let mut stopwatch = Stopwatch::default();
+    while test().is_none() {
+        engine.state.host.checkpoint()?;
+        engine.advance(true);
+        std::thread::yield_now();
+        let waited = stopwatch.read(Instant::now());
+        if let Some(limit) = engine.state.settings.timeout.filter(|&limit| waited > limit) {
+            ffi::abort(format_args!(
+                "rank {} has waited longer than HPC_TIMEOUT ({limit:?}) for all ranks to call run \
+                 or Comm::from_mpi",
+                ffi::world_rank()
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Under another MPI's launcher, each process is silently rank 0 of 1.
+fn check_launcher() -> Result<()> {
+    // SAFETY: MPI is initialized.
+    let size: c_int = unsafe { ask!(MPI_Comm_size(ffi::RSMPI_COMM_WORLD)) };
+    match settings::launcher() {
+        Some((variable, ranks)) if ranks > 1 && size == 1 => Err(Error::Launcher {
+            cause: format!(
+                "the launcher started {ranks} ranks (says {variable}), but MPI sees only one: this program \
+             was built with {}, and needs the launcher of that MPI",
+                ffi::library()
+            ),
+        }),
+        _ => Ok(()),
+    }
+}
+
+/// Makes the `Comm` of all ranks of `host`. Collective.
+pub(super) fn adopt(
+    engine: &Rc<Engine>,
+    host: MPI_Comm,
+    settings: Result<()>,
+    is_run: bool,
+) -> Result<Comm> {
+    check_launcher()?;
+    // SAFETY: `host` is a live intracommunicator. Each result outlives the wait for its call, and
+    // the table has a row for each rank.
+    let (raw, rank, table) = unsafe {
+        let mut raw = ffi::RSMPI_COMM_NULL;
+        complete(engine, ask!(MPI_Comm_idup(host, &mut raw)))?;
+        call!(MPI_Comm_set_errhandler(raw, ffi::RSMPI_ERRORS_RETURN));
+        let (rank, size): (c_int, c_int) = (ask!(MPI_Comm_rank(raw)), ask!(MPI_Comm_size(raw)));
+        complete(engine, ask!(MPI_Ibarrier(raw)))?;
+
+        let mut node =
+            ask!(MPI_Comm_split_type(raw, ffi::RSMPI_COMM_TYPE_SHARED, 0, ffi::RSMPI_INFO_NULL));
+        let mut row =
+            [rank, ffi::int(engine.state.settings.message_limit), ffi::int(ffi::world_rank())];
+        let int = ffi::datatype(NativeType::I32);
+        complete(engine, ask!(MPI_Ibcast(row.as_mut_ptr().cast(), 1, int, 0, node)))?;
+        call!(MPI_Comm_free(&mut node));
+        let mut table = vec![[0; 3]; size as usize];
+        complete(
+            engine,
+            ask!(MPI_Iallgather(
+                row.as_ptr().cast(),
+                3,
+                int,
+                table.as_mut_ptr().cast(),
+                3,
+                int,
+                raw
+            )),
+        )?;
+        (raw, rank as usize, table)
+    };
+    // Ranks that cut messages at different places could not even agree on an error.
+    let limit_of = |rank: usize| -> c_int { table[rank][1] };
+    if let Some(other) = (0..table.len()).find(|&other| limit_of(other) != limit_of(0)) {
+        // SAFETY: the communicator is ours, and nothing else knows of it.
+        unsafe { call!(MPI_Comm_free(&mut { raw })) };
+        let sides = format!("rank 0 has {} but rank {other} has {}", limit_of(0), limit_of(other));
+        let error = Error::Mismatch { subject: "value of HPC_MESSAGE_LIMIT".to_owned(), sides };
+        let (text, is_reporter) = (error.to_string(), rank == 0);
+        engine.state.agreed_errors.remember(Agreed { text, error: error.clone(), is_reporter });
+        return settings.and(Err(error));
+    }
+    let nodes = Partition::from_labels(table.iter().map(|row| row[0] as usize));
+    let (transport, job_ranks) = (MpiTransport::new(raw), table.iter().map(|row| row[2] as u32));
+    let waiter =
+        Waiter::new(engine, Box::new(transport), (rank, table.len()), Some(job_ranks.collect()));
+    let whole = connect::whole(&waiter, Rc::new(nodes))?;
+    ROOTS.with(|roots| roots.borrow_mut().push(Root { raw, whole: whole.clone(), is_run }));
+    whole.agree(settings)?;
+    Ok(whole)
+}

@@ -1,0 +1,13 @@
+//! Layer 0: plain data and helpers, which know nothing of other ranks.
+
+pub(crate) mod buffer;
+pub(crate) mod clock;
+pub(crate) mod error;
+pub(crate) mod future;
+pub(crate) mod group;
+pub(crate) mod hash;
+pub(crate) mod in_progress;
+pub(crate) mod print;
+pub(crate) mod settings;
+pub(crate) mod traffic;
+pub(crate) mod value;

@@ -1,0 +1,5 @@
+//! What MPI does itself between nodes: its reductions and its one-sided calls.
+
+pub use crate::transport::native::{
+    NativeAction, NativeCall, NativeLayout, NativeOp, NativeType, NativeWindow,
+};

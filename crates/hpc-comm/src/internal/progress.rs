@@ -1,0 +1,65 @@
+//! The one loop in which a rank waits.
+//!
+//! A *poll* is a closure that the loop calls until it returns a value. It must not block. Whatever it
+//! changes for other ranks, it must report with [`note_progress`] or by counting traffic, or else the
+//! job may be taken for stuck. A *task* is a future that every wait of the rank polls.
+
+use crate::base::error::Result;
+pub use crate::base::future::until;
+use crate::comm::handle::Comm;
+use crate::net::endpoint::EndJobOnPanic;
+pub use crate::progress::request::request;
+pub use crate::progress::task::Task;
+use crate::progress::wait::Interruptible;
+pub use crate::progress::worker::{Pending, Worker};
+
+/// The one wait loop: calls `poll` until it returns a value. `what` names the wait in reports.
+///
+/// Fails once the job has ended, or a peer has failed in an epoch that this rank is inside of.
+#[inline]
+pub fn wait<R>(comm: &Comm, what: &'static str, poll: impl FnMut() -> Option<R>) -> Result<R> {
+    comm.waiter().wait(what, Interruptible::Yes, poll)
+}
+
+/// One turn of the wait loop, for users' own polling.
+#[inline]
+pub fn poll<R>(comm: &Comm, poll: impl FnOnce() -> Option<R>) -> Result<Option<R>> {
+    comm.waiter().poll("a polling loop", poll)
+}
+
+/// Starts a call that does not wait. It fails as [`wait`] does, and now and then serves peers.
+#[inline]
+pub fn tick(comm: &Comm) -> Result<()> {
+    comm.engine().tick()
+}
+
+/// Tells the wait loop and the simulator that this rank has changed something.
+#[inline]
+pub fn note_progress(comm: &Comm) {
+    comm.state().note_progress();
+}
+
+/// Starts `future`, which every wait of this rank then polls. It must not block.
+pub fn spawn<T: 'static>(
+    comm: &Comm,
+    what: &'static str,
+    future: impl Future<Output = T> + 'static,
+) -> Task<T> {
+    Task::spawn(comm.waiter(), what, future)
+}
+
+/// Runs `body`, and ends the job if it panics: for user code in the middle of a protocol.
+#[inline]
+pub fn end_job_on_panic<R>(comm: &Comm, during: &'static str, body: impl FnOnce() -> R) -> R {
+    EndJobOnPanic::guard(comm.endpoint(), during, body)
+}
+
+/// How many polls this rank's tasks have had, for tests of how their cost grows.
+pub fn task_polls(comm: &Comm) -> u64 {
+    comm.engine().tasks.polls.get()
+}
+
+/// Starts a thread called `name`, for blocking work.
+pub fn worker(comm: &Comm, name: &str) -> std::io::Result<Worker> {
+    Worker::new(&comm.endpoint().state, name)
+}

@@ -1,0 +1,3 @@
+//! Layer 1: copies and arithmetic, with the instructions that suit this processor.
+
+pub(crate) mod copy;

@@ -1,0 +1,5 @@
+//! Layer 8: how `Comm`s come to be, and how a job ends.
+
+pub(crate) mod connect;
+pub(crate) mod finish;
+mod split;

@@ -1,0 +1,56 @@
+//! Where the messages of one channel wait for its owner.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+
+use crate::base::buffer::Buffer;
+
+/// A label by which a channel's owner tells its messages apart. Must be below 2^31.
+pub type Kind = u32;
+
+/// The kinds that the core keeps for itself.
+pub(crate) mod kinds {
+    use super::Kind;
+
+    pub const FIRST_RESERVED: Kind = 1 << 31;
+    pub const ANNOUNCEMENT: Kind = FIRST_RESERVED;
+    pub const CONTROL: Kind = FIRST_RESERVED + 1;
+    pub const FOLD: Kind = FIRST_RESERVED + 2;
+    pub const BARRIER: Kind = FIRST_RESERVED + 3;
+    pub const POINT_TO_POINT: Kind = FIRST_RESERVED + 4;
+    pub const SEGMENT: Kind = FIRST_RESERVED + 5;
+    pub const STATEMENT: Kind = FIRST_RESERVED + 6;
+    pub const NOTICE: Kind = FIRST_RESERVED + 7;
+}
+
+/// A message that has arrived whole.
+#[derive(Debug)]
+pub struct Message {
+    /// The sender's rank.
+    pub source: usize,
+    /// The sender's label.
+    pub kind: Kind,
+    /// The bytes.
+    pub data: Buffer,
+}
+
+/// A count of sends that have not finished.
+pub(crate) type Unsent = Cell<usize>;
+
+/// Takes each message of a channel as it comes, with its sender's address. It must not send.
+pub(crate) type Listener = Box<dyn Fn(usize, Message)>;
+
+pub(super) struct Inbox {
+    /// In order of arrival. Empty if there is a `listener`.
+    pub messages: RefCell<VecDeque<Message>>,
+    pub listener: Option<Listener>,
+}
+
+impl Inbox {
+    pub fn deliver(&self, address: usize, message: Message) {
+        match &self.listener {
+            Some(listener) => listener(address, message),
+            None => self.messages.borrow_mut().push_back(message),
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! The windows that MPI still knows. Freeing one is collective, so a drop only retires it.
+#![allow(unsafe_code)]
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use crate::shm::segment::Segment;
+use crate::transport::native::NativeWindow;
+
+pub(crate) struct NativeEntry {
+    /// The id, and the address of rank 0: sibling communicators may derive the same id.
+    pub key: (u64, usize),
+    pub ranks: usize,
+    pub window: Rc<dyn NativeWindow>,
+    pub _memory: Segment,
+}
+
+impl NativeEntry {
+    pub fn is_retired(&self) -> bool {
+        Rc::strong_count(&self.window) == 1
+    }
+}
+
+/// The windows of one endpoint that MPI still knows, oldest first.
+#[derive(Default)]
+pub(crate) struct NativeWindows(pub RefCell<Vec<NativeEntry>>);
+
+impl NativeWindows {
+    /// Returns whether all of this rank's one-sided calls have taken effect.
+    pub fn try_flush_all(&self) -> bool {
+        self.0.borrow().iter().filter(|entry| !entry.window.try_flush(None)).count() == 0
+    }
+
+    /// Collective. Making a window blocks, so no two ranks hold theirs in opposite orders.
+    pub fn free_all(&self) {
+        // SAFETY: the ranks' programs have ended, and the entries go.
+        self.0.take().iter().for_each(|entry| unsafe { entry.window.free() });
+    }
+}

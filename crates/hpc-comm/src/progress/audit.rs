@@ -1,0 +1,95 @@
+//! Tells a program that only polls from one that polls between pieces of work.
+//!
+//! Only the gaps between the polls show the difference. They are measured on the thread's own clock,
+//! so that losing the core does not look like work.
+
+use std::time::{Duration, Instant};
+
+use crate::base::clock::{cpu_time, times_blocked};
+
+/// A shorter gap is the time of the loop itself, with a yield perhaps.
+const SHORTEST_WORK: Duration = Duration::from_micros(1);
+/// The same for a gap in which the thread has left its core, which takes time too.
+const SHORTEST_WORK_WITH_SWITCH: Duration = Duration::from_micros(50);
+/// No interrupt takes this long, so one such gap is enough.
+const SURELY_WORK: Duration = Duration::from_micros(500);
+/// Shorter gaps are work if they add up to this much, within ten times as much of the thread's time.
+const SAMPLE: Duration = Duration::from_millis(2);
+
+/// Watches the gaps between a rank's polls. That costs two system calls for each poll.
+pub(super) struct Audit {
+    /// Raised where reading the clock is slow, as in virtual machines.
+    shortest_work: Duration,
+    /// When the last poll returned, on the wall and on the thread's clock.
+    gap_start: (Instant, Duration),
+    sample_start: Duration,
+    /// The sum of the gaps since `sample_start` that may have been work.
+    work: Duration,
+    times_blocked: libc::c_long,
+}
+
+impl Audit {
+    pub fn start() -> Self {
+        let empty_gap = (0..8).map(|_| cpu_time().abs_diff(cpu_time())).min().unwrap_or_default();
+        Self {
+            shortest_work: SHORTEST_WORK.max(3 * empty_gap),
+            gap_start: (Instant::now(), cpu_time()),
+            sample_start: cpu_time(),
+            work: Duration::ZERO,
+            times_blocked: times_blocked(),
+        }
+    }
+
+    pub fn open_gap(&mut self) {
+        self.gap_start = (Instant::now(), cpu_time());
+    }
+
+    /// Returns whether the program has turned out to compute.
+    pub fn close_gap(&mut self) -> bool {
+        let now = cpu_time();
+        let gap = now.saturating_sub(self.gap_start.1);
+        self.finds_work(now, gap, self.gap_start.0.elapsed() > gap + self.shortest_work)
+    }
+
+    fn finds_work(&mut self, now: Duration, gap: Duration, has_switched: bool) -> bool {
+        if gap > if has_switched { SHORTEST_WORK_WITH_SWITCH } else { self.shortest_work } {
+            self.work += gap;
+        }
+        if self.work < SAMPLE {
+            return gap >= SURELY_WORK;
+        }
+        let time = now.saturating_sub(std::mem::replace(&mut self.sample_start, now));
+        time < 10 * std::mem::take(&mut self.work) || gap >= SURELY_WORK
+    }
+
+    /// Whether the thread has blocked since the last call. It may have slept, but it may as well
+    /// have waited for a GPU or a disk.
+    pub fn has_blocked(&mut self) -> bool {
+        std::mem::replace(&mut self.times_blocked, times_blocked()) != self.times_blocked
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether a million polls of 400 ns look like work, given the nanoseconds before each.
+    fn finds_work(has_switched: bool, gap: impl Fn(u64) -> u64) -> bool {
+        let mut audit = Audit { shortest_work: SHORTEST_WORK, ..Audit::start() };
+        let mut now = audit.sample_start;
+        (0..1_000_000).map(|poll| Duration::from_nanos(gap(poll))).any(|gap| {
+            now += gap + Duration::from_nanos(400);
+            audit.finds_work(now, gap, has_switched)
+        })
+    }
+
+    #[test]
+    fn interrupts_and_switches_are_no_work_but_short_or_rare_pieces_are() {
+        assert!(!finds_work(false, |poll| if poll % 2000 == 0 { 30_000 } else { 200 }));
+        assert!(!finds_work(true, |_| 5000));
+        assert!(finds_work(true, |_| 100_000));
+        assert!(finds_work(false, |_| 1500));
+        assert!(finds_work(false, |poll| if poll % 26 == 0 { 5000 } else { 200 }));
+        assert!(finds_work(false, |poll| if poll == 900_000 { 1_000_000 } else { 200 }));
+    }
+}

@@ -1,0 +1,56 @@
+//! Tasks that go on in the order in which they started, so that only the first needs polls.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::scheduler::{Tasks, Wakeup};
+
+#[derive(Default)]
+pub(crate) struct Line {
+    places: RefCell<BTreeMap<u64, Option<Wakeup>>>,
+    joined: Cell<u64>,
+}
+
+impl Line {
+    pub fn join(self: &Rc<Self>) -> Place {
+        let number = self.joined.replace(self.joined.get() + 1);
+        self.places.borrow_mut().insert(number, None);
+        Place { line: Rc::clone(self), number }
+    }
+
+    pub fn wake_first(&self) {
+        let first = self.places.borrow_mut().values_mut().next().and_then(Option::take);
+        first.into_iter().for_each(Wakeup::wake);
+    }
+}
+
+/// One task's place in a [`Line`]. Dropping it wakes the task that is first afterwards.
+pub(crate) struct Place {
+    line: Rc<Line>,
+    number: u64,
+}
+
+impl Place {
+    pub fn is_first(&self) -> bool {
+        self.line.places.borrow().keys().next() == Some(&self.number)
+    }
+
+    /// Parks the running task, which must be this place's, until [`Line::wake_first`] picks it.
+    pub fn park(&self, tasks: &Tasks) {
+        self.line.places.borrow_mut().insert(self.number, tasks.park());
+    }
+
+    pub fn park_unless_first(&self, tasks: &Tasks) {
+        if !self.is_first() {
+            self.park(tasks);
+        }
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.line.places.borrow_mut().remove(&self.number);
+        self.line.wake_first();
+    }
+}

@@ -1,0 +1,16 @@
+//! Layer 4: the one loop in which a rank waits, the tasks that it advances, and its watchdog.
+
+mod audit;
+mod bulk;
+pub(crate) mod engine;
+pub(crate) mod line;
+mod polls;
+pub(crate) mod request;
+pub(crate) mod scheduler;
+mod service;
+mod stuck;
+mod survey;
+pub(crate) mod task;
+pub(crate) mod wait;
+mod watchdog;
+pub(crate) mod worker;

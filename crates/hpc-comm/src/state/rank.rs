@@ -1,0 +1,142 @@
+//! The state that all `Comm`s of one rank share.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::backoff::Backoff;
+use super::blame::{AgreedErrors, Failure};
+use super::host::Host;
+use super::notices::Notices;
+use super::report::Gone;
+use crate::base::error::{Error, Result};
+use crate::base::in_progress::InProgress;
+use crate::base::settings::Settings;
+use crate::base::traffic::Traffic;
+
+/// How long a rank leaves it to another to print an error that both have, and to end the job.
+const TIME_TO_REPORT: Duration = Duration::from_secs(2);
+
+pub(crate) struct OpenEpoch {
+    pub id: u64,
+    /// A peer's failure, which ends this rank's interruptible waits.
+    pub failure: Option<(Failure, Error)>,
+}
+
+pub(crate) struct RankState {
+    pub host: Box<dyn Host>,
+    pub settings: Settings,
+    pub traffic: RefCell<Traffic>,
+    /// The epochs that this rank is inside of, outermost first.
+    pub epochs: RefCell<Vec<OpenEpoch>>,
+    /// Why this rank will start nothing new, for peers that still wait for it.
+    pub gone: RefCell<Option<Gone>>,
+    /// The channel of the `Comm` in whose blocking collective this rank is.
+    pub blocking_collective: Cell<Option<u64>>,
+    /// The transfers that both sides have started. They end whatever the programs do next.
+    pub moving_transfers: InProgress,
+    /// Whether some peer can reach this rank by messages only.
+    pub has_remote_peers: Cell<bool>,
+    pub agreed_errors: AgreedErrors,
+    pub notices: Notices,
+    pub backoff: Backoff,
+    /// Each piece of work that another thread does for this rank holds a clone.
+    pub work_on_threads: Arc<()>,
+    /// Rises whenever something moves, so that a wait can tell that it is not stuck.
+    pub activity: Cell<u64>,
+    waits: Cell<u64>,
+    /// Set by a poll that needs messages; waits on shared memory alone seldom call the transport.
+    pub wants_messages: Cell<bool>,
+    /// Collects whom the running poll waits for, when somebody wants to know.
+    awaited: RefCell<Option<Vec<usize>>>,
+}
+
+impl RankState {
+    pub fn new(host: Box<dyn Host>, settings: Settings) -> Rc<Self> {
+        Rc::new(Self {
+            host,
+            settings,
+            traffic: RefCell::default(),
+            epochs: RefCell::default(),
+            blocking_collective: Cell::default(),
+            gone: RefCell::default(),
+            moving_transfers: InProgress::default(),
+            has_remote_peers: Cell::default(),
+            agreed_errors: AgreedErrors::default(),
+            notices: Notices::default(),
+            backoff: Backoff::default(),
+            work_on_threads: Arc::default(),
+            activity: Cell::default(),
+            waits: Cell::default(),
+            wants_messages: Cell::default(),
+            awaited: RefCell::default(),
+        })
+    }
+
+    /// Ends the job, because the program of `rank` has failed with `text`. If that passes on an
+    /// agreed error, the rank that caused it is blamed, and only one rank reports it.
+    pub fn fail(&self, rank: usize, text: &str, own: impl FnOnce() -> Error) {
+        let agreed = self.agreed_errors.trace(text);
+        if agreed.as_ref().is_some_and(|agreed| !agreed.is_reporter) {
+            // Should the reporter have handled the error, the lowest of the others goes first.
+            self.host.stand_by(TIME_TO_REPORT + TIME_TO_REPORT / 4 * (rank + 1).ilog2());
+        }
+        self.host.end_job(agreed.map_or_else(own, |agreed| agreed.error));
+    }
+
+    pub fn has_work_on_threads(&self) -> bool {
+        Arc::strong_count(&self.work_on_threads) > 1
+    }
+
+    /// A number that changes whenever something moves, or another wait starts.
+    #[inline]
+    pub fn stamp(&self) -> u64 {
+        self.activity.get() + self.waits.get()
+    }
+
+    pub fn new_stamp(&self) -> u64 {
+        self.waits.set(self.waits.get() + 1);
+        self.stamp()
+    }
+
+    #[inline]
+    pub fn note_progress(&self) {
+        self.activity.set(self.activity.get() + 1);
+    }
+
+    #[inline]
+    pub fn want_messages(&self) {
+        self.wants_messages.set(true);
+    }
+
+    /// Tells the reports of stuck jobs whom a poll that just failed depends on.
+    #[inline]
+    pub fn note_awaited<I: IntoIterator<Item = usize>>(&self, addresses: impl FnOnce() -> I) {
+        if let Some(awaited) = self.awaited.borrow_mut().as_mut() {
+            awaited.extend(addresses());
+        }
+    }
+
+    /// Runs the rest of a call that has passed its checkpoint, so that the call counts only once.
+    #[inline]
+    pub fn within_call<R>(&self, rest: impl FnOnce() -> R) -> R {
+        let outer = self.host.simulator().map(|sim| (sim, sim.count_calls(false)));
+        let result = rest();
+        outer.map(|(sim, was_counting)| sim.count_calls(was_counting));
+        result
+    }
+
+    #[inline]
+    pub fn check_interruption(&self) -> Result<()> {
+        let epochs = self.epochs.borrow();
+        let failure = epochs.iter().find_map(|epoch| epoch.failure.as_ref());
+        failure.map_or(Ok(()), |(_, error)| Err(error.clone()))
+    }
+
+    /// Runs `poll`, and collects the ranks that it found itself waiting for.
+    pub fn with_awaited<R>(&self, poll: impl FnOnce() -> R) -> (R, Vec<usize>) {
+        let outer = self.awaited.replace(Some(Vec::new()));
+        (poll(), self.awaited.replace(outer).unwrap_or_default())
+    }
+}

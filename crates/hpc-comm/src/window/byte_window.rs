@@ -1,0 +1,192 @@
+//! The making of a window, and its bytes between epochs.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use super::exposure::{self, Exposure};
+use super::memory::{Layout, Memory};
+use super::shared::{Handler, Shared};
+use crate::base::buffer::Buffer;
+use crate::base::error::Result;
+use crate::base::group::Partition;
+use crate::base::settings::RmaRoute;
+use crate::collective::context::{CollectiveCtx, collective};
+use crate::collective::signature::Signature;
+use crate::comm::handle::Comm;
+use crate::shm::segment::{Segment, check_room};
+use crate::transport::native::{NativeType, RmaSupport};
+
+pub(super) const POISONED: &str = "the window is poisoned: an epoch on it did not end";
+
+/// Zeroed bytes on every rank, open to the others during epochs only.
+pub struct ByteWindow {
+    pub(super) shared: Rc<Shared>,
+    pub(super) epochs: u64,
+}
+
+impl ByteWindow {
+    /// Collective. `call` names the constructor, and carries its checked arguments and any local
+    /// failure.
+    ///
+    /// `route` overrides the default of this MPI, but not `HPC_RMA`.
+    pub fn new(
+        comm: &Comm,
+        call: &Signature,
+        len: usize,
+        route: Option<RmaRoute>,
+        handler: Handler,
+    ) -> Result<Self> {
+        Self::of_integers(comm, call, len, None, route, handler)
+    }
+
+    /// Like [`ByteWindow::new`]. It takes messages if MPI would get accumulates of `element` wrong.
+    pub fn of_integers(
+        comm: &Comm,
+        call: &Signature,
+        len: usize,
+        element: Option<NativeType>,
+        route: Option<RmaRoute>,
+        handler: Handler,
+    ) -> Result<Self> {
+        collective(comm, "the making of a window", async |ctx| {
+            let channel = ctx.open_channel();
+            let mut lens = vec![0; comm.size()];
+            let visit = |rank, bytes: &[u8]| lens[rank] = bytemuck::pod_read_unaligned(bytes);
+            ctx.allgather(call, bytemuck::bytes_of(&len), visit).await?;
+            let lens = Rc::<[usize]>::from(lens);
+
+            let route = comm.state().settings.rma.or(route);
+            let call =
+                Signature::new("the allocation of a window").same("route", format!("{route:?}"));
+            let (shm_groups, memory) = allocate(ctx, call, &lens).await?;
+            let exposure = match shm_groups.count() {
+                1 => None,
+                _ => expose(ctx, &memory, &lens, element, route).await?,
+            };
+            let (comm, (requests, deferred, is_open)) = (comm.clone(), Default::default());
+            let shared = Shared {
+                comm,
+                channel,
+                lens,
+                shm_groups,
+                memory,
+                handler,
+                exposure,
+                requests,
+                deferred,
+                is_open,
+            };
+            Ok(Self { shared: Rc::new(shared), epochs: 0 })
+        })
+    }
+
+    /// The window's communicator.
+    #[inline]
+    pub fn comm(&self) -> &Comm {
+        &self.shared.comm
+    }
+
+    /// The number of bytes on each rank.
+    #[inline]
+    pub fn lens(&self) -> &[usize] {
+        &self.shared.lens
+    }
+
+    /// Whether the job ended inside an epoch, so that peers may still use this rank's bytes.
+    pub fn is_poisoned(&self) -> bool {
+        self.shared.is_open.get()
+    }
+
+    /// This rank's bytes, page-aligned. Panics if the window is poisoned, or during a lease.
+    pub fn local(&self) -> &[u8] {
+        // SAFETY: see `own_bytes`; an epoch needs `&mut self`.
+        unsafe { &*self.own_bytes() }
+    }
+
+    /// The mutable form of [`ByteWindow::local`].
+    pub fn local_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `local`.
+        unsafe { &mut *self.own_bytes() }
+    }
+
+    /// Nobody else uses these bytes until this rank enters an epoch: all peers have left the last.
+    fn own_bytes(&self) -> *mut [u8] {
+        assert!(!self.is_poisoned(), "{POISONED}");
+        self.shared.memory.own_bytes_unleased()
+    }
+
+    /// Drops the window, and frees MPI's part of it now and not at a later constructor. Collective.
+    pub fn close(self) -> Result<()> {
+        let (comm, id) = (self.comm().clone(), self.shared.channel.id());
+        drop(self);
+        let call = Signature::new("the closing of a window").same("window", id);
+        collective(&comm, "the closing of a window", async |ctx| {
+            exposure::reap(ctx, &call).await.map(drop)
+        })
+    }
+}
+
+/// Gives each shm group one segment. The ranks of a shm group that cannot have it each take private
+/// memory, and become shm groups of their own.
+async fn allocate(
+    ctx: &mut CollectiveCtx<'_>,
+    call: Signature,
+    lens: &[usize],
+) -> Result<(Rc<Partition>, Memory)> {
+    let (comm, rank) = (ctx.comm(), ctx.comm().rank());
+    let (shm_groups, shm_group) = (&comm.0.shm_groups, comm.shm_groups().part_of(rank));
+    let layout = Layout::new(shm_groups.members(shm_group).iter().map(|&rank| lens[rank as usize]));
+    let (index, total) = (shm_groups.index_in_part(rank), layout.total());
+    let segment = ctx.shm_group_segment(total, layout.bytes_of(index)).await;
+    let mut failed = Buffer::new();
+    if segment.is_err() {
+        failed.push(shm_group);
+    }
+    ctx.fold(&call, &mut failed, Buffer::extend_from_slice).await?;
+    let failed = BTreeSet::<usize>::from_iter(bytemuck::cast_slice(&failed).iter().copied());
+    let (segment, cause) = segment.map_or_else(|cause| (None, Err(cause)), |own| (own, Ok(())));
+    let memory = match segment.filter(|_| !failed.contains(&shm_group)) {
+        Some(segment) => Ok(Memory::new(segment, layout, index)),
+        None => {
+            let layout = Layout::new([lens[rank]].into_iter());
+            // The parts may each fit the node's memory, and still not all together.
+            let room = if index == 0 { check_room(total) } else { Ok(()) };
+            let segment = room.and_then(|()| Segment::private(layout.total()));
+            segment.map(|segment| Memory::new(segment, layout, 0))
+        }
+    };
+    let mut shm_groups = Rc::clone(shm_groups);
+    if !failed.is_empty() {
+        ctx.agree(&call.failing(memory.as_ref().err())).await?;
+        ctx.channel().or_messages(cause);
+        comm.state().has_remote_peers.set(true);
+        shm_groups =
+            Rc::new(shm_groups.with_loners(|rank| failed.contains(&shm_groups.part_of(rank))));
+    }
+    Ok((shm_groups, memory.expect("all ranks have their memory")))
+}
+
+/// Hands the memory to MPI as well, if some ranks need that and it is the route to take.
+async fn expose(
+    ctx: &mut CollectiveCtx<'_>,
+    memory: &Memory,
+    lens: &Rc<[usize]>,
+    element: Option<NativeType>,
+    route: Option<RmaRoute>,
+) -> Result<Option<Exposure>> {
+    let comm = ctx.comm();
+    let is_wanted = match comm.endpoint().carrier.transport.rma_support() {
+        RmaSupport::Preferred => route != Some(RmaRoute::Messages),
+        RmaSupport::OnRequest => route == Some(RmaRoute::Mpi),
+        RmaSupport::Broken => false,
+    };
+    if !is_wanted {
+        return Ok(None);
+    }
+    if !exposure::reap(ctx, &Signature::new("the exposure of a window")).await? {
+        return Ok(None);
+    }
+    let id = ctx.new_id();
+    let group = ctx.native_group().await;
+    Ok(group.and_then(|group| Exposure::new(comm, id, group, memory, lens, element)))
+}

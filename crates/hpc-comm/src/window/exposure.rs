@@ -1,0 +1,62 @@
+//! How a window's memory is handed to MPI, and taken back once all ranks have dropped it.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::memory::Memory;
+use crate::base::error::Result;
+use crate::collective::context::CollectiveCtx;
+use crate::collective::signature::Signature;
+use crate::comm::handle::Comm;
+use crate::net::native_windows::NativeEntry;
+use crate::transport::native::{NativeGroup, NativeType, NativeWindow};
+
+/// Each takes two of MPICH's 2,046 communicators. Further windows use messages.
+const MOST_WINDOWS: usize = 256;
+
+/// A window's use of MPI. Dropping it retires MPI's window.
+pub(super) struct Exposure(pub Rc<dyn NativeWindow>);
+
+impl Exposure {
+    pub fn new(
+        comm: &Comm,
+        id: u64,
+        group: Box<dyn NativeGroup>,
+        memory: &Memory,
+        lens: &Rc<[usize]>,
+        element: Option<NativeType>,
+    ) -> Option<Self> {
+        let (pages, segment) = memory.own_pages();
+        // SAFETY: these are whole pages that hold the rank's bytes, and the entry keeps them until
+        // the window is freed.
+        let window: Rc<dyn NativeWindow> =
+            unsafe { group.window(pages, Rc::clone(lens), element) }?.into();
+        let key = (id, comm.channel().address(0));
+        let entry =
+            NativeEntry { key, ranks: comm.size(), window: Rc::clone(&window), _memory: segment };
+        comm.endpoint().native_windows.0.borrow_mut().push(entry);
+        Some(Self(window))
+    }
+}
+
+/// How many ranks have retired each window, and the most windows that one of them holds.
+type Census = (BTreeMap<(u64, usize), usize>, usize);
+
+/// A header exchange that frees the windows whose ranks are all in this `Comm` and have all
+/// retired them. Returns whether all ranks have room for one more.
+pub(super) async fn reap(ctx: &mut CollectiveCtx<'_>, call: &Signature) -> Result<bool> {
+    let entries = &ctx.comm().endpoint().native_windows.0;
+    let ours: BTreeMap<_, usize> =
+        entries.borrow().iter().filter(|e| e.is_retired()).map(|e| (e.key, 1)).collect();
+    let ours = (ours, entries.borrow().len());
+    let add = |(mut counts, held): Census, (more, others): Census| {
+        more.into_iter().for_each(|(key, count)| *counts.entry(key).or_default() += count);
+        (counts, held.max(others))
+    };
+    let (counts, most_held) = ctx.fold_value(call, &ours, add).await?;
+    ctx.channel().flush().await;
+    let is_done = |entry: &mut NativeEntry| counts.get(&entry.key) == Some(&entry.ranks);
+    // SAFETY: every rank has retired these windows, and their entries go.
+    entries.borrow_mut().extract_if(.., is_done).for_each(|entry| unsafe { entry.window.free() });
+    Ok(most_held < MOST_WINDOWS)
+}

@@ -1,0 +1,100 @@
+//! The task that serves the requests of the message route during an epoch.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::requests::{ANSWER, AT_TARGET, FAILURE, GET, PUT, WATCH};
+use super::shared::Shared;
+use super::target_side;
+use super::view::ViewMut;
+use crate::base::buffer::{Buffer, decode};
+use crate::base::future::until;
+use crate::net::inbox::Message;
+use crate::state::blame::Failure;
+
+/// A rank that waits for some of this rank's bytes to take a value.
+struct Watcher {
+    rank: usize,
+    number: u64,
+    range: Range<usize>,
+    value: Buffer,
+}
+
+impl Watcher {
+    /// Returns whether the wait is over.
+    fn try_answer(&self, window: &Shared) -> bool {
+        let (memory, is_equal) =
+            (&window.memory, |bytes: ViewMut<'_>| *bytes.whole() == *self.value);
+        let is_over =
+            memory.write_in_turn(memory.own_index, self.range.clone(), is_equal) == Some(true);
+        if is_over {
+            window.channel.send(self.rank, ANSWER, Buffer::copy_of(&self.number.to_ne_bytes()));
+        }
+        is_over
+    }
+}
+
+/// Serves requests in the order of their arrival, until the job is cancelled.
+pub(super) async fn serve(window: Rc<Shared>, epoch: u64) {
+    let mut watchers: Vec<Watcher> = Vec::new();
+    loop {
+        let next = || {
+            watchers.retain(|watcher| !watcher.try_answer(&window));
+            let channel = &window.channel;
+            if window.shm_groups.count() > 1 || channel.has_messages() {
+                return channel.take_any();
+            }
+            None
+        };
+        let Message { source, kind, mut data } = until(next).await;
+        if kind == ANSWER {
+            window.requests.borrow_mut().record(data);
+            continue;
+        }
+        if kind == FAILURE {
+            // News of a failure may outlive its epoch.
+            if data.pop::<u64>() == epoch {
+                spread_failure(&window, epoch, decode(&data));
+            }
+            continue;
+        }
+        let [start, end, number] = data.pop::<[u64; 3]>();
+        let range = start as usize..end as usize;
+        if kind == WATCH {
+            watchers.push(Watcher { rank: source, number, range, value: data });
+            continue;
+        }
+        let (memory, mut answer) = (&window.memory, Buffer::new());
+        if kind == AT_TARGET {
+            let native = window.native().expect("all ranks take the same route");
+            answer = target_side::serve(native, window.comm.rank(), data);
+        } else {
+            let mut apply = |bytes: ViewMut<'_>| match kind {
+                PUT => bytes.whole().copy_from_slice(&data),
+                GET => answer.assign(bytes.whole()),
+                _ => (window.handler)(&data, bytes, &mut answer),
+            };
+            until(|| memory.write_in_turn(memory.own_index, range.clone(), &mut apply)).await;
+        }
+        if number != 0 {
+            answer.push(number);
+            window.channel.send(source, ANSWER, answer);
+        }
+    }
+}
+
+/// Records the first failure that this rank hears of, and passes it on along a hypercube's edges.
+pub(super) fn spread_failure(window: &Shared, epoch: u64, failure: Failure) {
+    let mut epochs = window.comm.state().epochs.borrow_mut();
+    let Some(open) = epochs.iter_mut().find(|open| open.id == epoch && open.failure.is_none())
+    else {
+        return;
+    };
+    let mut message = Buffer::encoded(&failure);
+    message.push(epoch);
+    open.failure = Some((failure.clone(), failure.into_error(&window.comm)));
+    let neighbours = (0..usize::BITS).map(|bit| window.comm.rank() ^ (1 << bit));
+    for neighbour in neighbours.filter(|&neighbour| neighbour < window.comm.size()) {
+        window.channel.send(neighbour, FAILURE, message.clone());
+    }
+}

@@ -1,0 +1,64 @@
+//! What a window, its epoch and the task that serves it all work on.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use super::exposure::Exposure;
+use super::memory::Memory;
+use super::requests::Requests;
+use super::view::ViewMut;
+use crate::base::buffer::Buffer;
+use crate::base::group::Partition;
+use crate::comm::handle::Comm;
+use crate::net::channel::Channel;
+use crate::transport::native::NativeWindow;
+
+/// Serves a request of the message route: `(request, the bytes that it named, an empty answer)`.
+/// It runs on the target, under the lock of those bytes, and must not communicate.
+pub type Handler = fn(&[u8], ViewMut<'_>, &mut Buffer);
+
+/// How this rank reaches a target's memory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Route {
+    /// Loads and stores: the target is in this rank's shm group.
+    Direct,
+    /// MPI's one-sided calls.
+    Native,
+    /// Requests that the target serves during its waits.
+    Messages,
+}
+
+pub(super) struct Shared {
+    pub comm: Comm,
+    pub channel: Channel,
+    pub lens: Rc<[usize]>,
+    /// The groups of ranks that share this window's memory.
+    pub shm_groups: Rc<Partition>,
+    pub memory: Memory,
+    pub handler: Handler,
+    pub exposure: Option<Exposure>,
+    pub requests: RefCell<Requests>,
+    /// How many actions of `Epoch::after_flush` are not done.
+    pub deferred: Cell<usize>,
+    /// Set while peers may be inside an epoch, and for good if one did not end properly.
+    pub is_open: Cell<bool>,
+}
+
+impl Shared {
+    #[inline]
+    pub fn native(&self) -> Option<&dyn NativeWindow> {
+        self.exposure.as_ref().map(|exposure| &*exposure.0)
+    }
+
+    #[inline(always)]
+    pub fn route(&self, target: usize) -> Route {
+        let shm_groups = &self.shm_groups;
+        if shm_groups.part_of(target) == shm_groups.part_of(self.comm.rank()) {
+            Route::Direct
+        } else if self.exposure.is_some() {
+            Route::Native
+        } else {
+            Route::Messages
+        }
+    }
+}
