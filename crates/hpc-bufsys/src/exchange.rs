@@ -2,15 +2,14 @@
 
 use hpc_comm::Comm;
 use hpc_comm::internal::bytes::Buffer;
-use hpc_comm::internal::channel::Counter;
+use hpc_comm::internal::link::Mail;
 use hpc_comm::internal::progress;
 use tracing::Span;
 use tracing::field::Empty;
 
-use crate::declare::{Links, OneWay};
+use crate::declare::Links;
 use crate::error::Result;
-use crate::mailbox::{Context, Inbound, Order, Outbound, kinds};
-use crate::round::RoundStats;
+use crate::links::{Context, Inbound, Order, Outbound, RoundStats};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
@@ -34,7 +33,6 @@ pub(crate) struct Exchange {
     pub context: Context,
     pub outbound: Outbound,
     pub inbound: Inbound,
-    one_way: OneWay,
     phase: Phase,
     /// Lasts from a round's first send to its end.
     span: Span,
@@ -42,13 +40,12 @@ pub(crate) struct Exchange {
 
 impl Exchange {
     pub fn new(comm: &Comm, links: Links, is_discovered: bool) -> Self {
-        let Links { channel, outlets, inlets, one_way } = links;
+        let Links { channel, sending, receiving } = links;
         let (counts, faults) = (RoundStats::default(), Vec::new());
         Self {
             context: Context { comm: comm.clone(), channel, is_discovered, counts, faults },
-            outbound: Outbound::new(outlets),
-            inbound: Inbound::new(inlets),
-            one_way,
+            outbound: Outbound::new(sending),
+            inbound: Inbound::new(receiving),
             phase: Phase::Finished,
             span: Span::none(),
         }
@@ -76,11 +73,11 @@ impl Exchange {
         if self.phase == Phase::Receiving {
             self.wait(comm, "the rest of a round", |exchange| {
                 exchange.collect();
-                exchange.inbound.discard(&exchange.context);
+                exchange.inbound.discard();
                 exchange.try_finish().then_some(())
             })?;
         }
-        self.inbound.discard(&self.context);
+        self.inbound.discard();
         Ok(())
     }
 
@@ -108,13 +105,12 @@ impl Exchange {
             self.span.record("bytes", self.context.counts.bytes_sent);
             self.span.record("route", self.outbound.route());
         }
-        let round = self.outbound.round();
+        let round = self.outbound.round;
         if let Some(message) = self.outbound.end_round(self.context.is_discovered) {
             let rank = self.context.comm.rank();
             self.inbound.deliver(&mut self.context, rank, message);
         }
         self.inbound.start(&mut self.context, round);
-        self.one_way.accepted.iter().for_each(Counter::add_one);
         self.phase = Phase::Receiving;
         // Rounds in shared memory need no buffers, so the pool would keep those of a huge one.
         Buffer::age_pool();
@@ -152,12 +148,10 @@ impl Exchange {
 
     #[inline]
     fn sort_mail(&mut self) {
-        while self.context.channel.has_messages()
-            && let Some(message) = self.context.channel.take_any()
-        {
-            match message.kind {
-                kinds::CREDIT => self.outbound.credit(message.source),
-                _ => self.inbound.deliver(&mut self.context, message.source, message.data),
+        while let Some(mail) = Mail::take(&self.context.channel) {
+            match mail {
+                Mail::Credit(dest) => self.outbound.credit(dest),
+                Mail::Data(source, data) => self.inbound.deliver(&mut self.context, source, data),
             }
         }
     }
@@ -166,12 +160,12 @@ impl Exchange {
     #[inline]
     fn try_finish(&mut self) -> bool {
         if !self.inbound.is_complete() {
-            self.inbound.note_awaited(&self.context);
+            self.inbound.note_awaited();
             return false;
         }
         let is_flushed = self.context.channel.is_flushed();
         if is_flushed && self.phase == Phase::Receiving {
-            self.one_way.sent.iter().for_each(Counter::add_one);
+            self.outbound.count_round();
             (self.phase, self.span) = (Phase::Finished, Span::none());
         }
         is_flushed

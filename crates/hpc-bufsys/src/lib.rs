@@ -3,7 +3,7 @@
 mod declare;
 mod error;
 mod exchange;
-mod mailbox;
+mod links;
 mod packing;
 mod peers;
 mod round;
@@ -13,11 +13,12 @@ mod system;
 pub use bytemuck;
 pub use error::Error;
 pub use hpc_comm;
+pub use links::RoundStats;
 #[cfg(feature = "ndarray")]
 pub use ndarray;
 pub use packing::{Message, Reserved, SendBuffer, Size};
 pub use peers::{Peers, Ranks};
-pub use round::{Round, RoundStats};
+pub use round::Round;
 pub use serde;
 pub use stream::{Outbox, StreamStats, stream};
 pub use system::BufferSystem;

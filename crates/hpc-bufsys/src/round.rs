@@ -7,22 +7,8 @@ use hpc_comm::internal::progress;
 
 use crate::error::Result;
 use crate::exchange::{Event, Exchange};
-use crate::mailbox::Order;
+use crate::links::{Order, RoundStats};
 use crate::packing::Message;
-
-/// What one rank has sent and received in a round. Bytes are those of the packed items.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct RoundStats {
-    /// Messages sent, empty ones included.
-    pub messages_sent: u64,
-    /// Bytes sent.
-    pub bytes_sent: u64,
-    /// Messages that have arrived, empty ones included.
-    pub messages_received: u64,
-    /// Bytes that have arrived.
-    pub bytes_received: u64,
-}
 
 /// A round whose buffers have all been sent. It hands out each message that comes, once.
 ///
@@ -70,7 +56,7 @@ impl<'a> Round<'a> {
 
     /// Like [`Round::recv`], but returns [`Poll::Pending`] instead of waiting.
     pub fn try_recv(&mut self) -> Result<Poll<Option<Message<'_>>>> {
-        self.exchange.inbound.release_lent(&self.exchange.context);
+        self.exchange.inbound.release_lent();
         match progress::poll(self.comm, || self.exchange.poll_event(Order::Arrival))? {
             Some(event) => self.hand_out(event).map(Poll::Ready),
             None => Ok(Poll::Pending),
@@ -82,7 +68,7 @@ impl<'a> Round<'a> {
     ///
     /// It takes none of them: a second call returns the same ones.
     pub fn recv_all(&mut self) -> Result<impl Iterator<Item = Message<'_>> + use<'_, 'a>> {
-        self.exchange.inbound.release_lent(&self.exchange.context);
+        self.exchange.inbound.release_lent();
         self.exchange.wait(self.comm, "a round", |exchange| exchange.poll_end().then_some(()))?;
         self.report_fault()?;
         Ok(self.exchange.inbound.messages())
@@ -95,7 +81,7 @@ impl<'a> Round<'a> {
     }
 
     fn wait(&mut self, order: Order) -> Result<Option<Message<'_>>> {
-        self.exchange.inbound.release_lent(&self.exchange.context);
+        self.exchange.inbound.release_lent();
         let event =
             self.exchange.wait(self.comm, "a round", |exchange| exchange.poll_event(order))?;
         self.hand_out(event)

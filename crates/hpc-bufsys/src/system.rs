@@ -5,9 +5,10 @@ use hpc_comm::Comm;
 use crate::declare::declare;
 use crate::error::{Error, Result, check_rank, invalid};
 use crate::exchange::Exchange;
+use crate::links::RoundStats;
 use crate::packing::SendBuffer;
 use crate::peers::{Mode, Peers, Plan};
-use crate::round::{Round, RoundStats};
+use crate::round::Round;
 
 /// A buffer for each peer, exchanged in rounds: pack, send, compute, and take what arrives.
 ///

@@ -8,6 +8,7 @@ mod comm;
 pub mod internal;
 mod kernels;
 mod lifecycle;
+mod link;
 mod net;
 mod p2p;
 mod progress;

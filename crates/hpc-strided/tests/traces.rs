@@ -15,7 +15,8 @@ fn epochs_and_ghost_updates_have_spans() {
                     let (halves, ghosts) = (Distribution::new(&[6], 2)?, [Ghosts::Bounded(1)]);
                     let mut array =
                         DistributedArray::<f64, Ix1>::with_ghosts(comm, &halves, &ghosts)?;
-                    array.update_ghosts()?;
+                    // The first updates offer the shared memory that later ones use.
+                    (0..3).try_for_each(|_| array.update_ghosts())?;
                     Ok(array.epoch(|_| Ok(()))?)
                 })
                 .unwrap();

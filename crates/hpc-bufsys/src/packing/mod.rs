@@ -14,6 +14,7 @@ mod size;
 
 pub use message::Message;
 pub use reserved::Reserved;
+pub(crate) use send_buffer::Remarks;
 pub use send_buffer::SendBuffer;
 pub use size::Size;
 

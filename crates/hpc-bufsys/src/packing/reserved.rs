@@ -65,16 +65,16 @@ impl SendBuffer<'_> {
     /// Names the last `len` bytes.
     fn reservation<T: ?Sized>(&mut self, len: usize) -> Reserved<T> {
         let identity = || NEXT_IDENTITY.fetch_add(1, Ordering::Relaxed);
-        let message = *self.draft.identity.get_or_insert_with(identity);
+        let message = *self.remarks.identity.get_or_insert_with(identity);
         Reserved { message, bytes: Ok(self.len() - len..self.len()), item: PhantomData }
     }
 
     fn reserved_bytes<T: ?Sized>(&mut self, place: &Reserved<T>) -> Result<&mut [u8]> {
         match &place.bytes {
-            _ if self.draft.identity != Some(place.message) => Err(Error::ForeignReservation),
+            _ if self.remarks.identity != Some(place.message) => Err(Error::ForeignReservation),
             Ok(bytes) => Ok(&mut self.draft.bytes()[bytes.clone()]),
             Err(refusal) => {
-                self.draft.refusal.take_if(|untold| untold == refusal);
+                self.remarks.refusal.take_if(|untold| untold == refusal);
                 Err((**refusal).clone())
             }
         }

@@ -4,12 +4,23 @@ use std::fmt::Write;
 
 use bytemuck::Pod;
 use hpc_comm::internal::bytes::{Copier, Sink, write_value};
+use hpc_comm::internal::link::Draft;
 use serde::Serialize;
 
 use super::item::Item;
 use super::{LENGTH, Size, first_element};
 use crate::error::{Error, Result};
-use crate::mailbox::Draft;
+
+/// What is known of a message beside its bytes.
+#[derive(Default)]
+pub(crate) struct Remarks {
+    /// One line for each item, if types are checked.
+    pub tags: Option<String>,
+    /// Tells this message from all others, once space has been reserved in it.
+    pub identity: Option<u64>,
+    /// Why an item was left out, until the user has been told.
+    pub refusal: Option<Box<Error>>,
+}
 
 /// The message for one rank, while it is packed. It is `Send`, and never calls MPI.
 ///
@@ -19,16 +30,12 @@ use crate::mailbox::Draft;
 /// A slice, iterator or array for which there is no memory is left out. The next send then sends
 /// nothing and returns [`Error::NoMemory`], once.
 pub struct SendBuffer<'a> {
-    rank: usize,
-    pub(super) draft: &'a mut Draft,
+    pub(crate) rank: usize,
+    pub(crate) draft: &'a mut Draft,
+    pub(crate) remarks: &'a mut Remarks,
 }
 
-impl<'a> SendBuffer<'a> {
-    #[inline]
-    pub(crate) fn new(rank: usize, draft: &'a mut Draft) -> Self {
-        Self { rank, draft }
-    }
-
+impl SendBuffer<'_> {
     /// The rank that it goes to.
     pub fn dest(&self) -> usize {
         self.rank
@@ -140,14 +147,24 @@ impl<'a> SendBuffer<'a> {
     /// Leaves out an item of `len` elements, and keeps the error for the next send.
     #[cold]
     pub(super) fn refuse(&mut self, item: Item, len: usize) -> &mut Self {
-        self.draft.refusal.get_or_insert_with(|| Box::new(no_memory(item, len)));
+        self.remarks.refusal.get_or_insert_with(|| Box::new(no_memory(item, len)));
         self
     }
 
     /// The error of an item that was left out, unless the user has been told.
     #[inline]
     pub(crate) fn take_refusal(&mut self) -> Result<()> {
-        self.draft.refusal.take().map_or(Ok(()), |refusal| Err(*refusal))
+        self.remarks.refusal.take().map_or(Ok(()), |refusal| Err(*refusal))
+    }
+
+    /// Ends the message with its tags and the length of its items. Returns whether it has tags.
+    #[inline]
+    pub(crate) fn close(self) -> bool {
+        let Some(tags) = self.remarks.tags.take() else { return false };
+        let items = self.draft.len as u64;
+        self.draft.append(tags.as_bytes());
+        self.draft.append(&items.to_ne_bytes());
+        true
     }
 
     fn write_length(&mut self, start: usize, len: usize) {
@@ -158,7 +175,7 @@ impl<'a> SendBuffer<'a> {
     #[inline]
     pub(super) fn commit(&mut self, end: usize, item: Item) -> &mut Self {
         self.draft.len = end;
-        if let Some(tags) = &mut self.draft.tags {
+        if let Some(tags) = &mut self.remarks.tags {
             add_tag(tags, item);
         }
         self

@@ -5,7 +5,6 @@ use hpc_comm::internal::channel::{Channel, Kind, Message};
 use hpc_comm::internal::progress::{self, Task};
 use hpc_comm::{BoxError, Comm};
 
-use super::StreamStats;
 use super::batches::{Batch, Batches};
 use super::quiet::{Quiet, Sponsor};
 use crate::error::{Error, Result, check_rank};
@@ -22,6 +21,20 @@ struct Receipt {
     size: u64,
     needs_sponsor: u32,
     is_stopped: u32,
+}
+
+/// What one rank has done in a [`stream`](crate::stream()).
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StreamStats {
+    /// The items that it pushed, from both closures.
+    pub items_pushed: u64,
+    /// The items that it handled.
+    pub items_handled: u64,
+    /// The batches that it sent.
+    pub batches_sent: u64,
+    /// The most bytes by which the pushes of its handler took it over the budget.
+    pub peak_overflow: usize,
 }
 
 /// Handles the items of one batch.

@@ -12,22 +12,9 @@ use hpc_comm::internal::progress;
 use hpc_comm::{BoxError, Comm};
 
 use self::batches::Batches;
+pub use self::engine::StreamStats;
 use self::engine::{Engine, Handler};
 use crate::error::Result;
-
-/// What one rank has done in a [`stream`].
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct StreamStats {
-    /// The items that it pushed, from both closures.
-    pub items_pushed: u64,
-    /// The items that it handled.
-    pub items_handled: u64,
-    /// The batches that it sent.
-    pub batches_sent: u64,
-    /// The most bytes by which the pushes of its handler took it over the budget.
-    pub peak_overflow: usize,
-}
 
 /// Where the closures of a [`stream`] push their items.
 pub struct Outbox<'a, T> {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::context::CollectiveCtx;
 use super::fold::SETTLED;
 use crate::net::shm_allgather::{Shape, ShmAllgather};
-use crate::shm::address::SegmentAddress;
+use crate::shm::handshake::share;
 use crate::shm::segment::Segment;
 
 impl CollectiveCtx<'_> {
@@ -45,16 +45,14 @@ impl CollectiveCtx<'_> {
         let Some(shm) = &mut self.shm.narrow else {
             return Segment::private(len).map(Some);
         };
-        let created = (shm.index() == 0).then(|| Segment::create(sharing, len, own.clone()));
-        let address = created.as_ref().and_then(|created| Some(created.as_ref().ok()?.1.address()));
-        shm.publish_checked(SETTLED, bytemuck::cast_slice(address.as_slice())).await;
-        let attached =
-            match (&created, bytemuck::try_pod_read_unaligned::<SegmentAddress>(shm.part(0))) {
-                (None, Ok(address)) => Segment::attach(sharing, address, own).map(Some),
-                _ => Ok(None),
-            };
+        let is_leader = shm.index() == 0;
+        let broadcast = async |address: &[u8]| {
+            shm.publish_checked(SETTLED, address).await;
+            shm.part(0).to_vec()
+        };
+        let (segment, _offer) = share(sharing, is_leader, (len, own), broadcast).await;
         // The offer must stand until all have attached.
         shm.publish_checked(SETTLED, &[]).await;
-        created.map_or(attached, |created| Ok(Some(created?.0)))
+        segment
     }
 }

@@ -16,6 +16,7 @@ use crate::net::channel::{Channel, Port};
 use crate::net::inbox::kinds;
 use crate::net::shm_allgather::{Shape, ShmAllgather};
 use crate::progress::wait::{Interruptible, Waiter};
+use crate::shm::handshake::share;
 use crate::shm::segment::{Offer, Segment};
 
 /// The inboxes of a `Comm` to be.
@@ -92,23 +93,25 @@ async fn shm_allgather_segment(
     channel: &Channel,
     neighbours: &[u32],
 ) -> (Option<Segment>, Option<Offer>) {
-    let state = &channel.endpoint().state;
-    let (sharing, is_wanted) = (state.host.sharing(), state.settings.shared_memory);
+    let (leader, others) = (neighbours[0] as usize, &neighbours[1..]);
+    let is_leader = leader == channel.group().rank;
+    let is_wanted = channel.endpoint().state.settings.shared_memory && !others.is_empty();
+    let broadcast = async |address: &[u8]| {
+        if !is_leader {
+            return channel.receive(leader, kinds::SEGMENT).await.to_vec();
+        }
+        for &other in others {
+            channel.send(other as usize, kinds::SEGMENT, Buffer::copy_of(address));
+        }
+        Vec::new()
+    };
+    if !is_wanted {
+        // The setting may differ between ranks, so the message passes all the same.
+        broadcast(&[]).await;
+        return (None, None);
+    }
     let len = Shape::NARROW.bytes_of(0..neighbours.len()).end;
-    let leader = neighbours[0] as usize;
-    if leader != channel.group().rank {
-        let message = channel.receive(leader, kinds::SEGMENT).await;
-        let address = bytemuck::try_pod_read_unaligned(&message).ok().filter(|_| is_wanted);
-        let attached = address.map(|address| Segment::attach(sharing, address, 0..0));
-        return (attached.and_then(|segment| channel.or_messages(segment)), None);
-    }
-    let created =
-        (is_wanted && neighbours.len() > 1).then(|| Segment::create(sharing, len, 0..len));
-    let (segment, offer) = created.and_then(|created| channel.or_messages(created)).unzip();
-    let address = offer.as_ref().map(Offer::address);
-    for &neighbour in &neighbours[1..] {
-        let message = Buffer::copy_of(bytemuck::cast_slice(address.as_slice()));
-        channel.send(neighbour as usize, kinds::SEGMENT, message);
-    }
-    (segment, offer)
+    let own = if is_leader { 0..len } else { 0..0 };
+    let (segment, offer) = share(channel.sharing(), is_leader, (len, own), broadcast).await;
+    (channel.or_messages(segment).flatten(), offer)
 }

@@ -9,9 +9,7 @@ use super::inbox::{Inbox, Kind, Listener, Message, Unsent, kinds};
 use crate::base::buffer::Buffer;
 use crate::base::future::until;
 use crate::base::group::Group;
-use crate::shm::address::SegmentAddress;
-use crate::shm::buffer::{ShmBufferReader, ShmBufferWriter};
-use crate::shm::segment::Offer;
+use crate::shm::segment::Sharing;
 use crate::state::notices::Topic;
 
 /// An inbox that is open to messages, though its ranks may not be known yet.
@@ -96,13 +94,13 @@ impl Channel {
 
     /// Whether a message is waiting. Unlike a failed take, this does not hasten the network's polls.
     #[inline]
-    pub fn has_messages(&self) -> bool {
+    pub(crate) fn has_messages(&self) -> bool {
         !self.port.inbox.messages.borrow().is_empty()
     }
 
     /// For use inside a poll that waits for a message: hastens the network's polls.
     #[inline]
-    pub fn expect_messages(&self) {
+    pub(crate) fn expect_messages(&self) {
         self.port.endpoint.state.want_messages();
     }
 
@@ -165,24 +163,13 @@ impl Channel {
 
     /// For use inside a poll that found nothing in shared memory: whom it waits for, for reports.
     #[inline]
-    pub fn note_awaited(&self, ranks: impl IntoIterator<Item = usize>) {
+    pub(crate) fn note_awaited(&self, ranks: impl IntoIterator<Item = usize>) {
         self.port.endpoint.state.note_awaited(|| ranks.into_iter().map(|rank| self.address(rank)));
     }
 
-    /// Makes two shm buffers of at least `capacity` bytes each, for a reader in this rank's shm group.
-    pub fn offer_shm_buffers(
-        &self,
-        capacity: usize,
-    ) -> std::io::Result<([ShmBufferWriter; 2], Offer)> {
-        ShmBufferWriter::pair(self.endpoint().state.host.sharing(), capacity)
-    }
-
-    /// Attaches to the shm buffers of [`Channel::offer_shm_buffers`]. This succeeds once at most.
-    pub fn attach_shm_buffers(
-        &self,
-        address: SegmentAddress,
-    ) -> std::io::Result<[ShmBufferReader; 2]> {
-        ShmBufferReader::pair(self.endpoint().state.host.sharing(), address)
+    /// How this rank shares memory with the others of its node.
+    pub(crate) fn sharing(&self) -> Sharing {
+        self.endpoint().state.host.sharing()
     }
 
     /// For shared memory that a call can do without. If it cannot be had, the job says why, once.
@@ -219,7 +206,7 @@ impl Channel {
     }
 
     /// The counts that this rank keeps for `rank`, over all channels.
-    pub fn counts_with(&self, rank: usize) -> PeerCounts {
+    pub(crate) fn counts_with(&self, rank: usize) -> PeerCounts {
         self.endpoint().counts.with_peer(self.address(rank))
     }
 

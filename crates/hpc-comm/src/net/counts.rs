@@ -18,7 +18,7 @@ pub(crate) enum Class {
 
 /// A number that outlives the objects that add to it.
 #[derive(Clone, Default)]
-pub struct Counter(Rc<Cell<u64>>);
+pub(crate) struct Counter(Rc<Cell<u64>>);
 
 impl Counter {
     /// Counts a message.
@@ -34,7 +34,7 @@ impl Counter {
 
 /// What has passed between this rank and one peer.
 #[derive(Clone, Default)]
-pub struct PeerCounts {
+pub(crate) struct PeerCounts {
     /// One-way rounds that this rank has finished sending. The job ends with
     /// [`Error::Unreceived`](crate::Error::Unreceived) if the peer has accepted fewer.
     pub rounds_sent: Counter,

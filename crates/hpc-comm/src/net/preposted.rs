@@ -15,14 +15,14 @@ use crate::transport::tags::Tag;
 
 /// What a [`PrepostedSend`] needs to reach a [`PrepostedRecv`].
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct PrepostedAddress {
+pub(crate) struct PrepostedAddress {
     tag: Tag,
     len: usize,
 }
 
 /// The receiving end. Its messages are not ordered with those of the channel.
 #[derive(Debug)]
-pub struct PrepostedRecv {
+pub(crate) struct PrepostedRecv {
     channel: Channel,
     source: usize,
     address: PrepostedAddress,
@@ -67,7 +67,7 @@ impl Drop for PrepostedRecv {
 
 /// The sending end of a [`PrepostedRecv`].
 #[derive(Debug)]
-pub struct PrepostedSend {
+pub(crate) struct PrepostedSend {
     channel: Channel,
     dest: usize,
     address: PrepostedAddress,
@@ -87,7 +87,7 @@ impl PrepostedSend {
     /// Starts a send that counts towards the channel's flush. It may not finish until the receiver
     /// has taken the message before it. Panics if the length is not the preposted receive's.
     pub fn send(&self, data: Buffer) {
-        assert_eq!(data.len(), self.address.len, "a lane carries messages of one length");
+        assert_eq!(data.len(), self.address.len, "a preposted receive has one length");
         self.channel.count_sent(self.dest, data.len());
         self.depart(data, Some(self.channel.unsent()));
     }

@@ -49,7 +49,7 @@ unsafe impl Sync for ShmBuffer {}
 impl ShmBuffer {
     fn both(segment: &Segment) -> [Self; 2] {
         let len = segment.len() / 2;
-        assert!(len >= DATA_OFFSET && len.is_multiple_of(64), "the segment holds no slots");
+        assert!(len >= DATA_OFFSET && len.is_multiple_of(64), "the segment holds no shm buffers");
         [0, len].map(|start| Self {
             base: segment.bytes(start, len).cast(),
             capacity: len - DATA_OFFSET,
@@ -78,8 +78,8 @@ impl ShmBuffer {
 }
 
 /// The sending end of one shm buffer.
-pub struct ShmBufferWriter {
-    shm_buffer: ShmBuffer,
+pub(crate) struct ShmBufferWriter {
+    buffer: ShmBuffer,
     /// Saves the look at the receipt for each item that is packed.
     is_known_free: bool,
 }
@@ -87,33 +87,32 @@ pub struct ShmBufferWriter {
 impl ShmBufferWriter {
     /// Makes two shm buffers of at least `capacity` bytes each, for a reader in this rank's shm group.
     pub(crate) fn pair(sharing: Sharing, capacity: usize) -> io::Result<([Self; 2], Offer)> {
-        let shm_buffer =
+        let buffer =
             capacity.checked_add(DATA_OFFSET).and_then(|len| len.checked_next_multiple_of(2048));
-        let len =
-            shm_buffer.and_then(|len| len.checked_mul(2)).ok_or(io::ErrorKind::OutOfMemory)?;
+        let len = buffer.and_then(|len| len.checked_mul(2)).ok_or(io::ErrorKind::OutOfMemory)?;
         let is_taken =
             |segment: &Segment| ShmBuffer::both(segment)[0].receipt().attached.has_reached(1);
         let (segment, offer) = Segment::create_for_later(sharing, len, is_taken)?;
-        let shm_buffers = ShmBuffer::both(&segment);
-        shm_buffers[0].receipt().claim.offer();
-        Ok((shm_buffers.map(|shm_buffer| Self { shm_buffer, is_known_free: true }), offer))
+        let buffers = ShmBuffer::both(&segment);
+        buffers[0].receipt().claim.offer();
+        Ok((buffers.map(|buffer| Self { buffer, is_known_free: true }), offer))
     }
 
     /// The longest message that fits.
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.shm_buffer.capacity
+        self.buffer.capacity
     }
 
     /// Whether the reader has attached, so that the offer is no longer needed.
     pub fn has_reader(&self) -> bool {
-        self.shm_buffer.receipt().attached.has_reached(1)
+        self.buffer.receipt().attached.has_reached(1)
     }
 
     /// Whether the reader has released the last message.
     #[inline]
     pub fn is_free(&self) -> bool {
-        self.is_known_free || self.shm_buffer.receipt().released.has_reached(self.shm_buffer.count)
+        self.is_known_free || self.buffer.receipt().released.has_reached(self.buffer.count)
     }
 
     /// The shm buffer's bytes, aligned to 64, if it is free.
@@ -124,7 +123,7 @@ impl ShmBufferWriter {
         }
         // SAFETY: the reader is done with the bytes, and looks again only after `publish`, which
         // needs `&mut self`.
-        self.is_known_free.then(|| unsafe { &mut *self.shm_buffer.data(self.shm_buffer.capacity) })
+        self.is_known_free.then(|| unsafe { &mut *self.buffer.data(self.buffer.capacity) })
     }
 
     /// If the shm buffer is free, starts to fetch the memory for a message of about `len` bytes.
@@ -140,35 +139,35 @@ impl ShmBufferWriter {
     pub fn publish(&mut self, len: usize, label: u64) {
         assert!(self.is_free() && len <= self.capacity());
         self.is_known_free = false;
-        self.shm_buffer.count += 1;
-        let header = self.shm_buffer.header();
+        self.buffer.count += 1;
+        let header = self.buffer.header();
         header.len.store(len as u64, Relaxed);
         header.label.store(label, Relaxed);
-        header.published.raise(self.shm_buffer.count);
+        header.published.raise(self.buffer.count);
     }
 }
 
 impl Drop for ShmBufferWriter {
     fn drop(&mut self) {
-        self.shm_buffer.header().abandoned.raise(1);
+        self.buffer.header().abandoned.raise(1);
     }
 }
 
 /// The receiving end of one shm buffer.
-pub struct ShmBufferReader(ShmBuffer);
+pub(crate) struct ShmBufferReader(ShmBuffer);
 
 impl ShmBufferReader {
     /// Attaches to the shm buffers of [`ShmBufferWriter::pair`]. This succeeds once at most.
     pub(crate) fn pair(sharing: Sharing, address: SegmentAddress) -> io::Result<[Self; 2]> {
-        let shm_buffers = ShmBuffer::both(&Segment::attach(sharing, address, 0..0)?);
-        if !shm_buffers[0].receipt().claim.take() {
+        let buffers = ShmBuffer::both(&Segment::attach(sharing, address, 0..0)?);
+        if !buffers[0].receipt().claim.take() {
             return Err(io::Error::new(
                 io::ErrorKind::AddrInUse,
-                "the slots have a reader already",
+                "the shm buffers have a reader already",
             ));
         }
-        shm_buffers.iter().for_each(|shm_buffer| shm_buffer.receipt().attached.raise(1));
-        Ok(shm_buffers.map(Self))
+        buffers.iter().for_each(|buffer| buffer.receipt().attached.raise(1));
+        Ok(buffers.map(Self))
     }
 
     /// Whether the writer is gone, and has left no message.

@@ -3,6 +3,7 @@
 pub(crate) mod address;
 pub(crate) mod atomics;
 pub(crate) mod buffer;
+pub(crate) mod handshake;
 #[cfg(target_os = "linux")]
 mod memfd;
 mod prefetch;

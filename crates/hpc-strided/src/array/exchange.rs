@@ -2,47 +2,29 @@
 //!
 //! Values are packed when an update starts, so the block is free to change while they travel. A rank
 //! that starts an update has heard from its neighbours in the last one, and they had then finished
-//! the one before. So of two shm buffers, one is always free.
+//! the one before. So a link never holds back the start of an update.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use hpc_comm::Comm;
-use hpc_comm::internal::bytes::{Buffer, Copier, decode};
-use hpc_comm::internal::channel::{
-    Channel, Kind, Offer, PrepostedAddress, PrepostedRecv, PrepostedSend, SegmentAddress,
-    ShmBufferReader, ShmBufferWriter,
-};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::channel::Channel;
 use hpc_comm::internal::collective::{Signature, collective};
+use hpc_comm::internal::link::{self, LinkRx, LinkTx, Mail, REVIEW_PERIOD};
 use hpc_comm::internal::progress;
+use tracing::Span;
+use tracing::field::Empty;
 
 use super::layout::{Repeat, Traffic};
 use crate::copy::Plan;
 use crate::error::{Error, Result};
 use crate::section::Section;
 
-const GREETING: Kind = 0;
-const ATTACHED: Kind = 1;
-const CELLS: Kind = 2;
-
-enum Outlet {
-    ShmBuffers([ShmBufferWriter; 2]),
-    PrepostedRecv(PrepostedSend),
-    Channel,
-}
-
-enum Inlet {
-    ShmBuffers([ShmBufferReader; 2]),
-    PrepostedRecv(PrepostedRecv),
-    Channel,
-}
-
-struct Link {
-    peer: usize,
+struct Neighbour {
     traffic: Traffic,
-    outlet: Outlet,
-    inlet: Inlet,
-    copier: Copier,
+    tx: LinkTx,
+    rx: LinkRx,
     is_awaited: bool,
 }
 
@@ -51,11 +33,12 @@ pub(super) struct Exchange {
     channel: Channel,
     /// Of one element.
     size: usize,
-    links: Vec<Link>,
+    /// In rank order.
+    neighbours: Vec<Neighbour>,
     /// The ghosts that wrap around to this rank itself, and their values during an update.
     own: (Traffic, Buffer),
     repeats: Vec<Repeat>,
-    updates: usize,
+    updates: u64,
     is_in_flight: bool,
     /// A neighbour may have missed the update that failed, and would pair it with its next one.
     has_failed: bool,
@@ -89,94 +72,6 @@ fn repeat(Repeat { from, to }: &Repeat, size: usize, stored: &mut [u8]) {
     unpack(std::slice::from_ref(to), size, stored, &packed);
 }
 
-impl Link {
-    /// Makes this rank's ends, and tells the peer where they are.
-    fn open(
-        comm: &Comm,
-        channel: &Channel,
-        peer: usize,
-        traffic: Traffic,
-        size: usize,
-    ) -> (Self, Option<Offer>) {
-        let shm_groups = hpc_comm::internal::ranks::shm_groups(comm);
-        let is_near = shm_groups.part_of(peer) == shm_groups.part_of(comm.rank());
-        let shm_buffers =
-            is_near.then(|| channel.offer_shm_buffers(bytes_of(&traffic.outgoing, size)));
-        let (shm_buffers, offer) =
-            shm_buffers.and_then(|shm_buffers| channel.or_messages(shm_buffers)).unzip();
-        let preposted = (!is_near)
-            .then(|| PrepostedRecv::open(channel, peer, bytes_of(&traffic.incoming, size)))
-            .flatten();
-        let greeting =
-            (offer.as_ref().map(Offer::address), preposted.as_ref().map(PrepostedRecv::address));
-        channel.send(peer, GREETING, Buffer::encoded(&greeting));
-        let (outlet, inlet) = (
-            shm_buffers.map_or(Outlet::Channel, Outlet::ShmBuffers),
-            preposted.map_or(Inlet::Channel, Inlet::PrepostedRecv),
-        );
-        (Self { peer, traffic, outlet, inlet, copier: Copier::default(), is_awaited: false }, offer)
-    }
-
-    /// Connects to the peer's ends, and tells it whether its shm buffers could be attached.
-    fn answer(&mut self, channel: &Channel, greeting: &[u8]) {
-        let (shm_buffers, preposted): (Option<SegmentAddress>, Option<PrepostedAddress>) =
-            decode(greeting);
-        if let Some(preposted) = preposted {
-            self.outlet = Outlet::PrepostedRecv(PrepostedSend::new(channel, self.peer, preposted));
-        }
-        if let Some(shm_buffers) = shm_buffers {
-            let readers = channel.or_messages(channel.attach_shm_buffers(shm_buffers));
-            self.inlet = readers.map_or(Inlet::Channel, Inlet::ShmBuffers);
-            let is_attached = matches!(self.inlet, Inlet::ShmBuffers(_));
-            channel.send(self.peer, ATTACHED, Buffer::copy_of(&[is_attached.into()]));
-        }
-    }
-
-    fn send(&mut self, channel: &Channel, shm_buffer: usize, size: usize, stored: &[u8]) {
-        let (sections, len) = (&self.traffic.outgoing, bytes_of(&self.traffic.outgoing, size));
-        let packed = || {
-            let mut data = Buffer::with_len(len);
-            pack(sections, size, stored, &mut data);
-            data
-        };
-        match &mut self.outlet {
-            Outlet::ShmBuffers(shm_buffers) => {
-                let draft = shm_buffers[shm_buffer].draft().expect("see the module's comment");
-                self.copier.fill(&mut draft[..len], |to| pack(sections, size, stored, to));
-                shm_buffers[shm_buffer].publish(len, 0);
-                channel.count_sent(self.peer, len);
-            }
-            Outlet::PrepostedRecv(preposted) => preposted.send(packed()),
-            Outlet::Channel => channel.send(self.peer, CELLS, packed()),
-        }
-        self.is_awaited = true;
-    }
-
-    fn try_receive(
-        &mut self,
-        channel: &Channel,
-        shm_buffer: usize,
-        size: usize,
-        stored: &mut [u8],
-    ) -> Option<()> {
-        let sections = &self.traffic.incoming;
-        match &mut self.inlet {
-            Inlet::ShmBuffers(shm_buffers) => {
-                let Some((_, packed)) = shm_buffers[shm_buffer].peek() else {
-                    channel.note_awaited([self.peer]);
-                    return None;
-                };
-                unpack(sections, size, stored, packed);
-                channel.count_received(self.peer, packed.len());
-                shm_buffers[shm_buffer].release();
-            }
-            Inlet::PrepostedRecv(preposted) => unpack(sections, size, stored, &preposted.take()?),
-            Inlet::Channel => unpack(sections, size, stored, &channel.take(self.peer, CELLS)?),
-        }
-        Some(())
-    }
-}
-
 impl Exchange {
     /// Collective.
     pub fn new(
@@ -190,23 +85,19 @@ impl Exchange {
         collective(comm, NAME, async |ctx| {
             let channel = ctx.open_channel();
             ctx.agree(&Signature::new(NAME)).await?;
-            let open = |(peer, traffic)| Link::open(comm, &channel, peer, traffic, size);
-            let (mut links, offers): (Vec<_>, Vec<_>) = traffic.into_iter().map(open).unzip();
-            for link in &mut links {
-                link.answer(&channel, &channel.receive(link.peer, GREETING).await);
-            }
-            for (link, _offer) in links.iter_mut().zip(offers).filter(|(_, offer)| offer.is_some())
-            {
-                if channel.receive(link.peer, ATTACHED).await[0] == 0 {
-                    link.outlet = Outlet::Channel;
-                }
-            }
-            channel.flush().await;
+            let size_from = |(&peer, t): (_, &Traffic)| (peer, Some(bytes_of(&t.incoming, size)));
+            let sources = traffic.iter().map(size_from).collect();
+            let peers = Vec::from_iter(traffic.keys().copied());
+            let (txs, rxs) = link::connect(comm, &channel, &sources, &peers).await;
+            assert!(txs.iter().map(|tx| tx.dest).eq(peers), "neighbourhood is mutual");
+            let neighbours = (traffic.into_values().zip(txs).zip(rxs))
+                .map(|((traffic, tx), rx)| Neighbour { traffic, tx, rx, is_awaited: false })
+                .collect();
             Ok(Self {
                 comm: comm.clone(),
                 channel,
                 size,
-                links,
+                neighbours,
                 own,
                 repeats,
                 updates: 0,
@@ -216,25 +107,24 @@ impl Exchange {
         })
     }
 
-    pub fn span(&self) -> tracing::Span {
-        let links = || self.links.iter();
-        let route =
-            || match links().filter(|link| matches!(link.outlet, Outlet::ShmBuffers(_))).count() {
-                near if near == self.links.len() => "shared memory",
-                0 => "messages",
-                _ => "shared memory and messages",
-            };
-        let bytes =
-            || links().map(|link| bytes_of(&link.traffic.outgoing, self.size)).sum::<usize>();
-        tracing::debug_span!(
+    /// Starts an update, and returns the span that lasts as long.
+    pub fn start(&mut self, stored: &mut [u8]) -> Result<Span> {
+        let span = tracing::debug_span!(
             "ghost update",
             rank = self.comm.rank(),
-            bytes = bytes(),
-            route = route()
-        )
+            bytes = Empty,
+            route = Empty
+        );
+        span.in_scope(|| self.send(stored))?;
+        if !span.is_disabled() {
+            let links = || self.neighbours.iter().map(|neighbour| &neighbour.tx);
+            span.record("bytes", links().map(|link| link.draft.len).sum::<usize>());
+            span.record("route", link::route(links()));
+        }
+        Ok(span)
     }
 
-    pub fn start(&mut self, stored: &mut [u8]) -> Result<()> {
+    fn send(&mut self, stored: &mut [u8]) -> Result<()> {
         if self.has_failed {
             let message = "an earlier ghost update of this array failed, so its ranks may be out \
                            of step: go on with a copy from `redistribute`";
@@ -245,8 +135,16 @@ impl Exchange {
         }
         progress::tick(&self.comm)?;
         (self.updates, self.is_in_flight) = (self.updates + 1, true);
-        for link in &mut self.links {
-            link.send(&self.channel, self.updates % 2, self.size, stored);
+        for Neighbour { traffic: Traffic { outgoing, .. }, tx, rx, is_awaited } in
+            &mut self.neighbours
+        {
+            if self.updates.is_multiple_of(REVIEW_PERIOD) {
+                _ = (tx.review(), rx.review());
+            }
+            tx.open()
+                .fill(bytes_of(outgoing, self.size), |to| pack(outgoing, self.size, stored, to));
+            *is_awaited = tx.try_send(self.updates, false);
+            assert!(*is_awaited, "a neighbour is never two updates behind");
         }
         let (own, packed) = &mut self.own;
         packed.resize(bytes_of(&own.outgoing, self.size));
@@ -260,11 +158,20 @@ impl Exchange {
             unpack(&own.incoming, self.size, stored, packed);
             packed.resize(0);
         }
+        while let Some(Mail::Data(source, data)) = Mail::take(&self.channel) {
+            let index = self.neighbours.partition_point(|neighbour| neighbour.rx.source < source);
+            self.neighbours[index].rx.deliver(data);
+        }
         let mut has_all = true;
-        for link in self.links.iter_mut().filter(|link| link.is_awaited) {
-            link.is_awaited =
-                link.try_receive(&self.channel, self.updates % 2, self.size, stored).is_none();
-            has_all &= !link.is_awaited;
+        for Neighbour { traffic, rx, is_awaited, .. } in &mut self.neighbours {
+            if *is_awaited && rx.poll(self.updates) {
+                unpack(&traffic.incoming, self.size, stored, rx.message().0);
+                rx.release();
+                *is_awaited = false;
+            } else if *is_awaited {
+                rx.note_awaited();
+                has_all = false;
+            }
         }
         let is_done = self.channel.is_flushed() && has_all;
         if std::mem::replace(&mut self.is_in_flight, !is_done) && is_done {

@@ -32,9 +32,8 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn iupdate_ghosts(&mut self) -> Result<GhostUpdate<'_, T, D>> {
-        let span = self.exchange.span();
         let (exchange, stored) = self.exchange_and_bytes();
-        span.in_scope(|| exchange.start(stored))?;
+        let span = exchange.start(stored)?;
         Ok(GhostUpdate { array: self, span })
     }
 

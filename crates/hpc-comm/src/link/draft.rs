@@ -1,10 +1,9 @@
 //! The memory into which a message is packed: a shm buffer while it fits, and otherwise the heap.
 
-use hpc_comm::internal::bytes::{Buffer, Copier};
-use hpc_comm::internal::channel::ShmBufferWriter;
-
-use super::{Label, ShmBuffers};
-use crate::error::Error;
+use super::wire::{Alternating, Label};
+use crate::base::buffer::Buffer;
+use crate::kernels::copy::Copier;
+use crate::shm::buffer::ShmBufferWriter;
 
 /// Left free at the end of a heap buffer, for a label, an offer and the channel's own trailer.
 const TRAILER_ROOM: usize = 64;
@@ -13,17 +12,11 @@ const LARGEST_GUESS: usize = 32 << 20;
 
 /// A message being packed. It never calls MPI, so any thread may work on it.
 #[derive(Default)]
-pub(crate) struct Draft {
-    /// The length of the items that are complete.
+pub struct Draft {
+    /// How many of the bytes belong to the message.
     pub len: usize,
-    /// One line for each item, if types are checked.
-    pub tags: Option<String>,
-    /// Tells this message from all others, once space has been reserved in it.
-    pub identity: Option<u64>,
-    /// Why an item was left out, until the user has been told.
-    pub refusal: Option<Box<Error>>,
-    pub(super) shm_buffers: Option<ShmBuffers<ShmBufferWriter>>,
-    is_in_shm_buffer: bool,
+    pub(super) shm: Option<Alternating<ShmBufferWriter>>,
+    is_in_shm: bool,
     heap: Buffer,
     last_len: usize,
     copier: Copier,
@@ -32,28 +25,20 @@ pub(crate) struct Draft {
 impl Draft {
     /// Starts an empty message.
     #[inline]
-    pub(super) fn open(&mut self, has_tags: bool) {
-        (self.len, self.identity, self.tags) = (0, None, has_tags.then(String::new));
-        self.is_in_shm_buffer = self.shm_buffer().is_some();
-        if !self.is_in_shm_buffer {
+    pub(super) fn open(&mut self) {
+        self.len = 0;
+        self.is_in_shm = self.shm.as_mut().is_some_and(|shm| shm.draft().is_some());
+        if !self.is_in_shm {
             // Buffers return to the pool of the rank's thread, so they must come from there too.
             self.spill(0, 0);
         }
     }
 
-    /// The shm buffer whose turn it is, if it is free.
-    #[inline]
-    fn shm_buffer(&mut self) -> Option<&mut [u8]> {
-        self.shm_buffers.as_mut()?.current_mut().draft()
-    }
-
     /// All the room that there is, aligned to 64.
     #[inline]
     pub fn bytes(&mut self) -> &mut [u8] {
-        match &mut self.shm_buffers {
-            Some(shm_buffers) if self.is_in_shm_buffer => {
-                shm_buffers.current_mut().draft().unwrap_or_default()
-            }
+        match &mut self.shm {
+            Some(shm) if self.is_in_shm => shm.draft().unwrap_or_default(),
             _ => &mut self.heap,
         }
     }
@@ -86,10 +71,10 @@ impl Draft {
     fn move_to(&mut self, mut larger: Buffer, keep: usize) {
         larger.resize(larger.len().max(larger.capacity().saturating_sub(TRAILER_ROOM)));
         larger[..keep].copy_from_slice(&self.bytes()[..keep]);
-        (self.heap, self.is_in_shm_buffer) = (larger, false);
+        (self.heap, self.is_in_shm) = (larger, false);
     }
 
-    /// Appends `bytes` as a complete item.
+    /// Appends `bytes` to the message.
     #[inline]
     pub fn append(&mut self, bytes: &[u8]) {
         let (start, end) = (self.len, self.len + bytes.len());
@@ -106,48 +91,50 @@ impl Draft {
     /// Writes `bytes`, which are many, into the room before `end`.
     pub fn write_long(&mut self, end: usize, bytes: &[u8]) {
         let place = end - bytes.len()..end;
-        let shm_buffers = self.shm_buffers.as_mut().filter(|_| self.is_in_shm_buffer);
-        match shm_buffers.and_then(|shm_buffers| shm_buffers.current_mut().draft()) {
-            Some(shm_buffer) => self.copier.copy(&mut shm_buffer[place], bytes),
+        match self.shm.as_mut().filter(|_| self.is_in_shm).and_then(|shm| shm.draft()) {
+            Some(room) => self.copier.copy(&mut room[place], bytes),
             None => self.heap[place].copy_from_slice(bytes),
         }
     }
 
-    /// Ends the message with its tags and the length of its items. Returns whether it has tags.
+    /// Makes the message `len` bytes long, all of which `write` must overwrite.
     #[inline]
-    pub(super) fn close(&mut self) -> bool {
-        let Some(tags) = self.tags.take() else { return false };
-        let items = self.len as u64;
-        self.append(tags.as_bytes());
-        self.append(&items.to_ne_bytes());
-        true
-    }
-
-    #[inline]
-    pub(super) fn capacity(&self) -> Option<usize> {
-        self.shm_buffers.as_ref().map(|shm_buffers| shm_buffers.current().capacity())
-    }
-
-    /// Hands the message over in a shm buffer that it fits. Returns `false` while that is not free.
-    #[inline]
-    pub(super) fn publish(&mut self, label: Label) -> bool {
-        let Some(shm_buffers) = &mut self.shm_buffers else { return false };
-        let writer = shm_buffers.current_mut();
-        if !self.is_in_shm_buffer {
-            let Some(shm_buffer) = writer.draft() else { return false };
-            shm_buffer[..self.len].copy_from_slice(&std::mem::take(&mut self.heap)[..self.len]);
+    pub fn fill(&mut self, len: usize, write: impl FnOnce(&mut [u8])) {
+        if len > self.bytes().len() {
+            self.spill(0, len);
         }
-        writer.publish(self.len, label.0);
-        shm_buffers.advance();
-        (self.last_len, self.is_in_shm_buffer) = (self.len, false);
-        true
+        match self.shm.as_mut().filter(|_| self.is_in_shm).and_then(|shm| shm.draft()) {
+            Some(room) => self.copier.fill(&mut room[..len], write),
+            None => write(&mut self.heap[..len]),
+        }
+        self.len = len;
+    }
+
+    /// Whether the link has shm buffers that are large enough for the message.
+    #[inline]
+    pub(super) fn fits_shm(&self) -> bool {
+        self.shm.as_ref().is_some_and(|shm| self.len <= shm.capacity())
+    }
+
+    /// Hands the message over in a shm buffer that it fits. Returns `None` while that is not free.
+    #[inline]
+    pub(super) fn publish(&mut self, label: Label) -> Option<()> {
+        let shm = self.shm.as_mut()?;
+        if !self.is_in_shm {
+            let room = shm.draft()?;
+            room[..self.len].copy_from_slice(&std::mem::take(&mut self.heap)[..self.len]);
+        }
+        shm.publish(self.len, label.0);
+        shm.advance();
+        (self.last_len, self.is_in_shm) = (self.len, false);
+        Some(())
     }
 
     /// Readies the next shm buffer for a message like the last, while that one travels.
     #[inline]
-    pub(super) fn warm_up(&mut self) {
-        if let Some(shm_buffers) = &mut self.shm_buffers {
-            shm_buffers.current_mut().warm_up(self.last_len);
+    pub fn warm_up(&mut self) {
+        if let Some(shm) = &mut self.shm {
+            shm.warm_up(self.last_len);
         }
     }
 
@@ -159,15 +146,16 @@ impl Draft {
         message
     }
 
-    /// Moves the message to the heap, and gives up the shm buffers.
-    pub(super) fn detach(mut self) -> Self {
-        if self.is_in_shm_buffer {
+    /// Takes out the message for another link to the same rank. The shm buffers are given up.
+    pub fn detach(&mut self) -> Self {
+        if self.is_in_shm {
             self.spill(self.len, self.len);
         }
-        Self { shm_buffers: None, ..self }
+        Self { shm: None, ..std::mem::take(self) }
     }
 
-    pub(super) fn discard(&mut self) {
-        (self.heap, self.is_in_shm_buffer, self.refusal) = (Buffer::new(), false, None);
+    /// Drops the message. The link must be opened again before the next is packed.
+    pub fn discard(&mut self) {
+        (self.heap, self.is_in_shm) = (Buffer::new(), false);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 
-pub(super) trait Link {
+pub(super) trait HasPeer {
     fn peer(&self) -> usize;
 }
 
@@ -12,7 +12,7 @@ pub(super) struct Table<L> {
     positions: BTreeMap<usize, usize>,
 }
 
-impl<L: Link> Table<L> {
+impl<L: HasPeer> Table<L> {
     pub fn new(links: Vec<L>) -> Self {
         let positions = links.iter().map(L::peer).zip(0..).collect();
         Self { links, positions }

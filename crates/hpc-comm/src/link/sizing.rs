@@ -1,7 +1,7 @@
-//! When a pair gets shm buffers, how large they are, and when it gives them up.
+//! When a link gets shm buffers, how large they are, and when it gives them up.
 
 /// Links are reviewed once in this many rounds.
-pub(super) const REVIEW_PERIOD: u64 = 64;
+pub const REVIEW_PERIOD: u64 = 64;
 const MOST_HEADROOM: usize = 64 << 20;
 /// Two shm buffers for longer messages would double their memory, which a job's limit may not allow.
 const LONGEST: usize = 256 << 20;
@@ -25,10 +25,11 @@ impl Sizing {
     /// Notes a message that fitted no shm buffer, and returns the capacity of new shm buffers if
     /// they are due.
     ///
-    /// It takes two misses, and the shorter one counts: a single huge round gets no huge shm buffers.
-    pub fn missed(&mut self, len: usize) -> Option<usize> {
-        if len > LONGEST {
-            return None;
+    /// A message of the declared size gets them at once. Otherwise it takes two misses, and the
+    /// shorter one counts, so that a single huge round gets no huge shm buffers.
+    pub fn missed(&mut self, len: usize, declared: Option<usize>) -> Option<usize> {
+        if len > LONGEST || declared == Some(len) {
+            return (len <= LONGEST).then_some(len);
         }
         let Some(earlier) = self.miss.take() else {
             self.miss = Some(len);
@@ -59,7 +60,7 @@ mod tests {
             sizing.note(len);
             if capacity.is_none_or(|capacity| len > capacity) {
                 misses += 1;
-                capacity = sizing.missed(len).or(capacity);
+                capacity = sizing.missed(len, None).or(capacity);
             }
             if round % REVIEW_PERIOD == 0 {
                 let seen = std::mem::take(&mut sizing);

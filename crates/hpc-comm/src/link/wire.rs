@@ -1,0 +1,106 @@
+//! What the two ends of a link have in common.
+
+use crate::base::buffer::Buffer;
+use crate::comm::handle::Comm;
+use crate::net::channel::Channel;
+use crate::net::inbox::{Kind, Message};
+
+pub(super) const GREETING: Kind = 0;
+pub(super) const DATA: Kind = 1;
+pub(super) const CREDIT: Kind = 2;
+
+/// What a channel brings for the links on it. Their owner hands it to the right one.
+pub enum Mail {
+    /// For [`LinkRx::deliver`](super::rx::LinkRx::deliver) of the link from this rank.
+    Data(usize, Buffer),
+    /// For [`LinkTx::credit`](super::tx::LinkTx::credit) of the link to this rank.
+    Credit(usize),
+}
+
+impl Mail {
+    /// For use inside a poll: the oldest mail on `channel`.
+    #[inline]
+    pub fn take(channel: &Channel) -> Option<Self> {
+        let Message { source, kind, data } =
+            channel.has_messages().then(|| channel.take_any())??;
+        Some(if kind == CREDIT { Self::Credit(source) } else { Self::Data(source, data) })
+    }
+}
+
+/// The best route to a peer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    Itself,
+    SharedMemory,
+    Messages,
+}
+
+impl Reach {
+    pub fn of(comm: &Comm, peer: usize) -> Self {
+        match comm.shm_groups().part_of(peer) == comm.shm_groups().part_of(comm.rank()) {
+            true if peer == comm.rank() => Self::Itself,
+            true => Self::SharedMemory,
+            false => Self::Messages,
+        }
+    }
+}
+
+/// A message's round and two flags. It follows the data of each message that is not in a shm buffer.
+#[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
+pub(super) struct Label(pub u64);
+
+impl Label {
+    /// The flag of the link's owner.
+    pub const MARKED: u64 = 1;
+    /// The address of new shm buffers stands between the data and the label.
+    pub const OFFER: u64 = 2;
+
+    #[inline]
+    pub fn new(round: u64, is_marked: bool) -> Self {
+        Self(round << 2 | u64::from(is_marked))
+    }
+
+    #[inline]
+    pub fn round(self) -> u64 {
+        self.0 >> 2
+    }
+
+    #[inline]
+    pub fn has(self, flag: u64) -> bool {
+        self.0 & flag != 0
+    }
+}
+
+/// One rank's ends of two shm buffers, which take turns. It stands for the one whose turn it is.
+pub(super) struct Alternating<End> {
+    ends: [End; 2],
+    turn: bool,
+}
+
+impl<End> Alternating<End> {
+    pub fn new(ends: [End; 2]) -> Self {
+        Self { ends, turn: false }
+    }
+
+    #[inline]
+    pub fn advance(&mut self) {
+        self.turn = !self.turn;
+    }
+}
+
+impl<End> std::ops::Deref for Alternating<End> {
+    type Target = End;
+
+    #[inline]
+    fn deref(&self) -> &End {
+        &self.ends[usize::from(self.turn)]
+    }
+}
+
+impl<End> std::ops::DerefMut for Alternating<End> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut End {
+        &mut self.ends[usize::from(self.turn)]
+    }
+}
