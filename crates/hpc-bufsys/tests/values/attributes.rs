@@ -257,10 +257,12 @@ fn wide_integers_that_are_flattened_are_an_error_as_in_json() {
 }
 
 #[test]
-fn options_stay_apart_when_they_are_flattened() {
-    let values = [("a", None), ("b", Some(None)), ("c", Some(Some(())))];
+fn flattened_options_arrive_as_in_json() {
+    let values = [("a", None), ("b", Some(None)), ("c", Some(Some(7_u8)))];
     let inner = BTreeMap::from(values.map(|(key, value)| (key.to_owned(), value)));
-    arrives(Flat { inner, rest: Marker });
+    let flat = Flat { inner, rest: Marker };
+    let by_json = serde_json::from_str(&serde_json::to_string(&flat).unwrap()).unwrap();
+    assert_eq!(sent_as::<Flat<BTreeMap<String, Option<Option<u8>>>, Marker>>(&flat), Ok(by_json));
 }
 
 #[test]
@@ -274,7 +276,11 @@ fn a_null_field_can_be_told_from_a_missing_one() {
         #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
         limit: Option<Option<u8>>,
     }
-    [None, Some(None), Some(Some(3))].into_iter().for_each(|limit| arrives(Patch { limit }));
+    for limit in [None, Some(None), Some(Some(3))] {
+        arrives(Patch { limit });
+        arrives(Flat { inner: Patch { limit }, rest: Marker });
+        arrives(Flat { inner: Some(Patch { limit }), rest: Marker });
+    }
 }
 
 #[test]

@@ -150,10 +150,11 @@ impl<'de> Item<'_, 'de> {
                 reader.collection(len, UNTYPED_LEVEL, |entries| visitor.visit_map(entries))
             }
             Type::Tag => match cbor.probe().tag()? {
-                SOME if reader.take_some() => {
-                    reader.inner(UNTYPED_LEVEL, |inner| visitor.visit_some(inner))
+                // As in JSON: serde may hand what it keeps for later to a type that reads no option.
+                SOME => {
+                    while reader.take_some() {}
+                    reader.item().any(visitor)
                 }
-                SOME => reader.item().any(visitor),
                 tag if tag == IanaTag::PosBignum => visitor.visit_u128(reader.cbor.u128()?),
                 _ => visitor.visit_i128(reader.cbor.i128()?),
             },
