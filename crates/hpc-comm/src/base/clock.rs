@@ -1,5 +1,6 @@
 //! The clocks that the wait loop reads.
 
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
@@ -45,6 +46,45 @@ pub(crate) fn seniority() -> u64 {
 /// How long this thread has been on a core.
 pub(crate) fn cpu_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
+/// The CPU clocks of this process's threads that run ranks.
+static RANK_CLOCKS: Mutex<Vec<libc::clockid_t>> = Mutex::new(Vec::new());
+
+/// A thread's entry in [`RANK_CLOCKS`].
+struct RankClock(libc::clockid_t);
+
+impl Drop for RankClock {
+    fn drop(&mut self) {
+        RANK_CLOCKS.lock().expect("no holder panics").retain(|&clock| clock != self.0);
+    }
+}
+
+/// Leaves this thread out of [`cpu_time_beside_ranks`] for the rest of its life.
+#[allow(unsafe_code)]
+pub(crate) fn mark_rank_thread() {
+    thread_local!(static OWN: RankClock = {
+        let mut clock = libc::CLOCK_THREAD_CPUTIME_ID;
+        // SAFETY: the thread is alive, and the call writes only `clock`.
+        #[cfg(target_os = "linux")]
+        unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut clock) };
+        RANK_CLOCKS.lock().expect("no holder panics").push(clock);
+        RankClock(clock)
+    });
+    OWN.with(|_| ());
+}
+
+/// How long the threads of this process that run no rank have been on cores.
+#[allow(unsafe_code)]
+pub(crate) fn cpu_time_beside_ranks() -> Duration {
+    let read = |&clock: &libc::clockid_t| {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the call writes only `time`.
+        unsafe { libc::clock_gettime(clock, &mut time) };
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    };
+    let ranks = RANK_CLOCKS.lock().expect("no holder panics").iter().map(read).sum();
+    read(&libc::CLOCK_PROCESS_CPUTIME_ID).saturating_sub(ranks)
 }
 
 /// How often this thread has blocked: in a sleep, for I/O, or for another thread. A yield does not

@@ -5,16 +5,18 @@
 
 use std::time::{Duration, Instant};
 
-use crate::base::clock::{cpu_time, times_blocked};
+use crate::base::clock::{cpu_time, cpu_time_beside_ranks, times_blocked};
 
 /// A shorter gap is the time of the loop itself, with a yield perhaps.
 const SHORTEST_WORK: Duration = Duration::from_micros(1);
 /// The same for a gap in which the thread has left its core, which takes time too.
 const SHORTEST_WORK_WITH_SWITCH: Duration = Duration::from_micros(50);
-/// No interrupt takes this long, so one such gap is enough.
+/// No interrupt takes this long, so after one such gap the rank is not idle.
 const SURELY_WORK: Duration = Duration::from_micros(500);
 /// Shorter gaps are work if they add up to this much, within ten times as much of the thread's time.
 const SAMPLE: Duration = Duration::from_millis(2);
+/// The process's other threads are at work if they use a tenth of a core over this long.
+const THREAD_SAMPLE: Duration = Duration::from_secs(1);
 
 /// Watches the gaps between a rank's polls. That costs two system calls for each poll.
 pub(super) struct Audit {
@@ -25,7 +27,10 @@ pub(super) struct Audit {
     sample_start: Duration,
     /// The sum of the gaps since `sample_start` that may have been work.
     work: Duration,
+    has_had_long_gap: bool,
     times_blocked: libc::c_long,
+    /// When the other threads' time was last read, and what it was.
+    other_threads: (Instant, Duration),
 }
 
 impl Audit {
@@ -36,7 +41,9 @@ impl Audit {
             gap_start: (Instant::now(), cpu_time()),
             sample_start: cpu_time(),
             work: Duration::ZERO,
+            has_had_long_gap: false,
             times_blocked: times_blocked(),
+            other_threads: (Instant::now(), cpu_time_beside_ranks()),
         }
     }
 
@@ -55,17 +62,26 @@ impl Audit {
         if gap > if has_switched { SHORTEST_WORK_WITH_SWITCH } else { self.shortest_work } {
             self.work += gap;
         }
+        self.has_had_long_gap |= gap >= SURELY_WORK;
         if self.work < SAMPLE {
-            return gap >= SURELY_WORK;
+            return false;
         }
         let time = now.saturating_sub(std::mem::replace(&mut self.sample_start, now));
-        time < 10 * std::mem::take(&mut self.work) || gap >= SURELY_WORK
+        time < 10 * std::mem::take(&mut self.work)
     }
 
-    /// Whether the thread has blocked since the last call. It may have slept, but it may as well
-    /// have waited for a GPU or a disk.
-    pub fn has_blocked(&mut self) -> bool {
-        std::mem::replace(&mut self.times_blocked, times_blocked()) != self.times_blocked
+    /// Whether the program may have been busy since the last call, though it mostly waits: it had a
+    /// long gap, its other threads have computed, or it has blocked, for a GPU or a disk perhaps.
+    pub fn may_be_busy(&mut self, now: Instant) -> bool {
+        let (then, before) = self.other_threads;
+        if now - then >= THREAD_SAMPLE {
+            self.other_threads = (now, cpu_time_beside_ranks());
+        }
+        let has_blocked =
+            std::mem::replace(&mut self.times_blocked, times_blocked()) != self.times_blocked;
+        std::mem::take(&mut self.has_had_long_gap)
+            || has_blocked
+            || self.other_threads.1 > before + (now - then) / 10
     }
 }
 
@@ -79,7 +95,7 @@ mod tests {
         let mut now = audit.sample_start;
         (0..1_000_000).map(|poll| Duration::from_nanos(gap(poll))).any(|gap| {
             now += gap + Duration::from_nanos(400);
-            audit.finds_work(now, gap, has_switched)
+            audit.finds_work(now, gap, has_switched) || audit.has_had_long_gap
         })
     }
 

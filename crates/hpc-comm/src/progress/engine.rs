@@ -32,6 +32,7 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub fn new(host: Box<dyn Host>, settings: Settings) -> Rc<Self> {
+        crate::base::clock::mark_rank_thread();
         let is_simulated = host.simulator().is_some();
         Rc::new(Self {
             state: RankState::new(host, settings),

@@ -11,6 +11,7 @@ use crate::net::endpoint::{Endpoint, Endpoints};
 const POLLS_PER_YIELD: u32 = 64;
 /// Polls that have failed for this long are watched for work between them.
 const TIME_TO_AUDIT: Duration = Duration::from_millis(100);
+
 /// A program's own polls, which count as one wait while nothing moves and it does no work.
 #[derive(Default)]
 pub(super) struct Polls {
@@ -35,7 +36,7 @@ impl Polls {
             None => (is_later || self.count.is_multiple_of(POLLS_PER_YIELD)).then(Instant::now),
         }?;
         let timer = self.timer.get_or_insert_with(|| Timer::new(state, PATIENCE_WITH_POLLS));
-        if self.audit.as_mut().is_some_and(Audit::has_blocked) {
+        if self.audit.as_mut().is_some_and(|audit| audit.may_be_busy(now)) {
             // The rank is not idle, but `HPC_TIMEOUT` goes on counting.
             state.new_stamp();
         }

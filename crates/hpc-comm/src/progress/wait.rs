@@ -24,6 +24,7 @@ const TURNS_PER_PUMP: u32 = 64;
 const QUIET_RESTS: u32 = 4;
 /// A wait that keeps making progress reads the time once in this many turns.
 const TURNS_PER_READING: u32 = 4096;
+
 /// The wait loop, for calls on one endpoint. Reports name peers by their addresses there.
 #[derive(Clone)]
 pub(crate) struct Waiter {

@@ -23,7 +23,7 @@ pub(super) const PATIENCE: Duration = Duration::from_millis(1500);
 /// The same for a loop of polls, which is longer since the program may be about to give up.
 pub(super) const PATIENCE_WITH_POLLS: Duration = Duration::from_secs(5);
 const TIME_BETWEEN_LOOKS: Duration = Duration::from_millis(250);
-/// After this long, a rank asks whether the ranks that it waits for have finished their programs.
+/// Each time that this has passed, a rank asks whether the ranks that it waits for have finished their programs.
 const TIME_TO_WARN: Duration = Duration::from_secs(7);
 const MOST_PEERS_ASKED: usize = 8;
 /// How long a rank that timed out collects answers.
@@ -49,7 +49,8 @@ pub(super) struct Timer {
     /// The rank's stamp, and the value of `waited` when it last changed.
     last_change: (u64, Duration),
     last_look: Duration,
-    has_asked: bool,
+    /// When it last asked whether its peers have finished.
+    last_query: Duration,
     another_rank_reports: bool,
 }
 
@@ -123,7 +124,8 @@ impl Watchdog {
         }
         // The job goes on while any rank computes, but that rank may be blocked in its own MPI call.
         if timer.waited >= TIME_TO_WARN && own.gone.is_none() && state.host.simulator().is_none() {
-            if !std::mem::replace(&mut timer.has_asked, true) {
+            if timer.waited - timer.last_query >= TIME_TO_WARN {
+                timer.last_query = timer.waited;
                 for &peer in wait.peers.iter().take(MOST_PEERS_ASKED) {
                     endpoint.send_control(peer, &Control::Query { is_census: false });
                 }

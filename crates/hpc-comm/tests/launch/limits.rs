@@ -15,6 +15,7 @@ pub const SCENARIOS: &[Scenario] = &[
     ("no files", || run(|comm| limit(Resource::Fsize, 0).and_then(|()| puts(comm, MIB)))),
     ("address space", || run(address_space)),
     ("no descriptors", || run(no_descriptors)),
+    ("signals", || run(signals)),
     ("no limit", || run(|comm| puts(comm, MIB))),
 ];
 
@@ -23,6 +24,7 @@ pub fn checks() -> Vec<Check> {
         a_limit_on_the_size_of_files_is_no_error,
         a_limit_on_the_address_space_is_no_error,
         a_rank_without_descriptors_is_no_error,
+        a_profilers_timer_costs_no_shared_memory,
     ];
     // MPICH's own shared memory does not work across user namespaces.
     let in_namespaces = |l: &Launcher| {
@@ -85,4 +87,31 @@ fn a_rank_without_descriptors_is_no_error(launcher: &Launcher) {
 fn separate_user_namespaces_get_their_cure(launcher: &Launcher) {
     let job = launcher.scenario(3, "no limit").on_each_rank(r#"set -- unshare -Ur "$@""#);
     expect_one_warning(job.env("OMPI_MCA_btl_vader_single_copy_mechanism", "none"), "--sharens");
+}
+
+/// A timer interrupts system calls a thousand times a second, as a sampling profiler does.
+#[allow(unsafe_code)]
+fn signals(comm: &Comm) -> Result<(), BoxError> {
+    extern "C" fn ignore(_: libc::c_int) {}
+    let set_timer = |tv_usec| {
+        let period = libc::timeval { tv_sec: 0, tv_usec };
+        let timer = libc::itimerval { it_interval: period, it_value: period };
+        // SAFETY: the call only reads `timer`.
+        assert_eq!(unsafe { libc::setitimer(libc::ITIMER_REAL, &timer, std::ptr::null_mut()) }, 0);
+    };
+    // SAFETY: zeros are an action with no flags, so with no `SA_RESTART`. The handler does nothing.
+    unsafe {
+        let action =
+            libc::sigaction { sa_sigaction: ignore as *const () as usize, ..std::mem::zeroed() };
+        assert_eq!(libc::sigaction(libc::SIGALRM, &action, std::ptr::null_mut()), 0);
+    }
+    set_timer(1000);
+    let outcome = puts(comm, 64 * MIB);
+    set_timer(0);
+    outcome
+}
+
+fn a_profilers_timer_costs_no_shared_memory(launcher: &Launcher) {
+    let outcome = launcher.scenario(2 * launcher.nodes, "signals").expect_sign_off();
+    assert!(!outcome.stderr.contains("warning"), "{outcome}");
 }

@@ -13,6 +13,7 @@ pub const SCENARIOS: &[Scenario] = &[
     ("polls", || run(polls)),
     ("polls and work", || run(|comm| poll_between(comm, compute))),
     ("polls and sleep", || run(|comm| poll_between(comm, std::thread::sleep))),
+    ("polls beside a thread", || run(poll_beside_a_thread)),
     ("stopped", || run(stopped)),
 ];
 
@@ -21,6 +22,7 @@ pub fn checks() -> Vec<Check> {
     let slow = checks![
         polling_for_a_finished_rank_ends_the_job,
         a_program_that_computes_between_polls_goes_on,
+        one_that_polls_while_its_threads_compute_goes_on,
         one_that_sleeps_between_polls_goes_on_after_a_warning,
     ];
     let on_some = |l: &Launcher| l.mpi.as_ref().is_none_or(|mpi| !mpi.uses_hydra() && l.nodes > 1);
@@ -80,6 +82,19 @@ fn poll_between(comm: &Comm, work: fn(Duration)) -> Result<(), BoxError> {
 fn a_program_that_computes_between_polls_goes_on(launcher: &Launcher) {
     let outcome = launcher.scenario(2, "polls and work").expect_sign_off();
     assert!(!outcome.stderr.contains("warning"), "{outcome}");
+}
+
+fn poll_beside_a_thread(comm: &Comm) -> Result<(), BoxError> {
+    if comm.rank() == 0 {
+        let order = comm.irecv::<u8>(1)?;
+        let worker = std::thread::spawn(|| compute(Duration::from_secs(7)));
+        while !worker.is_finished() && !order.test()? {}
+    }
+    sign_off(comm)
+}
+
+fn one_that_polls_while_its_threads_compute_goes_on(launcher: &Launcher) {
+    launcher.scenario(2, "polls beside a thread").expect_sign_off();
 }
 
 fn one_that_sleeps_between_polls_goes_on_after_a_warning(launcher: &Launcher) {
