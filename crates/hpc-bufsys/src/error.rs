@@ -1,5 +1,7 @@
 //! The crate's error type.
 
+use hpc_comm::ErrorKind;
+
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed. Unless the job has ended, the system stays usable and no data is lost.
@@ -126,6 +128,22 @@ pub enum Error {
     /// Some other argument is wrong.
     #[error("{0}")]
     InvalidArgument(String),
+}
+
+impl Error {
+    /// What kind of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Comm(error) => error.kind(),
+            Self::UnmatchedPeers { .. } | Self::WrongSize { .. } | Self::WrongType { .. } => {
+                ErrorKind::Disagreement
+            }
+            Self::TooShort { .. } | Self::Malformed { .. } => ErrorKind::InvalidData,
+            Self::NoMemory { .. } => ErrorKind::OutOfMemory,
+            Self::Stopped => ErrorKind::PeerFailed,
+            _ => ErrorKind::InvalidInput,
+        }
+    }
 }
 
 pub(crate) fn check_rank(rank: usize, size: usize) -> Result<()> {

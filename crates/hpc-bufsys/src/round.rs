@@ -5,12 +5,13 @@ use std::task::Poll;
 use hpc_comm::Comm;
 use hpc_comm::internal::progress;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::exchange::{Event, Exchange};
 use crate::links::{Order, RoundStats};
 use crate::packing::Message;
 
 /// A round whose buffers have all been sent. It hands out each message that comes, once.
+/// Its calls are local: each rank may take its messages in its own way.
 ///
 /// It may be dropped or forgotten at any point: the next round then discards the rest. After an
 /// [`Error::WrongSize`](crate::Error::WrongSize) it can go on, and still hands out that message.
@@ -45,16 +46,17 @@ impl<'a> Round<'a> {
     /// Waits for the next message to arrive. `None` means that the round has finished.
     #[inline]
     pub fn recv(&mut self) -> Result<Option<Message<'_>>> {
-        self.wait(Order::Arrival)
+        self.next(Order::Arrival)
     }
 
-    /// Like [`Round::recv`], but from the lowest rank that has not been heard, so that results
+    /// Waits for the message of the lowest rank that has not been heard, so that results
     /// repeat from run to run. With discovered peers that is known only once all messages are in.
     pub fn recv_in_rank_order(&mut self) -> Result<Option<Message<'_>>> {
-        self.wait(Order::Rank)
+        self.next(Order::Rank)
     }
 
-    /// Like [`Round::recv`], but returns [`Poll::Pending`] instead of waiting.
+    /// The next message if one has arrived, `None` if the round has finished, and otherwise
+    /// [`Poll::Pending`]. It never waits.
     pub fn try_recv(&mut self) -> Result<Poll<Option<Message<'_>>>> {
         self.exchange.inbound.release_lent();
         match progress::poll(self.comm, || self.exchange.poll_event(Order::Arrival))? {
@@ -80,7 +82,7 @@ impl<'a> Round<'a> {
         self.report_fault().map(|()| self.exchange.context.counts)
     }
 
-    fn wait(&mut self, order: Order) -> Result<Option<Message<'_>>> {
+    fn next(&mut self, order: Order) -> Result<Option<Message<'_>>> {
         self.exchange.inbound.release_lent();
         let event =
             self.exchange.wait(self.comm, "a round", |exchange| exchange.poll_event(order))?;
@@ -98,6 +100,23 @@ impl<'a> Round<'a> {
 
     fn report_fault(&mut self) -> Result<()> {
         self.exchange.context.faults.pop().map_or(Ok(()), Err)
+    }
+}
+
+impl progress::Sealed for Round<'_> {}
+
+/// Waits until every message has arrived, and gives the round back. Its `recv` then waits no more.
+impl hpc_comm::Waitable for Round<'_> {
+    type Output = Self;
+    type Error = Error;
+
+    fn test(&mut self) -> Result<bool> {
+        Ok(progress::poll(self.comm, || self.exchange.poll_end().then_some(()))?.is_some())
+    }
+
+    fn wait(self) -> Result<Self> {
+        self.exchange.wait(self.comm, "a round", |exchange| exchange.poll_end().then_some(()))?;
+        Ok(self)
     }
 }
 

@@ -14,6 +14,7 @@ use crate::round::Round;
 ///
 /// Keep it from step to step: after a few rounds the ranks of a node pack into shared memory, and
 /// rounds with declared peers allocate nothing. Peers must make the same number of rounds.
+/// Only the calls that say so are collective.
 ///
 /// ```
 /// use hpc_bufsys::hpc_comm::{BoxError, Comm};
@@ -47,7 +48,10 @@ pub struct BufferSystem {
 }
 
 impl BufferSystem {
-    /// A system on `comm`, whose messages meet those of no other. Collective.
+    /// A system on `comm`, whose messages meet those of no other.
+    ///
+    /// Collective. All ranks must pass the same kind of [`Peers`], and declared peers must match:
+    /// a rank sends to another exactly if that one receives from it. Otherwise all get one error.
     pub fn new(comm: &Comm, peers: Peers) -> Result<Self> {
         let mode = peers.mode();
         let links = declare(comm, None, mode, peers.plan(comm.size()))?;
@@ -55,7 +59,7 @@ impl BufferSystem {
         Ok(Self { comm: comm.clone(), mode, exchange, checks_types: false })
     }
 
-    /// Changes the peers, between rounds. Collective.
+    /// Changes the peers, between rounds. Collective, with the rules of [`BufferSystem::new`].
     ///
     /// What has been packed stays, so it must be for ranks that are still peers. After an error the
     /// old peers hold.
@@ -174,6 +178,9 @@ impl BufferSystem {
     }
 
     /// Sends all buffers that have not been sent, and an empty message to each other declared peer.
+    ///
+    /// With declared peers only those take part. Otherwise it is collective. The messages that come
+    /// are taken from the [`Round`].
     ///
     /// It waits only for the rest of a round that was left early, and for a peer that has not yet
     /// started the round before this one.

@@ -22,11 +22,11 @@ mod window;
 
 pub use backend::sim::builder::{Sim, SimError};
 pub use backend::threads::Threads;
-pub use base::error::{BoxError, Error};
+pub use base::error::{BoxError, Error, ErrorKind};
 pub use base::traffic::Traffic;
 pub use bytemuck;
 pub use comm::handle::Comm;
 #[cfg(feature = "mpi")]
 pub use mpi;
-pub use progress::request::Request;
+pub use progress::request::{Request, Waitable};
 pub use run::run;

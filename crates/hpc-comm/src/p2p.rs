@@ -155,9 +155,17 @@ impl P2pState {
             spare.resize(label.elements as usize, T::zeroed());
             Ok(spare)
         } else {
-            let cause = || format!("no memory for {} elements", label.elements);
+            let no_memory = |_, rank| {
+                let cause = format!("no memory for {} elements", label.elements);
+                Error::Failed {
+                    rank,
+                    cause,
+                    detail: Vec::new(),
+                    kind: crate::ErrorKind::OutOfMemory,
+                }
+            };
             bytemuck::try_zeroed_vec(label.elements as usize)
-                .map_err(|()| self.refusal(source, |_, rank| Error::failed(rank, cause())))
+                .map_err(|()| self.refusal(source, no_memory))
         };
         let mut elements: Vec<T> = match elements {
             Ok(elements) => elements,

@@ -9,7 +9,7 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 use hpc_comm::internal::collective::{Signature, agree, collective};
 use hpc_comm::internal::progress;
-use hpc_comm::{BoxError, Comm};
+use hpc_comm::{BoxError, Comm, ErrorKind};
 
 use self::batches::Batches;
 pub use self::engine::StreamStats;
@@ -93,7 +93,10 @@ pub fn stream<T: Pod>(
     })?;
     let report = engine.report();
     span.record("bytes", report.items_pushed * size_of::<T>() as u64);
-    agree(comm, &Signature::new("the end of a stream").failing(engine.failure()))?;
+    agree(
+        comm,
+        &Signature::new("the end of a stream").failing_as(ErrorKind::PeerFailed, engine.failure()),
+    )?;
     Ok(report)
 }
 

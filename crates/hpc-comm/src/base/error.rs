@@ -31,6 +31,8 @@ pub enum Error {
         cause: String,
         #[doc(hidden)]
         detail: Vec<u8>,
+        #[doc(hidden)]
+        kind: ErrorKind,
     },
     /// The job ended with an error that all ranks of a call had, and that no single rank caused.
     #[error("{cause}")]
@@ -92,9 +94,59 @@ pub enum Error {
     Ended(Box<Error>),
 }
 
+/// What kind of thing went wrong. The error of every crate in this family has a `kind` method.
+///
+/// ```
+/// use hpc_comm::{ErrorKind, Threads};
+///
+/// let kinds = Threads::new(1).run(|comm| Ok(comm.send(7, &[0_u8]).unwrap_err().kind()))?;
+/// assert_eq!(kinds, [ErrorKind::InvalidInput]);
+/// # Ok::<(), hpc_comm::Error>(())
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An argument or a setting is wrong, on this rank or on another rank of a collective.
+    InvalidInput,
+    /// Ranks made calls that do not fit together.
+    Disagreement,
+    /// A rank's own code returned an error, panicked or aborted.
+    PeerFailed,
+    /// Ranks wait for something that will not happen, or have waited past `HPC_TIMEOUT`.
+    Stuck,
+    /// An operation on a file failed.
+    Io,
+    /// A rank could not have the memory that it needs.
+    OutOfMemory,
+    /// Something that the call needs is not there: MPI, a launcher, a thread or a GPU.
+    Unavailable,
+    /// A message or a file does not hold what was to be read from it.
+    InvalidData,
+}
+
 impl Error {
+    /// What kind of thing went wrong. For [`Error::Failed`] and [`Error::Ended`], that of the cause.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Failed { kind, .. } => *kind,
+            Self::Ended(cause) => cause.kind(),
+            Self::Mismatch { .. } | Self::Unreceived { .. } => ErrorKind::Disagreement,
+            Self::Agreed { .. } => ErrorKind::PeerFailed,
+            Self::NoSuchRank { .. } | Self::InvalidArgument(_) | Self::Setting { .. } => {
+                ErrorKind::InvalidInput
+            }
+            Self::Launcher { .. } | Self::Finalized => ErrorKind::Unavailable,
+            Self::Stuck { .. } => ErrorKind::Stuck,
+        }
+    }
+
     pub(crate) fn failed(rank: usize, cause: impl ToString) -> Self {
-        Self::Failed { rank, cause: cause.to_string(), detail: Vec::new() }
+        Self::Failed {
+            rank,
+            cause: cause.to_string(),
+            detail: Vec::new(),
+            kind: ErrorKind::PeerFailed,
+        }
     }
 }
 

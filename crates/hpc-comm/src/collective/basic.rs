@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::context::agree;
 use super::signature::Signature;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::comm::handle::Comm;
 
 impl Comm {
@@ -25,7 +25,10 @@ impl Comm {
     /// # Ok::<(), hpc_comm::Error>(())
     /// ```
     pub fn agree<T>(&self, outcome: Result<T, impl Display>) -> Result<T> {
-        agree(self, &Signature::new("agree").failing(outcome.as_ref().err()))?;
+        agree(
+            self,
+            &Signature::new("agree").failing_as(ErrorKind::PeerFailed, outcome.as_ref().err()),
+        )?;
         outcome.map_err(|cause| Error::failed(self.rank(), cause))
     }
 }

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::base::error::Error;
+use crate::base::error::{Error, ErrorKind};
 use crate::base::hash::{mix, mix_text};
 use crate::comm::handle::Comm;
 use crate::state::blame::Failure;
@@ -43,11 +43,12 @@ checked_args!(
 struct OwnFailure {
     cause: String,
     detail: Vec<u8>,
+    kind: ErrorKind,
 }
 
 impl Failure {
     /// This rank's failure. If `cause` only passes on an agreed error, that error's rank is blamed.
-    pub fn new(comm: &Comm, cause: &str, detail: Vec<u8>) -> Self {
+    pub fn new(comm: &Comm, kind: ErrorKind, cause: &str, detail: Vec<u8>) -> Self {
         let origin = match comm.state().agreed_errors.trace(cause).map(|agreed| agreed.error) {
             Some(Error::Failed { rank, cause, .. }) => (Some(rank), cause),
             Some(error) => (None, error.to_string()),
@@ -61,17 +62,17 @@ impl Failure {
             }
             (None, (None, _)) => (comm.rank(), cause.to_owned()),
         };
-        Self { rank, cause, detail, origin, age: 0 }
+        Self { rank, cause, detail, kind, origin, age: 0 }
     }
 
     /// The error for the ranks of `comm`, which all have this failure.
     pub fn into_error(self, comm: &Comm) -> Error {
-        let Self { rank, cause, detail, origin, .. } = self;
+        let Self { rank, cause, detail, kind, origin, .. } = self;
         let in_job = match origin {
-            (Some(rank), cause) => Error::Failed { rank, cause, detail: detail.clone() },
+            (Some(rank), cause) => Error::Failed { rank, cause, detail: detail.clone(), kind },
             (None, cause) => Error::Agreed { cause },
         };
-        let error = Error::Failed { rank, cause, detail };
+        let error = Error::Failed { rank, cause, detail, kind };
         comm.remember_agreed(error.to_string(), in_job);
         error
     }
@@ -120,13 +121,20 @@ impl Signature {
         self.same("type", std::any::type_name::<T>()).same("size of the type", size_of::<T>())
     }
 
-    /// Makes the call fail on every rank if this rank has a `cause`. The first one given counts.
+    /// Makes the call fail on every rank if this rank has bad input. The first cause given counts.
     #[inline]
     #[must_use]
-    pub fn failing(mut self, cause: Option<impl Display>) -> Self {
+    pub fn failing(self, cause: Option<impl Display>) -> Self {
+        self.failing_as(ErrorKind::InvalidInput, cause)
+    }
+
+    /// Makes the call fail on every rank, with an error of `kind`, if this rank has a `cause`.
+    #[inline]
+    #[must_use]
+    pub fn failing_as(mut self, kind: ErrorKind, cause: Option<impl Display>) -> Self {
         if let (Some(cause), None) = (cause, &self.failure) {
             let cause = cause.to_string();
-            self.failure = Some(Box::new(OwnFailure { cause, detail: Vec::new() }));
+            self.failure = Some(Box::new(OwnFailure { cause, detail: Vec::new(), kind }));
         }
         self
     }
@@ -136,7 +144,11 @@ impl Signature {
     pub fn failing_with(mut self, cause: Option<&(impl Display + Serialize)>) -> Self {
         if let (Some(cause), None) = (cause, &self.failure) {
             let detail = postcard::to_stdvec(cause).unwrap_or_default();
-            self.failure = Some(Box::new(OwnFailure { cause: cause.to_string(), detail }));
+            self.failure = Some(Box::new(OwnFailure {
+                cause: cause.to_string(),
+                detail,
+                kind: ErrorKind::InvalidInput,
+            }));
         }
         self
     }
@@ -150,17 +162,19 @@ impl Signature {
     /// This rank's side of a call that has gone wrong. It may know of a `failure` from before.
     pub(crate) fn testimony(&self, comm: &Comm, failure: Option<Failure>) -> Verdict {
         let rank = comm.rank();
-        let show = |(subject, argument): &(&str, CheckedArg)| match argument {
+        let describe = |(subject, argument): &(&str, CheckedArg)| match argument {
             CheckedArg::Number(number) => ((*subject).to_owned(), number.to_string()),
             CheckedArg::Text(text) => ((*subject).to_owned(), text.to_string()),
         };
         let first = Side {
             rank,
             name: self.name.to_owned(),
-            checked_args: self.checked_args.iter().map(show).collect(),
+            checked_args: self.checked_args.iter().map(describe).collect(),
         };
-        let own =
-            self.failure.as_ref().map(|own| Failure::new(comm, &own.cause, own.detail.clone()));
+        let own = self
+            .failure
+            .as_ref()
+            .map(|own| Failure::new(comm, own.kind, &own.cause, own.detail.clone()));
         let failure = failure.or(own);
         Verdict { failure, first, dissenter: None }
     }

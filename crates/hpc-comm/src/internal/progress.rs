@@ -8,7 +8,7 @@ use crate::base::error::Result;
 pub use crate::base::future::until;
 use crate::comm::handle::Comm;
 use crate::net::endpoint::EndJobOnPanic;
-pub use crate::progress::request::request;
+pub use crate::progress::request::{Sealed, request};
 pub use crate::progress::task::Task;
 use crate::progress::wait::Interruptible;
 pub use crate::progress::worker::{Pending, Worker};

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::Error;
+use crate::base::error::{Error, ErrorKind};
 
 /// A program may clean up, and meet more errors, before it passes on the first.
 const MOST_REMEMBERED: usize = 8;
@@ -20,6 +20,7 @@ pub(crate) struct Failure {
     pub rank: usize,
     pub cause: String,
     pub detail: Vec<u8>,
+    pub kind: ErrorKind,
     /// The culprit's rank in the whole job, if there is a single one, and its own words.
     pub origin: (Option<usize>, String),
     /// An older failure wins over those that it may have caused.

@@ -157,7 +157,7 @@ async fn allocate(
     };
     let mut shm_groups = Rc::clone(shm_groups);
     if !failed.is_empty() {
-        ctx.agree(&call.failing(memory.as_ref().err())).await?;
+        ctx.agree(&call.failing_as(crate::ErrorKind::OutOfMemory, memory.as_ref().err())).await?;
         ctx.channel().or_messages(cause);
         comm.state().has_remote_peers.set(true);
         shm_groups =

@@ -57,7 +57,12 @@ impl ByteWindow {
         let (outcome, left) = EndJobOnPanic::guard(comm.endpoint(), "an epoch", || {
             let outcome = body(&epoch);
             if let Err(error) = &outcome {
-                let failure = Failure::new(comm, &describe(&**error), Vec::new());
+                let failure = Failure::new(
+                    comm,
+                    crate::ErrorKind::PeerFailed,
+                    &describe(&**error),
+                    Vec::new(),
+                );
                 server::spread_failure(window, id, failure);
             }
             (outcome, epoch.leave())
