@@ -5,6 +5,7 @@ mod cargo;
 mod demo;
 mod mpi_test;
 mod outsider;
+mod sanitize;
 mod semver;
 mod test;
 
@@ -19,6 +20,8 @@ enum Task {
     Test(test::Options),
     /// Run the multi-rank tests under a real launcher
     MpiTest(mpi_test::Options),
+    /// Run the multi-rank tests under ThreadSanitizer and AddressSanitizer, and for Arm under qemu
+    Sanitize(sanitize::Options),
     /// Compare the public API with that of the last release
     Semver,
     /// Run the benchmarks across ranks, each beside its MPI peer
@@ -33,6 +36,7 @@ fn main() -> std::process::ExitCode {
         Task::Outsider(options) => outsider::run(&options),
         Task::Test(options) => test::run(&options),
         Task::MpiTest(options) => mpi_test::run(&options),
+        Task::Sanitize(options) => sanitize::run(&options),
         Task::Semver => test_launch::Installation::find("openmpi")
             .and_then(|mpi| semver::run(&mpi))
             .map(|skipped| skipped.iter().for_each(|why| println!("{why}"))),
