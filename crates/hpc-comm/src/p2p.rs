@@ -17,7 +17,7 @@ use crate::comm::peers::{P2pState, Peer};
 use crate::net::counts::Class;
 use crate::net::inbox::kinds;
 use crate::net::transfer::{Heap, Transfer};
-use crate::progress::line::Place;
+use crate::progress::queue::Place;
 use crate::progress::request::{Request, request};
 use crate::progress::task::Task;
 use crate::progress::wait::Interruptible;
@@ -204,6 +204,7 @@ fn name_of<T>() -> &'static [u8] {
 impl Comm {
     /// Sends `data`, of any size. Messages from one rank to another arrive in order.
     ///
+    /// Only the two ranks take part, and they must name the same `T`. Once it returns, `data` may change.
     /// This may wait until `dest` receives, unless that is this rank. So two ranks that send to
     /// each other must use [`Comm::isend`]. Above 16 KiB it also needs `dest` to call this library
     /// after the message was sent: an [`irecv`](Comm::irecv) that came before is not enough.
@@ -219,7 +220,8 @@ impl Comm {
         })
     }
 
-    /// Starts to send `data`, which [`Request::wait`] hands back.
+    /// Starts to send `data`, which [`Request::wait`] hands back. Only the two ranks take part, and
+    /// they must name the same `T`.
     pub fn isend<T: Pod>(&self, dest: usize, mut data: Vec<T>) -> Result<Request<Vec<T>>> {
         let (comm, peer) = (self.clone(), self.0.p2p.peer(dest)?);
         Ok(request(Task::spawn(self.waiter(), "send", async move {
@@ -239,7 +241,8 @@ impl Comm {
         })))
     }
 
-    /// Receives the next message from `source`, whatever its length.
+    /// Receives the next message from `source`, whatever its length, and returns its elements. Only
+    /// the two ranks take part.
     ///
     /// If it holds another type than `T`, that is an error, and it stays the next message. Types for
     /// which some bits are invalid cannot be received at all:
@@ -255,12 +258,13 @@ impl Comm {
     }
 
     /// Starts a [`Comm::recv`]. Receives from one source take its messages in the order of their
-    /// calls.
+    /// calls. [`Request::wait`] returns the elements.
     pub fn irecv<T: Pod>(&self, source: usize) -> Result<Request<Vec<T>>> {
         self.irecv_into(source, Vec::new())
     }
 
-    /// Like [`Comm::irecv`], but the message takes the memory of `buffer` if it fits there.
+    /// Starts a [`Comm::recv`] that uses the memory of `buffer`, if the message fits there.
+    /// [`Request::wait`] returns the message's elements, and none of the old ones.
     pub fn irecv_into<T: Pod>(&self, source: usize, buffer: Vec<T>) -> Result<Request<Vec<T>>> {
         let (comm, peer) = (self.clone(), self.0.p2p.peer(source)?);
         let matched = Rc::new(Cell::new(false));

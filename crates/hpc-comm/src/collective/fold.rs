@@ -38,8 +38,8 @@ impl CollectiveCtx<'_> {
         let is_leader = shm_groups.leader(shm_group) == comm.rank();
         let mut partial = Partial { fingerprint, value };
         if let Some(shm) = &mut self.shm.narrow {
-            let shown: &[u8] = if fingerprint == 0 { &[] } else { partial.value };
-            partial.fingerprint = shm.publish_checked(fingerprint, shown).await;
+            let published: &[u8] = if fingerprint == 0 { &[] } else { partial.value };
+            partial.fingerprint = shm.publish_checked(fingerprint, published).await;
             if partial.fingerprint != 0 && (is_leader || shm_groups.count() == 1) {
                 let own = match shm.index() {
                     0 => Buffer::new(),
@@ -116,11 +116,11 @@ impl CollectiveCtx<'_> {
         bytes: &[u8],
     ) -> Result<&ShmAllgather> {
         assert_eq!(self.comm().shm_groups().count(), 1);
-        let shm = self.shm.narrow.as_mut().expect("the cell has several ranks");
+        let shm = self.shm.narrow.as_mut().expect("the shm group has several ranks");
         if shm.publish_checked(call.fingerprint(), bytes).await == 0 {
             return Err(self.error_of(call).await);
         }
-        Ok(self.shm.narrow.as_ref().expect("the cell has several ranks"))
+        Ok(self.shm.narrow.as_ref().expect("the shm group has several ranks"))
     }
 
     /// A header exchange that merges every rank's `value`, of any length, into the same bytes on

@@ -1,4 +1,4 @@
-//! The communicator: its ranks, their nodes, and the calls that make new ones.
+//! The communicator: its ranks and their nodes.
 
 use std::fmt::Display;
 use std::rc::Rc;
@@ -26,7 +26,7 @@ use crate::state::rank::RankState;
 /// ```
 ///
 /// Every rank must make the *collective* calls, in the same order. Ranks that make different ones
-/// all get [`Error::Mismatch`].
+/// all get [`Error::Mismatch`]. A call whose doc names no other rank is local.
 #[derive(Clone)]
 pub struct Comm(pub(crate) Rc<CommData>);
 

@@ -8,7 +8,7 @@ use std::time::Instant;
 use crate::base::buffer::Buffer;
 use crate::net::channel::Channel;
 use crate::net::inbox::{Message, Unsent};
-use crate::progress::line::Line;
+use crate::progress::queue::TaskQueue;
 use crate::progress::wait::Waiter;
 
 /// What is under way between this rank and one other, on one `Comm`.
@@ -16,9 +16,9 @@ use crate::progress::wait::Waiter;
 pub(crate) struct Peer {
     /// The messages that have come and that no receive has taken, oldest first.
     pub messages: RefCell<VecDeque<Buffer>>,
-    pub unmatched_receives: Rc<Line>,
-    pub matched_receives: Rc<Line>,
-    pub sends: Rc<Line>,
+    pub unmatched_receives: Rc<TaskQueue>,
+    pub matched_receives: Rc<TaskQueue>,
+    pub sends: Rc<TaskQueue>,
     pub unsent: Rc<Unsent>,
     /// Since when the sends in `unsent` have kept this rank waiting.
     pub stalled_since: Cell<Option<Instant>>,

@@ -7,6 +7,7 @@ use crate::net::shm_allgather::ShmAllgather;
 use crate::progress::scheduler::Wakeup;
 use crate::transport::native::NativeGroup;
 
+/// The small one for headers, and the large one that is made when data first needs it.
 /// Both are `None` on a rank that is alone in its shm group.
 #[derive(Default)]
 pub(crate) struct ShmAllgathers {

@@ -11,7 +11,9 @@ use crate::comm::handle::Comm;
 
 impl Comm {
     /// A communicator of the ranks that pass the same `colour`, ordered by `key` and then by their
-    /// rank here. Collective.
+    /// rank here.
+    ///
+    /// Collective. No argument must agree, and every rank gets a communicator.
     pub fn split(&self, colour: usize, key: usize) -> Result<Self> {
         collective(self, "split", async |ctx| {
             let ports = Ports::open(self.waiter(), ctx.new_id());
@@ -33,7 +35,9 @@ impl Comm {
         })
     }
 
-    /// A communicator of the same ranks, whose calls and messages never meet this one's. Collective.
+    /// A communicator of the same ranks, whose calls and messages never meet this one's.
+    ///
+    /// Collective.
     pub fn duplicate(&self) -> Result<Self> {
         collective(self, "duplicate", async |ctx| {
             let ports = Ports::open(self.waiter(), ctx.new_id());

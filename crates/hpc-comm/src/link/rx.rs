@@ -132,7 +132,7 @@ impl LinkRx {
         }
     }
 
-    /// Counts a round that has started here. See [`LinkTx::count_round`](super::tx::LinkTx::count_round).
+    /// Counts a round that has started here, to match the sender's count if the link is one-way.
     #[inline]
     pub fn count_round(&self) {
         self.one_way.iter().for_each(|one_way| one_way.rounds.add_one());

@@ -43,6 +43,7 @@ impl Trailer {
     }
 }
 
+/// A send that the transport has not finished.
 struct Departure {
     dest: usize,
     transfer: Transfer<Buffer>,
@@ -50,6 +51,7 @@ struct Departure {
     unsent: Option<Rc<Unsent>>,
 }
 
+/// A message that a probe has found, and that is not whole yet. `serial` counts them in order.
 struct Arrival {
     source: usize,
     serial: u64,
@@ -207,7 +209,7 @@ impl Endpoint {
         }
     }
 
-    /// Starts to receive what has come, delivers what is whole, and retires finished sends.
+    /// One *pump*: starts to receive what has come, delivers what is whole, and retires finished sends.
     pub fn pump(&self, effort: Effort) {
         self.other_transfers.set(false);
         self.carrier.transport.progress();

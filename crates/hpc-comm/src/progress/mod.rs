@@ -3,7 +3,7 @@
 mod audit;
 mod bulk;
 pub(crate) mod engine;
-pub(crate) mod line;
+pub(crate) mod queue;
 mod polls;
 pub(crate) mod request;
 pub(crate) mod scheduler;

@@ -23,7 +23,7 @@ pub(super) const PATIENCE: Duration = Duration::from_millis(1500);
 /// The same for a loop of polls, which is longer since the program may be about to give up.
 pub(super) const PATIENCE_WITH_POLLS: Duration = Duration::from_secs(5);
 const TIME_BETWEEN_LOOKS: Duration = Duration::from_millis(250);
-/// Each time that this has passed, a rank asks whether the ranks that it waits for have finished their programs.
+/// How often a waiting rank asks whether the ranks that it waits for have finished their programs.
 const TIME_TO_WARN: Duration = Duration::from_secs(7);
 const MOST_PEERS_ASKED: usize = 8;
 /// How long a rank that timed out collects answers.

@@ -7,16 +7,16 @@ use std::rc::Rc;
 use super::scheduler::{Tasks, Wakeup};
 
 #[derive(Default)]
-pub(crate) struct Line {
+pub(crate) struct TaskQueue {
     places: RefCell<BTreeMap<u64, Option<Wakeup>>>,
     joined: Cell<u64>,
 }
 
-impl Line {
+impl TaskQueue {
     pub fn join(self: &Rc<Self>) -> Place {
         let number = self.joined.replace(self.joined.get() + 1);
         self.places.borrow_mut().insert(number, None);
-        Place { line: Rc::clone(self), number }
+        Place { queue: Rc::clone(self), number }
     }
 
     pub fn wake_first(&self) {
@@ -25,20 +25,20 @@ impl Line {
     }
 }
 
-/// One task's place in a [`Line`]. Dropping it wakes the task that is first afterwards.
+/// One task's place in a [`TaskQueue`]. Dropping it wakes the task that is first afterwards.
 pub(crate) struct Place {
-    line: Rc<Line>,
+    queue: Rc<TaskQueue>,
     number: u64,
 }
 
 impl Place {
     pub fn is_first(&self) -> bool {
-        self.line.places.borrow().keys().next() == Some(&self.number)
+        self.queue.places.borrow().keys().next() == Some(&self.number)
     }
 
-    /// Parks the running task, which must be this place's, until [`Line::wake_first`] picks it.
+    /// Parks the running task, which must be this place's, until [`TaskQueue::wake_first`] picks it.
     pub fn park(&self, tasks: &Tasks) {
-        self.line.places.borrow_mut().insert(self.number, tasks.park());
+        self.queue.places.borrow_mut().insert(self.number, tasks.park());
     }
 
     pub fn park_unless_first(&self, tasks: &Tasks) {
@@ -50,7 +50,7 @@ impl Place {
 
 impl Drop for Place {
     fn drop(&mut self) {
-        self.line.places.borrow_mut().remove(&self.number);
-        self.line.wake_first();
+        self.queue.places.borrow_mut().remove(&self.number);
+        self.queue.wake_first();
     }
 }
