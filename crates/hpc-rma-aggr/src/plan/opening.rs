@@ -1,5 +1,6 @@
 //! Opens the file of a call, and makes sure that it is one file on all ranks.
 
+use std::ffi::OsString;
 use std::fs::{File, Metadata};
 use std::hash::{DefaultHasher, Hasher};
 use std::io;
@@ -144,11 +145,21 @@ impl Plan {
 
         let (first, mut survey) = self.look(mode, header, started, None)?;
         if survey.mismatches > 0 {
+            // Copies on the nodes' own disks look alike, and an update would write a part to each.
+            // So rank 0 puts a temporary file beside its own, which the others must find too.
+            let makes_marker = mode == Mode::Update && comm.rank() == 0;
+            let marker = makes_marker.then(|| Replacement::new(path, &self.hook).ok()).flatten();
+            let mut name = marker.as_ref().and_then(|made| made.path().file_name()).map(Into::into);
+            if mode == Mode::Update {
+                name = share::<OsString>(comm, Signature::new(NAME), path, Ok(name))?;
+            }
             let second;
             (second, survey) = self.look(mode, header, started, Some(first))?;
-            let differs = |own: &Stamp| !own.is_same_file(survey.first, survey.changes > 0);
-            let fault = second.filter(differs).map(|own| other_file(own, survey.first));
-            agree_on(comm, Signature::new(NAME), path, fault.map_or(Ok(()), Err))?;
+            let check = |own: Stamp| match own.is_same_file(survey.first, survey.changes > 0) {
+                true => name.map_or(Ok(()), |name| find_marker(path, name)),
+                false => Err(other_file(own, survey.first)),
+            };
+            agree_on(comm, Signature::new(NAME), path, second.map_or(Ok(()), check))?;
         }
         let len = survey.shortest;
         if mode == Mode::Read && len < self.report.file_len {
@@ -230,6 +241,18 @@ impl Plan {
         }
         Ok(Stamp::new(&metadata, contents))
     }
+}
+
+/// Looks for rank 0's temporary file `name` beside the file that `path` leads to on this rank.
+fn find_marker(path: &Path, name: OsString) -> Result<(), Fault> {
+    let marker = lookup::links(path).last().unwrap_or_default().with_file_name(name);
+    lookup::open(&marker, Access::Read, Refresh::Folder).map(drop).map_err(|error| {
+        let cause = format!(
+            "it may find another file there than rank 0, whose temporary file it cannot open \
+             ({error}); the folder is not shared"
+        );
+        Fault::io("open")(io::Error::other(cause))
+    })
 }
 
 fn other_file(own: Stamp, first: Stamp) -> Fault {

@@ -1,6 +1,7 @@
 //! Names temporary files after their owners, and removes those whose owners have died.
 //!
-//! A name is `.NAME.OWNER.XXXXXX.tmp`. Release 0.1.0 left out the owner.
+//! A name is `.NAME.OWNER.XXXXXX.tmp`. A name without an owner may be a user's, so it always
+//! stays, even though release 0.1.0 made such names.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -109,29 +110,29 @@ pub(super) fn clear(folder: &Path, name: &OsStr, us: Owner) {
     }
 }
 
-/// The stem in the name of a temporary file, and its owner if it names one.
-fn parse(name: &str) -> Option<(&str, Option<Owner>)> {
+/// The stem and the owner in the name of a temporary file. `None` for any other name.
+fn parse(name: &str) -> Option<(&str, Owner)> {
     let (rest, random) = name.strip_prefix('.')?.strip_suffix(SUFFIX)?.rsplit_once('.')?;
-    let owned = rest.rsplit_once('.').and_then(|(stem, owner)| Some((stem, Owner::parse(owner)?)));
+    let (stem, owner) = rest.rsplit_once('.')?;
     (random.len() == RANDOM_LEN && random.bytes().all(|byte| byte.is_ascii_alphanumeric()))
-        .then(|| owned.map_or((rest, None), |(stem, owner)| (stem, Some(owner))))
+        .then_some((stem, Owner::parse(owner)?))
 }
 
 fn is_dead(entry: &DirEntry, our_stem: &str, us: Owner) -> io::Result<bool> {
     let name = entry.file_name();
     let Some((stem, owner)) = name.to_str().and_then(parse) else { return Ok(false) };
-    if (owner.is_none() && stem != our_stem) || !entry.file_type()?.is_file() {
+    if !entry.file_type()?.is_file() {
         return Ok(false);
     }
     let file = File::open(entry.path())?;
     // The length comes first: a file that has data was locked before.
     let metadata = file.metadata()?;
     let is_locked = system::is_locked(&file).ok();
-    let would_show = |owner: Owner| owner.has_shared_locks && us.has_shared_locks;
-    Ok(match (owner, is_locked) {
-        (_, Some(true)) => false,
-        (Some(owner), Some(false)) if would_show(owner) && metadata.len() > 0 => true,
-        (Some(owner), _) if owner.host == us.host && us.host != 0 => system::is_gone(owner.pid),
+    let lock_would_show = owner.has_shared_locks && us.has_shared_locks;
+    Ok(match is_locked {
+        Some(true) => false,
+        Some(false) if lock_would_show && metadata.len() > 0 => true,
+        _ if owner.host == us.host && us.host != 0 => system::is_gone(owner.pid),
         _ => {
             let silence = metadata.modified()?.elapsed().unwrap_or_default();
             stem == our_stem && silence > LONGEST_SILENCE
@@ -179,7 +180,8 @@ mod tests {
             (name(1, gone, false, "other"), 0, 0, false, false),
             (name(1, us.pid, false, "state"), 1, 9, false, true),
             (release.to_owned(), 1, 0, false, true),
-            (release.to_owned(), 1, 2, false, false),
+            (release.to_owned(), 1, 2, false, true),
+            (".state.backup.tmp".to_owned(), 1, 2, false, true),
             (".other.aB3dE6.tmp".to_owned(), 1, 2, false, true),
             (".state.my-own.tmp".to_owned(), 1, 2, false, true),
         ];

@@ -50,7 +50,7 @@ pub(crate) fn open(path: &Path, access: Access, refresh: Refresh) -> io::Result<
 
 /// `path`, and then the target of each symbolic link in turn, whether or not the last one exists.
 /// A link is read only when its target is asked for.
-pub(super) fn links(path: &Path) -> impl Iterator<Item = PathBuf> {
+pub(crate) fn links(path: &Path) -> impl Iterator<Item = PathBuf> {
     let mut last = None::<PathBuf>;
     let next = move || {
         last = Some(match &last {

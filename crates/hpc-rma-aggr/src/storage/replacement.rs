@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::leftovers::{self, Owner};
 use super::lookup::{self, Access, Refresh};
-use super::system::{self, is_lacking, retry};
+use super::system::{self, is_lacking, is_lacking_for_folders, retry};
 use super::{Hook, Step};
 use crate::error::Fault;
 
@@ -93,20 +93,22 @@ impl Replacement {
         let mut folder = None;
         if sync {
             // The data has been synced, and this adds the mode.
-            optional(temporary.file.sync_all()).map_err(Fault::io("sync"))?;
+            optional(temporary.file.sync_all(), is_lacking).map_err(Fault::io("sync"))?;
             let opened = File::open(destination.parent().unwrap_or(&destination));
-            folder = optional(opened).map_err(Fault::io("open the folder of"))?;
+            folder = optional(opened, is_lacking_for_folders)
+                .map_err(Fault::io("open the folder of"))?;
         }
         let rename = |_| fs::rename(&temporary.path, &destination);
         retry(|| hook.before(Step::Rename).and_then(rename)).map_err(Fault::io("replace"))?;
         temporary.is_renamed = true;
         let Some(folder) = folder else { return Ok(()) };
         let synced = retry(|| hook.before(Step::SyncFolder).and_then(|_| folder.sync_all()));
-        optional(synced).map(drop).map_err(Fault::io("sync the folder of the new, complete file"))
+        let synced = optional(synced, is_lacking_for_folders);
+        synced.map(drop).map_err(Fault::io("sync the folder of the new, complete file"))
     }
 }
 
-/// `None` if the file system lacks the call.
-fn optional<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
-    outcome.map(Some).or_else(|error| if is_lacking(&error) { Ok(None) } else { Err(error) })
+/// `None` if the error says that the file system `lacks` the call.
+fn optional<T>(outcome: io::Result<T>, lacks: fn(&io::Error) -> bool) -> io::Result<Option<T>> {
+    outcome.map(Some).or_else(|error| if lacks(&error) { Ok(None) } else { Err(error) })
 }

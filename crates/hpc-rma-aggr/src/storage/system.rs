@@ -17,14 +17,19 @@ pub(crate) fn retry<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T>
 
 /// Whether a file system says that it does not offer a call, rather than that the call went wrong.
 pub(super) fn is_lacking(error: &io::Error) -> bool {
-    use ErrorKind::{InvalidInput, IsADirectory, PermissionDenied, Unsupported};
     /// The kernel's own `ENOTSUPP`, which NFS lets out.
     const ENOTSUPP: i32 = 524;
-    matches!(error.kind(), InvalidInput | IsADirectory | PermissionDenied | Unsupported)
-        || matches!(
-            error.raw_os_error(),
-            Some(libc::ENOTSUP | ENOTSUPP | libc::EBADF | libc::ENOTTY)
-        )
+    let codes = [libc::ENOSYS, libc::EINVAL, libc::ENOTSUP, libc::EOPNOTSUPP, ENOTSUPP];
+    error.raw_os_error().is_some_and(|code| codes.contains(&code))
+}
+
+/// Whether a folder cannot be opened or synced at all. File systems have more ways to say so than
+/// [`is_lacking`] knows. For a file, these further errors may mean that its data is lost.
+pub(super) fn is_lacking_for_folders(error: &io::Error) -> bool {
+    use ErrorKind::{InvalidInput, IsADirectory, PermissionDenied, Unsupported};
+    is_lacking(error)
+        || matches!(error.kind(), InvalidInput | IsADirectory | PermissionDenied | Unsupported)
+        || matches!(error.raw_os_error(), Some(libc::EBADF | libc::ENOTTY))
 }
 
 fn check(status: libc::c_int) -> io::Result<()> {

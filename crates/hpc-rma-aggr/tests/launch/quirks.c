@@ -5,6 +5,7 @@
  * QUIRK_INODES            each thread gets its own inode numbers
  * QUIRK_STALE             a thread finds "old" in place of "state" until it lists this folder
  * QUIRK_STALE_ONCE        or until any thread has opened "old" in that way
+ * QUIRK_UNSHARED          and until then it finds no temporary files, as if its disk were another
  */
 #define _GNU_SOURCE
 #include <dirent.h>
@@ -48,8 +49,9 @@ static int ends_with(const char *text, const char *end) {
 }
 
 static const char *as_cached(const char *path) {
-    int is_stale = on_disk(path) && getenv("QUIRK_STALE") && !is_fresh && ends_with(path, "/state");
-    return is_stale && !has_expired ? "disk/old" : path;
+    int is_stale = on_disk(path) && getenv("QUIRK_STALE") && !is_fresh && !has_expired;
+    if (is_stale && getenv("QUIRK_UNSHARED") && ends_with(path, ".tmp")) return "disk/nothing";
+    return is_stale && ends_with(path, "/state") ? "disk/old" : path;
 }
 
 static size_t shortened(int fd, size_t len) {
@@ -119,7 +121,11 @@ int fdatasync(int fd) {
 
 int fsync(int fd) {
     struct stat found;
-    MAY_FAIL("sync_folder", is_open_on_disk(fd) && !fstat(fd, &found) && S_ISDIR(found.st_mode), -1);
+    if (!fstat(fd, &found) && S_ISDIR(found.st_mode)) {
+        MAY_FAIL("sync_folder", is_open_on_disk(fd), -1);
+    } else {
+        MAY_FAIL("fsync", is_open_on_disk(fd), -1);
+    }
     return REAL(fsync)(fd);
 }
 

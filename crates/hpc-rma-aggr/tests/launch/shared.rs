@@ -14,7 +14,7 @@ use crate::quirks::with_quirks;
 use crate::sign_off;
 
 pub const SCENARIOS: &[Scenario] =
-    &[("cycle", cycle), ("stale", stale), ("stuck", stuck), ("array", array)];
+    &[("cycle", cycle), ("stale", stale), ("stuck", stuck), ("copies", copies), ("array", array)];
 
 pub fn checks() -> Vec<Check> {
     let mut checks = checks![stale_names_are_refreshed, missing_and_interrupted_calls_do_no_harm];
@@ -22,6 +22,7 @@ pub fn checks() -> Vec<Check> {
     let on_threads = checks![
         a_failure_that_may_lose_data_is_an_error,
         two_files_are_an_error,
+        equal_copies_are_read_but_not_updated,
         a_header_belongs_to_the_file_that_is_read
     ];
     checks.extend(on_threads.into_iter().map(|check| check.only_if(|l| l.mpi.is_none())));
@@ -82,6 +83,8 @@ fn missing_and_interrupted_calls_do_no_harm(launcher: &Launcher) {
 fn a_failure_that_may_lose_data_is_an_error(launcher: &Launcher) {
     for (quirk, phrase, byte) in [
         ("fdatasync=5", "rank 0 cannot sync", 1),
+        ("fdatasync=13", "rank 0 cannot sync", 1),
+        ("fsync=13", "rank 0 cannot sync", 1),
         ("close=122", "rank 0 cannot finish writing", 1),
         ("sync_folder=5", "rank 0 cannot sync the folder", 2),
     ] {
@@ -135,6 +138,30 @@ fn two_files_are_an_error(launcher: &Launcher) {
         let (job, _folder) = job(launcher, "stuck", quirks);
         job.expect_sign_off();
     }
+}
+
+fn copies() -> ExitCode {
+    run(|comm| {
+        refresh_rank_0(comm);
+        let (mut plan, mut data) = (halves(comm)?, vec![9; LEN]);
+        plan.read(PATH, &mut [&mut data])?;
+        assert!(data == [1; LEN]);
+        let message = plan.update(PATH, &[&[2; LEN]]).expect_err("they are two files").to_string();
+        assert!(message.starts_with("rank 1 cannot open"), "{message}");
+        assert!(message.contains("the folder is not shared"), "{message}");
+        sign_off(comm)
+    })
+}
+
+/// Each rank finds its own copy, with the same bytes and the same time.
+fn equal_copies_are_read_but_not_updated(launcher: &Launcher) {
+    let (job, folder) = job(launcher, "copies", "STALE=disk/nowhere UNSHARED=1");
+    let [path, copy] = [PATH, "disk/old"].map(|name| folder.path().join(name));
+    fs::copy(&path, &copy).unwrap();
+    File::open(&copy).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    job.expect_sign_off();
+    assert!([&path, &copy].iter().all(|path| fs::read(path).unwrap() == [1; 2 * LEN]));
+    assert_eq!(fs::read_dir(path.parent().unwrap()).unwrap().count(), 1);
 }
 
 /// Rank 0 finds the header of an old array, and then all ranks find a new one of another type.

@@ -207,15 +207,18 @@ fn modes_links_and_odd_names_are_kept(comm: &Comm) -> Outcome {
 fn dead_temporary_files_go_and_a_background_write_stays(comm: &Comm) -> Outcome {
     let Interleaved { extents, own, file } = Interleaved::new(comm, 8, 4);
     Folder::with(comm, |folder| {
-        // As release 0.1.0 named them.
-        let dead = folder.file(".state.aB3dE6.tmp", OLD)?;
-        folder.arrange(|| std::fs::File::open(dead)?.set_modified(std::time::UNIX_EPOCH))?;
+        // Both are old, but only the first names an owner: a process of another host.
+        let users = ".state.backup.tmp";
+        for name in [".state.0000000000000001-1-local.aB3dE6.tmp", users] {
+            let path = folder.file(name, OLD)?;
+            folder.arrange(|| std::fs::File::open(path)?.set_modified(std::time::UNIX_EPOCH))?;
+        }
         let (mut plan, path) = (Plan::new(comm, &small(16), &extents)?, folder.join("state"));
         let mut pending = plan.icreate(&path, &[&own])?;
         while !pending.test()? {}
         comm.barrier()?;
         plan.create(&path, &[&vec![0; own.len()]])?;
         pending.wait()?;
-        folder.expect(&[("state", &file)])
+        folder.expect(&[("state", &file), (users, OLD)])
     })
 }
