@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
 /// Keeps a mistyped range from filling the memory.
-const LAST_CPU: usize = u16::MAX as usize;
+pub(crate) const LAST_CPU: usize = u16::MAX as usize;
 
 /// A set of logical CPUs (hardware threads), numbered as the operating system does.
 ///
@@ -22,7 +21,7 @@ const LAST_CPU: usize = u16::MAX as usize;
 /// ```
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-pub struct CpuSet(BTreeSet<usize>);
+pub struct CpuSet(pub(crate) BTreeSet<usize>);
 
 impl CpuSet {
     /// The CPUs, ascending.
@@ -54,23 +53,6 @@ impl CpuSet {
             _ => Ok(()),
         }
     }
-
-    /// The CPUs that this thread may run on, or could before OpenMP bound it. Empty on a kernel
-    /// with more than the mask can hold.
-    #[cfg(target_os = "linux")]
-    pub(crate) fn of_this_thread() -> Self {
-        let mask = rustix::thread::sched_getaffinity(None)
-            .inspect_err(|error| tracing::warn!(%error, "this rank's CPUs are unknown"))
-            .unwrap_or_default();
-        let cpus = (0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| mask.is_set(cpu));
-        crate::openmp::widen(cpus.collect())
-    }
-
-    /// Off Linux a rank counts as unbound.
-    #[cfg(not(target_os = "linux"))]
-    pub(crate) fn of_this_thread() -> Self {
-        (0..std::thread::available_parallelism().map_or(0, usize::from)).collect()
-    }
 }
 
 impl FromIterator<usize> for CpuSet {
@@ -93,50 +75,5 @@ impl fmt::Display for CpuSet {
 impl fmt::Debug for CpuSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{{{self}}}")
-    }
-}
-
-/// Spaces do not matter, and an empty list is the empty set.
-impl FromStr for CpuSet {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let range = |run: &str| {
-            let (first, last) = run.split_once('-').unwrap_or((run, run));
-            let first: usize = first.trim().parse().ok()?;
-            let last: usize = last.trim().parse().ok()?;
-            (first <= last && last <= LAST_CPU).then_some((first, last))
-        };
-        let mut ranges = Vec::new();
-        for run in text.split(',').filter(|run| !run.trim().is_empty()) {
-            ranges.push(range(run).ok_or_else(|| {
-                Error::InvalidArgument(format!(
-                    "{run:?} is not a CPU from 0 to {LAST_CPU}, or a rising range such as 0-3"
-                ))
-            })?);
-        }
-        // Each CPU is visited once, however many ranges hold it.
-        ranges.sort_unstable();
-        let mut cpus = BTreeSet::new();
-        for (first, last) in ranges {
-            cpus.extend(first.max(cpus.last().map_or(0, |highest| highest + 1))..=last);
-        }
-        Ok(Self(cpus))
-    }
-}
-
-#[doc(hidden)]
-impl From<CpuSet> for String {
-    fn from(cpus: CpuSet) -> Self {
-        cpus.to_string()
-    }
-}
-
-#[doc(hidden)]
-impl TryFrom<String> for CpuSet {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self, Error> {
-        text.parse()
     }
 }

@@ -29,7 +29,7 @@ impl View {
     pub fn new(gpus: impl IntoIterator<Item = Gpu>) -> Self {
         Self {
             host: gethostname::gethostname().to_string_lossy().into_owned(),
-            cpus: CpuSet::of_this_thread(),
+            cpus: cpus_of_this_thread(),
             gpus: gpus.into_iter().collect(),
             visibility: None,
         }
@@ -44,6 +44,23 @@ impl View {
         let domains = self.gpus.iter().flat_map(|gpu| [&gpu.near_cpus, &gpu.socket_cpus]);
         domains.flatten().chain([&self.cpus]).try_for_each(CpuSet::check)
     }
+}
+
+/// The CPUs that this thread may run on, or could before OpenMP bound it. Empty if the kernel has
+/// more CPUs than the affinity mask can hold.
+#[cfg(target_os = "linux")]
+fn cpus_of_this_thread() -> CpuSet {
+    let mask = rustix::thread::sched_getaffinity(None)
+        .inspect_err(|error| tracing::warn!(%error, "this rank's CPUs are unknown"))
+        .unwrap_or_default();
+    let cpus = (0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| mask.is_set(cpu));
+    crate::openmp::widen(cpus.collect())
+}
+
+/// Off Linux a rank counts as unbound.
+#[cfg(not(target_os = "linux"))]
+fn cpus_of_this_thread() -> CpuSet {
+    (0..std::thread::available_parallelism().map_or(0, usize::from)).collect()
 }
 
 /// A way for a rank to find its devices: [`Nvidia`](crate::Nvidia), your own for another vendor,

@@ -1,12 +1,10 @@
 //! One device, as one rank sees it.
 
 use std::fmt;
-use std::sync::Arc;
 
-use cudarc::driver::CudaContext;
 use serde::{Deserialize, Serialize};
 
-use crate::{CpuSet, Error, Uuid, nvidia};
+use crate::{CpuSet, Uuid};
 
 /// How many processes may use a GPU at once.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,15 +66,6 @@ impl Gpu {
             socket_cpus: None,
             sharers: 0,
         }
-    }
-
-    /// Opens the primary CUDA context of this GPU, and binds it to the calling thread.
-    ///
-    /// The GPU is looked up by its UUID, so a value that was stored by a process with other
-    /// ordinals still opens the same device, or fails with [`Error::NotVisible`]. A UUID of
-    /// zeros, or one that several GPUs have, counts only with the PCI address.
-    pub fn open_context(&self) -> Result<Arc<CudaContext>, Error> {
-        nvidia::open_context(self)
     }
 
     /// The PCI address in one spelling. CUDA and NVML differ in case, and in the domain's width.

@@ -9,6 +9,7 @@ mod gpu;
 mod nvidia;
 #[cfg(target_os = "linux")]
 mod openmp;
+mod parsing;
 mod plan;
 mod uuid;
 

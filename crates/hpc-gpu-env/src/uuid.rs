@@ -3,11 +3,8 @@
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-
-use crate::Error;
 
 /// The 16 bytes that identify a GPU or a MIG instance, whatever its ordinal in some process.
 ///
@@ -25,8 +22,6 @@ pub struct Uuid {
     bytes: [u8; 16],
     is_mig: bool,
 }
-
-const GROUP_LENGTHS: [usize; 5] = [8, 4, 4, 4, 12];
 
 impl Uuid {
     /// The UUID with these bytes, in the order in which they are printed.
@@ -60,44 +55,6 @@ impl fmt::Display for Uuid {
 impl fmt::Debug for Uuid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
-    }
-}
-
-/// Letter case and surrounding spaces do not matter, and the prefix may be left out.
-impl FromStr for Uuid {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let lower = text.trim().to_ascii_lowercase();
-        let mig = lower.strip_prefix("mig-");
-        let groups = mig.or(lower.strip_prefix("gpu-")).unwrap_or(&lower).split('-');
-        let hex: String = groups.clone().collect();
-        let is_whole =
-            groups.map(str::len).eq(GROUP_LENGTHS) && hex.bytes().all(|b| b.is_ascii_hexdigit());
-        match u128::from_str_radix(&hex, 16) {
-            Ok(number) if is_whole => {
-                Ok(Self { bytes: number.to_be_bytes(), is_mig: mig.is_some() })
-            }
-            _ => Err(Error::InvalidArgument(format!(
-                "{text:?} is not a whole UUID, such as GPU-01234567-89ab-cdef-0123-456789abcdef"
-            ))),
-        }
-    }
-}
-
-#[doc(hidden)]
-impl From<Uuid> for String {
-    fn from(uuid: Uuid) -> Self {
-        uuid.to_string()
-    }
-}
-
-#[doc(hidden)]
-impl TryFrom<String> for Uuid {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self, Error> {
-        text.parse()
     }
 }
 

@@ -31,15 +31,22 @@ pub(super) fn list() -> Result<Vec<Gpu>, String> {
     (0..count).map(gpu).collect()
 }
 
-pub(crate) fn open_context(wanted: &Gpu) -> Result<Arc<CudaContext>, Error> {
-    let (uuid, slot) = (wanted.uuid, wanted.slot());
-    let error = |cause| Error::Context { uuid, cause };
-    let mut gpus = list().map_err(error)?;
-    gpus.retain(|gpu| gpu.uuid == uuid);
-    let uuid_suffices = slot.is_none() || (gpus.len() == 1 && !uuid.is_nil());
-    let gpu = gpus.into_iter().find(|gpu| uuid_suffices || gpu.slot() == slot);
-    let ordinal = gpu.ok_or(Error::NotVisible(uuid))?.ordinal;
-    CudaContext::new(ordinal).map_err(|cause| error(explain(cause)))
+impl Gpu {
+    /// Opens the primary CUDA context of this GPU, and binds it to the calling thread.
+    ///
+    /// The GPU is looked up by its UUID, so a value that was stored by a process with other
+    /// ordinals still opens the same device, or fails with [`Error::NotVisible`]. A UUID of
+    /// zeros, or one that several GPUs have, counts only with the PCI address.
+    pub fn open_context(&self) -> Result<Arc<CudaContext>, Error> {
+        let (uuid, slot) = (self.uuid, self.slot());
+        let error = |cause| Error::Context { uuid, cause };
+        let mut gpus = list().map_err(error)?;
+        gpus.retain(|gpu| gpu.uuid == uuid);
+        let uuid_suffices = slot.is_none() || (gpus.len() == 1 && !uuid.is_nil());
+        let gpu = gpus.into_iter().find(|gpu| uuid_suffices || gpu.slot() == slot);
+        let ordinal = gpu.ok_or(Error::NotVisible(uuid))?.ordinal;
+        CudaContext::new(ordinal).map_err(|cause| error(explain(cause)))
+    }
 }
 
 fn inspect(ordinal: i32) -> Result<Gpu, String> {

@@ -6,8 +6,6 @@ mod nvml;
 
 use hpc_comm::BoxError;
 
-pub(crate) use cuda::open_context;
-
 use crate::{Discovery, View};
 
 const VISIBILITY: &str = "CUDA_VISIBLE_DEVICES";

@@ -1,15 +1,15 @@
 //! Who gets what on one node: a pure function of what its ranks see.
 
 mod flow;
+mod node;
 mod preference;
 mod shortage;
 mod threads;
 
-use std::collections::{BTreeSet, HashMap};
-
 use serde::{Deserialize, Serialize};
 
-use crate::{ComputeMode, Config, CpuSet, Error, Gpu, Policy, Shortage, Uuid, View};
+use self::node::Node;
+use crate::{Config, CpuSet, Error, Gpu, Policy, Shortage, View};
 
 /// What one rank should use.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,50 +71,4 @@ pub(crate) fn plan(
         Assignment { gpus: gpus.collect(), cpus: views[index].cpus.clone(), threads }
     };
     Ok(threads::divide_cpus(views).into_iter().enumerate().map(assignment).collect())
-}
-
-/// The views of a node, joined by UUID and PCI address. A *device* is the number of a GPU there.
-struct Node<'a> {
-    views: &'a [View],
-    /// How many ranks each device can take.
-    capacities: Vec<usize>,
-    /// For each rank, the UUIDs of those that it sees but nobody may use.
-    prohibited: Vec<Vec<Uuid>>,
-    /// For each rank, the devices that it can use, each once, in its own order.
-    usable: Vec<Vec<(usize, &'a Gpu)>>,
-}
-
-impl<'a> Node<'a> {
-    fn new(policy: Policy, views: &'a [View]) -> Self {
-        let gpus = || views.iter().flat_map(|view| &view.gpus);
-        // An entry without an address must not become a second GPU beside one that has it.
-        let mut slots = HashMap::new();
-        for (uuid, slot) in gpus().filter_map(|gpu| Some((gpu.uuid, gpu.slot()?))) {
-            slots.entry(uuid).or_insert(slot);
-        }
-        let identity = |gpu: &Gpu| (gpu.uuid, gpu.slot().or_else(|| slots.get(&gpu.uuid).cloned()));
-        let (mut devices, mut capacities) = (HashMap::new(), Vec::new());
-        for gpu in gpus() {
-            let device = *devices.entry(identity(gpu)).or_insert_with(|| {
-                capacities.push(usize::MAX);
-                capacities.len() - 1
-            });
-            // Where ranks report different modes, the strictest counts.
-            capacities[device] = capacities[device].min(match gpu.compute_mode {
-                ComputeMode::Prohibited => 0,
-                ComputeMode::Default if policy == Policy::Share => usize::MAX,
-                ComputeMode::Default | ComputeMode::Exclusive => 1,
-            });
-        }
-        let sort = |view: &'a View| {
-            let mut seen = BTreeSet::new();
-            let gpus = view.gpus.iter().map(|gpu| (devices[&identity(gpu)], gpu));
-            let (usable, prohibited): (Vec<_>, Vec<_>) = gpus
-                .filter(|&(device, _)| seen.insert(device))
-                .partition(|&(device, _)| capacities[device] > 0);
-            (usable, Vec::from_iter(prohibited.iter().map(|(_, gpu)| gpu.uuid)))
-        };
-        let (usable, prohibited) = views.iter().map(sort).unzip();
-        Self { views, usable, prohibited, capacities }
-    }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Node;
 use super::flow::{Cost, DISORDER, DISTANCE};
+use super::node::Node;
 use crate::{Config, CpuSet, Gpu, Policy};
 
 /// For each rank, the cost of each device.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pathfinding::directed::bfs::bfs_reach;
 
-use super::Node;
+use super::node::Node;
 use crate::{Competitors, Shortage};
 
 /// The ranks that got too few, and all whose devices could have been passed on to them.

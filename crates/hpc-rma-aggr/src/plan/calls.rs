@@ -1,61 +1,58 @@
 //! The steps of a read or a write: check, open, transfer, sync and commit, with agreement between.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use hpc_comm::Comm;
 use hpc_comm::internal::collective::{Signature, collective};
 use hpc_comm::internal::progress;
-use tracing::{Span, debug_span};
+use tracing::debug_span;
 
+use super::started::{Mode, PendingCreate, Started};
 use super::{Plan, agree_on, call_on};
 use crate::error::{Error, Fault, Result};
 use crate::layout::{Sweep, coverage};
-use crate::stats::{self, Times, timed};
-use crate::storage::{OpenFile, Replacement};
-use crate::transfer::{Backlog, Data, Transfer};
+use crate::stats::{Times, timed};
+use crate::transfer::{Data, Transfer};
 use crate::{Progress, Stats};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Mode {
-    Create,
-    Background,
-    Update,
-    Read,
-}
-
-impl Mode {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Create => "Plan::create",
-            Self::Background => "Plan::icreate",
-            Self::Update => "Plan::update",
-            Self::Read => "Plan::read",
-        }
-    }
-}
-
-/// A call whose data has left the slices, or reached them. Dropping it abandons the new file.
-pub(super) struct Started {
-    pub comm: Comm,
-    pub path: PathBuf,
-    /// The file that is open: `path`, or the temporary one.
-    pub opened: PathBuf,
-    pub file: Arc<OpenFile>,
-    /// On rank 0 of a call that creates.
-    pub replacement: Option<Replacement>,
-    pub backlog: Option<Backlog>,
-    writes: bool,
-    syncs: bool,
-    /// Of this rank, and of all.
-    bytes: [u64; 2],
-    times: Times,
-    span: Span,
-}
-
 impl Plan {
-    pub(super) fn start(&mut self, mode: Mode, path: &Path, data: Data<'_, '_>) -> Result<Started> {
+    /// Writes a new file, which ends with the last extent and has zeros in the holes. The slices of
+    /// `data`, end to end, fill the extents in the order declared.
+    ///
+    /// The file is written under a temporary name beside `path`, synced and renamed. So whenever
+    /// the call fails or the job is killed, `path` holds the whole old file or the whole new one.
+    /// An error means the old one, unless it says that only the folder could not be synced.
+    /// Temporary files that killed jobs have left in the folder are removed.
+    pub fn create(&mut self, path: impl AsRef<Path>, data: &[&[u8]]) -> Result<Stats> {
+        self.start(Mode::Create, path.as_ref(), Data::source(data))?.finish()
+    }
+
+    /// Like [`Plan::create`], but returns once the aggregators have the data, which the caller may
+    /// then change. Their threads go on writing, and [`PendingCreate::wait`] puts the file in place.
+    ///
+    /// It waits for the file only as far as the data exceeds the
+    /// [budget](Config::background_budget). The plan is free for other calls meanwhile.
+    pub fn icreate(&mut self, path: impl AsRef<Path>, data: &[&[u8]]) -> Result<PendingCreate> {
+        self.start(Mode::Background, path.as_ref(), Data::source(data)).map(PendingCreate)
+    }
+
+    /// Writes into a file that exists, and keeps all its other bytes. The file grows if it has to.
+    ///
+    /// Bad arguments change nothing. After a fault in mid-write, each declared byte is old or new.
+    pub fn update(&mut self, path: impl AsRef<Path>, data: &[&[u8]]) -> Result<Stats> {
+        self.start(Mode::Update, path.as_ref(), Data::source(data))?.finish()
+    }
+
+    /// Fills the slices of `data`, end to end, from the extents in the order declared.
+    ///
+    /// Bad arguments and a file that is too short change nothing. After a fault in mid-read, the
+    /// slices hold arbitrary bytes.
+    pub fn read(&mut self, path: impl AsRef<Path>, data: &mut [&mut [u8]]) -> Result<Stats> {
+        self.start(Mode::Read, path.as_ref(), Data::sink(data))?.finish()
+    }
+
+    fn start(&mut self, mode: Mode, path: &Path, data: Data<'_, '_>) -> Result<Started> {
         self.start_after(&[], mode, path, data)
     }
 
@@ -126,11 +123,6 @@ impl Plan {
         Ok(started)
     }
 
-    /// Whether the call goes through the aggregators. The same on all ranks.
-    pub(super) fn aggregates(&self, mode: Mode) -> bool {
-        self.exchange.is_some() && (mode != Mode::Read || self.report.aggregates_reads)
-    }
-
     /// Finds all bad arguments, before any file is touched.
     fn check(&mut self, mode: Mode, path: &Path, given: u64) -> Result<()> {
         let (comm, declared) = (&self.comm, self.declared.bytes);
@@ -166,68 +158,5 @@ impl Plan {
             let fault = overlap.map(|(offset, ranks)| Fault::Overlap { ranks, offset });
             ctx.agree(&Signature::new(NAME).failing_with(fault.as_ref())).await
         })
-    }
-}
-
-impl Started {
-    fn sync(&mut self) {
-        if self.syncs {
-            let (file, rank, bytes) = (Arc::clone(&self.file), self.comm.rank(), self.bytes[0]);
-            let span = debug_span!("sync", rank, bytes, route = "direct");
-            let sync = move || span.in_scope(|| file.sync());
-            match &mut self.backlog {
-                Some(backlog) => backlog.then(sync),
-                None => sync(),
-            }
-        }
-    }
-
-    /// Removes the temporary file, before any rank returns the `error` that all have agreed on.
-    fn abandon(&mut self, error: Error) -> Error {
-        self.replacement = None;
-        match error {
-            Error::Comm(_) => error,
-            _ => self.comm.barrier().map_or_else(Error::from, |()| error),
-        }
-    }
-
-    /// Collective.
-    pub fn finish(mut self) -> Result<Stats> {
-        const NAME: &str = "the end of a read or write";
-        let (began, _entered) = (Instant::now(), self.span.clone().entered());
-        self.backlog.as_mut().map_or(Ok(()), Backlog::finish)?;
-        if self.writes {
-            self.file.close_after_writing();
-        }
-        let fault = self.file.outcome(&mut self.times).map_or(Ok(()), Err);
-        self.file = Arc::default();
-
-        let (comm, rank, bytes) = (self.comm.clone(), self.comm.rank(), self.bytes[0]);
-        let _commit = debug_span!("commit", rank, bytes, route = "direct").entered();
-        let committing = Instant::now();
-        let call = call_on(NAME, &self.path).same("temporary file", format!("{:?}", self.opened));
-        agree_on(&comm, call, &self.path, fault).map_err(|error| self.abandon(error))?;
-        let committed = self.replacement.take().map_or(Ok(()), |new| new.commit(self.syncs));
-        self.times.commit = committing.elapsed();
-        self.times.total += began.elapsed();
-
-        let call = Signature::new("the commit of a file").failing_with(committed.as_ref().err());
-        let mut tally = self.times.tally();
-        let read = bytemuck::pod_read_unaligned;
-        let merge = |ours: &mut [u8], theirs: &[u8]| {
-            let merged = stats::merge(read(ours), read(theirs));
-            ours.copy_from_slice(bytemuck::bytes_of(&merged));
-        };
-        collective(&comm, NAME, async |ctx| {
-            ctx.fold_in_place(&call, bytemuck::bytes_of_mut(&mut tally), merge).await
-        })
-        .map_err(|error| Error::agreed(&self.comm, error, &self.path))?;
-        Ok(Stats::new(self.bytes[1], tally, comm.size()))
-    }
-}
-
-impl Drop for Started {
-    fn drop(&mut self) {
-        self.file.stop();
     }
 }

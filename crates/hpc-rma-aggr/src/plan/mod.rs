@@ -1,30 +1,27 @@
 //! A plan, and the calls that carry it out.
 
 mod agreement;
-mod background;
+mod building;
 mod calls;
-mod making;
 mod opening;
 mod report;
 mod seating;
+mod started;
 
 use std::fmt;
-use std::path::Path;
 
 use hpc_comm::Comm;
 use hpc_comm::internal::channel::Channel;
 
 pub(crate) use self::agreement::{agree_on, call_on, share};
-pub use self::background::PendingCreate;
-use self::calls::Mode;
 pub use self::report::{Aggregator, Report};
 use self::seating::Seating;
-use crate::error::Result;
+use self::started::Mode;
+pub use self::started::PendingCreate;
 use crate::layout::Declared;
-use crate::placement::Topology;
 use crate::storage::Hook;
-use crate::transfer::{Data, Exchange};
-use crate::{Config, Extent, Progress, Stats};
+use crate::transfer::Exchange;
+use crate::{Config, Progress};
 
 /// Which bytes of a file belong to which rank, and who carries them. It serves any number of calls
 /// and files, and prints as its [`Report`].
@@ -74,24 +71,6 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Plans for this rank's `extents`, which may be none and in any order. Collective.
-    ///
-    /// The topology is the `Comm`'s nodes, under the switches in `SLURM_TOPOLOGY_ADDR` if that is
-    /// set. Extents may overlap as long as the plan is only used to read.
-    pub fn new(comm: &Comm, config: &Config, extents: &[Extent]) -> Result<Self> {
-        making::make(comm, config, extents, None)
-    }
-
-    /// Like [`Plan::new`], on any network. Rank 0's `topology` is the one that counts.
-    pub fn with_topology(
-        comm: &Comm,
-        config: &Config,
-        extents: &[Extent],
-        topology: impl Topology,
-    ) -> Result<Self> {
-        making::make(comm, config, extents, Some(&topology))
-    }
-
     /// What the plan does.
     pub fn report(&self) -> &Report {
         &self.report
@@ -104,39 +83,9 @@ impl Plan {
         self
     }
 
-    /// Writes a new file, which ends with the last extent and has zeros in the holes. The slices of
-    /// `data`, end to end, fill the extents in the order declared.
-    ///
-    /// The file is written under a temporary name beside `path`, synced and renamed. So whenever
-    /// the call fails or the job is killed, `path` holds the whole old file or the whole new one.
-    /// An error means the old one, unless it says that only the folder could not be synced.
-    /// Temporary files that killed jobs have left in the folder are removed.
-    pub fn create(&mut self, path: impl AsRef<Path>, data: &[&[u8]]) -> Result<Stats> {
-        self.start(Mode::Create, path.as_ref(), Data::source(data))?.finish()
-    }
-
-    /// Like [`Plan::create`], but returns once the aggregators have the data, which the caller may
-    /// then change. Their threads go on writing, and [`PendingCreate::wait`] puts the file in place.
-    ///
-    /// It waits for the file only as far as the data exceeds the
-    /// [budget](Config::background_budget). The plan is free for other calls meanwhile.
-    pub fn icreate(&mut self, path: impl AsRef<Path>, data: &[&[u8]]) -> Result<PendingCreate> {
-        self.start(Mode::Background, path.as_ref(), Data::source(data)).map(PendingCreate)
-    }
-
-    /// Writes into a file that exists, and keeps all its other bytes. The file grows if it has to.
-    ///
-    /// Bad arguments change nothing. After a fault in mid-write, each declared byte is old or new.
-    pub fn update(&mut self, path: impl AsRef<Path>, data: &[&[u8]]) -> Result<Stats> {
-        self.start(Mode::Update, path.as_ref(), Data::source(data))?.finish()
-    }
-
-    /// Fills the slices of `data`, end to end, from the extents in the order declared.
-    ///
-    /// Bad arguments and a file that is too short change nothing. After a fault in mid-read, the
-    /// slices hold arbitrary bytes.
-    pub fn read(&mut self, path: impl AsRef<Path>, data: &mut [&mut [u8]]) -> Result<Stats> {
-        self.start(Mode::Read, path.as_ref(), Data::sink(data))?.finish()
+    /// Whether the call goes through the aggregators. The same on all ranks.
+    fn aggregates(&self, mode: Mode) -> bool {
+        self.exchange.is_some() && (mode != Mode::Read || self.report.aggregates_reads)
     }
 
     /// Calls `injector` before each of this rank's system calls. It returns that call's error, or

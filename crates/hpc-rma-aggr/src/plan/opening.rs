@@ -12,7 +12,7 @@ use bytemuck::{Pod, Zeroable};
 use hpc_comm::Comm;
 use hpc_comm::internal::collective::{Signature, collective};
 
-use super::calls::{Mode, Started};
+use super::started::{Mode, Started};
 use super::{Plan, agree_on, share};
 
 use crate::error::{Error, Fault, Result};

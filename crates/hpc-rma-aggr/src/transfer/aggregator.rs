@@ -15,8 +15,8 @@ use tracing::Span;
 
 use super::Transfer;
 use super::copy::{Stores, gather, scatter};
-use super::exchange::Stage;
 use super::post::{Invitation, Letter, Reply};
+use super::stage::Stage;
 use crate::layout::{Claim, Hand, Part, Round, Sweep, coverage};
 
 /// A round that has a buffer.

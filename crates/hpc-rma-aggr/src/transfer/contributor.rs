@@ -11,8 +11,8 @@ use hpc_comm::internal::window::Route;
 use super::Transfer;
 use super::copy::{Stores, gather, scatter};
 use super::data::Span;
-use super::exchange::Stage;
 use super::post::Invitation;
+use super::stage::Stage;
 use crate::layout::Placed;
 
 /// Each lock costs a look at every pattern. With more of them, one lock for all is quicker.

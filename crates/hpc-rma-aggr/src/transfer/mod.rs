@@ -8,13 +8,15 @@ mod data;
 mod direct;
 mod exchange;
 mod post;
+mod stage;
 
 use std::sync::Arc;
 
 pub(crate) use backlog::Backlog;
 pub(crate) use data::Data;
 pub(crate) use direct::reads_of;
-pub(crate) use exchange::{Buffers, Exchange};
+pub(crate) use exchange::Exchange;
+pub(crate) use stage::Buffers;
 
 use crate::Progress;
 use crate::storage::OpenFile;

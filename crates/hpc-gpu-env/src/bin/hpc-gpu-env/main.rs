@@ -1,7 +1,7 @@
 //! Shows which GPU and CPUs every rank of a job would get, and what is wrong with that.
 
-mod installed;
 mod report;
+mod survey;
 mod warnings;
 
 use std::io::Write;
@@ -12,7 +12,8 @@ use clap::Parser;
 use hpc_gpu_env::hpc_comm::{self, BoxError, Comm};
 use hpc_gpu_env::{ComputeMode, Config, Discovery, Nvidia, Policy, View};
 
-use report::{Rank, Report};
+use report::Report;
+use survey::{Rank, installed};
 
 /// Shows the GPU and the CPUs that every rank of a job would get.
 ///
@@ -92,7 +93,7 @@ fn survey(comm: &Comm, options: &Options) -> Result<Rank, BoxError> {
         visibility: view.visibility,
         visible: view.gpus.iter().map(|gpu| gpu.uuid).collect(),
         prohibited: prohibited.map(|gpu| gpu.uuid).collect(),
-        installed: (comm.node_rank() == 0).then(installed::list).flatten(),
+        installed: (comm.node_rank() == 0).then(installed).flatten(),
         seen: view.gpus,
     })
 }

@@ -3,30 +3,12 @@
 use std::io::Write;
 
 use hpc_gpu_env::hpc_comm::BoxError;
-use hpc_gpu_env::{Assignment, Gpu, Uuid};
-use serde::{Deserialize, Serialize};
+use hpc_gpu_env::{Assignment, Gpu};
+use serde::Serialize;
 use tabwriter::TabWriter;
 
+use crate::survey::Rank;
 use crate::warnings::Warning;
-
-#[derive(Serialize, Deserialize)]
-pub struct Rank {
-    pub rank: usize,
-    pub node: usize,
-    pub host: String,
-    #[serde(flatten)]
-    pub assignment: Assignment,
-    pub visibility: Option<String>,
-    pub visible: Vec<Uuid>,
-    /// Those of `visible` whose compute mode prohibits all use.
-    pub prohibited: Vec<Uuid>,
-    /// What NVML lists. Only the first rank of a node asks.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub installed: Option<Vec<Uuid>>,
-    /// All that is known of `visible`. It travels beside the rest, and is not printed.
-    #[serde(skip)]
-    pub seen: Vec<Gpu>,
-}
 
 #[derive(Serialize)]
 pub struct Report {

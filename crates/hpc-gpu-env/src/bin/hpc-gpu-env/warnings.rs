@@ -6,7 +6,7 @@ use hpc_gpu_env::hpc_comm::internal::ranks::name_ranks;
 use hpc_gpu_env::{ComputeMode, Gpu, Uuid};
 use serde::Serialize;
 
-use crate::report::Rank;
+use crate::survey::Rank;
 
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]

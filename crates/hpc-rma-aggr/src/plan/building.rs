@@ -61,7 +61,27 @@ fn declare(comm: &Comm, config: &Config, extents: &[Extent]) -> Result<Declared,
     Declared::new(extents, config.domain_size(comm), config.shortcut(comm)).map_err(Fault::Plan)
 }
 
-pub(super) fn make(
+impl Plan {
+    /// Plans for this rank's `extents`, which may be none and in any order. Collective.
+    ///
+    /// The topology is the `Comm`'s nodes, under the switches in `SLURM_TOPOLOGY_ADDR` if that is
+    /// set. Extents may overlap as long as the plan is only used to read.
+    pub fn new(comm: &Comm, config: &Config, extents: &[Extent]) -> Result<Self> {
+        make(comm, config, extents, None)
+    }
+
+    /// Like [`Plan::new`], on any network. Rank 0's `topology` is the one that counts.
+    pub fn with_topology(
+        comm: &Comm,
+        config: &Config,
+        extents: &[Extent],
+        topology: impl Topology,
+    ) -> Result<Self> {
+        make(comm, config, extents, Some(&topology))
+    }
+}
+
+fn make(
     comm: &Comm,
     config: &Config,
     extents: &[Extent],

@@ -1,0 +1,143 @@
+//! A read or a write that has started, and its last steps: sync, agree and commit.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use hpc_comm::Comm;
+use hpc_comm::internal::collective::{Signature, collective};
+use hpc_comm::internal::progress;
+use tracing::{Span, debug_span};
+
+use super::agreement::{agree_on, call_on};
+use crate::error::{Error, Result};
+use crate::stats::{self, Stats, Times};
+use crate::storage::{OpenFile, Replacement};
+use crate::transfer::Backlog;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mode {
+    Create,
+    Background,
+    Update,
+    Read,
+}
+
+impl Mode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Create => "Plan::create",
+            Self::Background => "Plan::icreate",
+            Self::Update => "Plan::update",
+            Self::Read => "Plan::read",
+        }
+    }
+}
+
+/// A call whose data has left the slices, or reached them. Dropping it abandons the new file.
+pub(super) struct Started {
+    pub comm: Comm,
+    pub path: PathBuf,
+    /// The file that is open: `path`, or the temporary one.
+    pub opened: PathBuf,
+    pub file: Arc<OpenFile>,
+    /// On rank 0 of a call that creates.
+    pub replacement: Option<Replacement>,
+    pub backlog: Option<Backlog>,
+    pub writes: bool,
+    pub syncs: bool,
+    /// Of this rank, and of all.
+    pub bytes: [u64; 2],
+    pub times: Times,
+    pub span: Span,
+}
+
+impl Started {
+    pub fn sync(&mut self) {
+        if self.syncs {
+            let (file, rank, bytes) = (Arc::clone(&self.file), self.comm.rank(), self.bytes[0]);
+            let span = debug_span!("sync", rank, bytes, route = "direct");
+            let sync = move || span.in_scope(|| file.sync());
+            match &mut self.backlog {
+                Some(backlog) => backlog.then(sync),
+                None => sync(),
+            }
+        }
+    }
+
+    /// Removes the temporary file, before any rank returns the `error` that all have agreed on.
+    pub fn abandon(&mut self, error: Error) -> Error {
+        self.replacement = None;
+        match error {
+            Error::Comm(_) => error,
+            _ => self.comm.barrier().map_or_else(Error::from, |()| error),
+        }
+    }
+
+    /// Collective.
+    pub fn finish(mut self) -> Result<Stats> {
+        const NAME: &str = "the end of a read or write";
+        let (began, _entered) = (Instant::now(), self.span.clone().entered());
+        self.backlog.as_mut().map_or(Ok(()), Backlog::finish)?;
+        if self.writes {
+            self.file.close_after_writing();
+        }
+        let fault = self.file.outcome(&mut self.times).map_or(Ok(()), Err);
+        self.file = Arc::default();
+
+        let (comm, rank, bytes) = (self.comm.clone(), self.comm.rank(), self.bytes[0]);
+        let _commit = debug_span!("commit", rank, bytes, route = "direct").entered();
+        let committing = Instant::now();
+        let call = call_on(NAME, &self.path).same("temporary file", format!("{:?}", self.opened));
+        agree_on(&comm, call, &self.path, fault).map_err(|error| self.abandon(error))?;
+        let committed = self.replacement.take().map_or(Ok(()), |new| new.commit(self.syncs));
+        self.times.commit = committing.elapsed();
+        self.times.total += began.elapsed();
+
+        let call = Signature::new("the commit of a file").failing_with(committed.as_ref().err());
+        let mut tally = self.times.tally();
+        let read = bytemuck::pod_read_unaligned;
+        let merge = |ours: &mut [u8], theirs: &[u8]| {
+            let merged = stats::merge(read(ours), read(theirs));
+            ours.copy_from_slice(bytemuck::bytes_of(&merged));
+        };
+        collective(&comm, NAME, async |ctx| {
+            ctx.fold_in_place(&call, bytemuck::bytes_of_mut(&mut tally), merge).await
+        })
+        .map_err(|error| Error::agreed(&self.comm, error, &self.path))?;
+        Ok(Stats::new(self.bytes[1], tally, comm.size()))
+    }
+}
+
+impl Drop for Started {
+    fn drop(&mut self) {
+        self.file.stop();
+    }
+}
+
+/// A file that the aggregators' threads are writing. See [`Plan::icreate`](crate::Plan::icreate).
+///
+/// Dropping it, on all ranks, stops the writes, removes the temporary file and keeps the old one.
+#[must_use = "the file is put in place only by `wait`"]
+pub struct PendingCreate(pub(super) Started);
+
+impl PendingCreate {
+    /// Whether this rank's own writes and sync have ended, well or not. Not collective.
+    pub fn test(&mut self) -> Result<bool> {
+        let Started { comm, backlog, .. } = &mut self.0;
+        let is_done = || backlog.as_mut().is_none_or(|backlog| backlog.is_done()).then_some(());
+        Ok(progress::poll(comm, is_done)?.is_some())
+    }
+
+    /// Waits for all writes, agrees on their outcome, and puts the file in place. Collective.
+    pub fn wait(self) -> Result<Stats> {
+        self.0.finish()
+    }
+}
+
+impl fmt::Debug for PendingCreate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PendingCreate").field("path", &self.0.path).finish_non_exhaustive()
+    }
+}
