@@ -11,7 +11,6 @@ use crate::net::endpoint::EndJobOnPanic;
 pub use crate::progress::request::{Sealed, request};
 pub use crate::progress::task::Task;
 use crate::progress::wait::Interruptible;
-pub use crate::progress::worker::{Pending, Worker};
 
 /// The one wait loop: calls `poll` until it returns a value. `what` names the wait in reports.
 ///
@@ -59,7 +58,18 @@ pub fn task_polls(comm: &Comm) -> u64 {
     comm.engine().tasks.polls.get()
 }
 
-/// Starts a thread called `name`, for blocking work.
-pub fn worker(comm: &Comm, name: &str) -> std::io::Result<Worker> {
-    Worker::new(&comm.endpoint().state, name)
+/// Whether this rank runs in the simulator, where no other thread may work for it.
+pub fn is_simulated(comm: &Comm) -> bool {
+    comm.state().host.simulator().is_some()
+}
+
+/// A token for work that another thread does for this rank, which does not count as stuck until the
+/// token is dropped. That thread should then unpark this one.
+pub fn thread_work_token(comm: &Comm) -> std::sync::Arc<()> {
+    comm.state().work_on_threads.clone()
+}
+
+/// For a poll that waits for another thread: the wait loop then parks, and leaves it the core.
+pub fn note_awaited_thread(comm: &Comm) {
+    comm.state().backoff.wants_nap.set(true);
 }

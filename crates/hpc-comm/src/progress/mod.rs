@@ -13,4 +13,3 @@ mod survey;
 pub(crate) mod task;
 pub(crate) mod wait;
 mod watchdog;
-pub(crate) mod worker;

@@ -5,7 +5,6 @@ use std::ops::Range;
 use hpc_comm::Comm;
 use hpc_comm::internal::collective::{CollectiveCtx, Signature, collective};
 use hpc_comm::internal::errors::agreed;
-use hpc_comm::internal::progress::{self};
 use hpc_comm::internal::window::{ByteWindow, RmaRoute};
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +14,7 @@ use crate::error::{Error, Fault, Result};
 use crate::layout::{Claim, Declared, Domains, Hand};
 use crate::placement::{Site, Topology};
 use crate::storage::Hook;
-use crate::transfer::{Buffers, Exchange, reads_of};
+use crate::transfer::{Buffers, Exchange, Worker, reads_of};
 use crate::{Config, Extent};
 
 const NAME: &str = "Plan::new";
@@ -173,7 +172,7 @@ fn add_aggregators(
 
     let buffers = Buffers::new(seating.domains, span, if config.pipelining { 2 } else { 1 });
     let len = if claims.is_empty() { 0 } else { buffers.window_len() };
-    let worker = (len > 0 && config.pipelining).then(|| progress::worker(comm, "hpc-aggregator"));
+    let worker = (len > 0 && config.pipelining).then(|| Worker::new(comm, "hpc-aggregator"));
     let worker = worker.transpose().map_err(|error| format!("it cannot start a thread: {error}"));
     let call = Signature::new(NAME).failing(worker.as_ref().err());
     // Between nodes a domain's pieces travel packed, so MPI need not know of the window.

@@ -7,16 +7,17 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use hpc_comm::Error;
 use hpc_comm::internal::bytes::Buffer;
-use hpc_comm::internal::progress::{self, Pending, Worker};
+use hpc_comm::internal::progress;
 use hpc_comm::internal::window::Route;
+use hpc_comm::{Comm, Error};
 use tracing::Span;
 
 use super::Transfer;
 use super::copy::{Stores, gather, scatter};
 use super::post::{Invitation, Letter, Reply};
 use super::stage::Stage;
+use super::worker::{Pending, Worker};
 use crate::layout::{Claim, Hand, Part, Round, Sweep, coverage};
 
 /// A round that has a buffer.
@@ -30,7 +31,7 @@ struct Active {
 
 enum Io {
     NotNow,
-    Running(Pending<()>),
+    Running(Pending),
     Finished,
 }
 
@@ -61,12 +62,12 @@ impl<'a> Aggregator<'a> {
     }
 
     /// A poll: a buffer whose I/O has ended.
-    pub fn finished_io(&mut self) -> Option<usize> {
+    pub fn finished_io(&mut self, comm: &Comm) -> Option<usize> {
         self.active.iter_mut().position(|active| {
             let Some(Active { io, .. }) = active else { return false };
             let has_ended = match io {
                 Io::NotNow => false,
-                Io::Running(pending) => pending.try_take().is_some(),
+                Io::Running(pending) => pending.poll(comm),
                 Io::Finished => true,
             };
             has_ended.then(|| *io = Io::NotNow).is_some()
@@ -203,7 +204,7 @@ impl<'a> Aggregator<'a> {
             })
         };
         active.io = match self.worker {
-            Some(worker) => Io::Running(worker.submit(work)),
+            Some(worker) => Io::Running(worker.submit(comm, work)),
             None => {
                 work();
                 Io::Finished

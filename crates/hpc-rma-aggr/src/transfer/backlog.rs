@@ -2,8 +2,10 @@
 
 use std::collections::VecDeque;
 
-use hpc_comm::internal::progress::{self, Pending, Worker};
+use hpc_comm::internal::progress;
 use hpc_comm::{Comm, Error};
+
+use super::worker::{Pending, Worker};
 
 const WAIT: &str = "a background write";
 
@@ -12,7 +14,7 @@ pub(crate) struct Backlog {
     worker: Worker,
     budget: usize,
     /// Oldest first, each with the bytes that it holds.
-    queue: VecDeque<(Pending<()>, usize)>,
+    queue: VecDeque<(Pending, usize)>,
     held: usize,
 }
 
@@ -21,7 +23,7 @@ impl Backlog {
     const OVERHEAD: usize = 1024;
 
     pub fn new(comm: &Comm, budget: u64) -> std::io::Result<Self> {
-        let (worker, budget) = (progress::worker(comm, "hpc-background")?, budget.try_into());
+        let (worker, budget) = (Worker::new(comm, "hpc-background")?, budget.try_into());
         let budget = budget.unwrap_or(usize::MAX);
         Ok(Self { comm: comm.clone(), worker, budget, queue: VecDeque::new(), held: 0 })
     }
@@ -40,7 +42,7 @@ impl Backlog {
             if copy.try_reserve_exact(bytes.len()).is_ok() {
                 copy.extend_from_slice(bytes);
                 self.held += cost;
-                self.queue.push_back((self.worker.submit(move || write(&copy)), cost));
+                self.queue.push_back((self.worker.submit(&comm, move || write(&copy)), cost));
                 return Ok(());
             }
         }
@@ -50,13 +52,13 @@ impl Backlog {
 
     /// Queues work that holds no data.
     pub fn then(&mut self, work: impl FnOnce() + Send + 'static) {
-        self.queue.push_back((self.worker.submit(work), 0));
+        self.queue.push_back((self.worker.submit(&self.comm, work), 0));
     }
 
     /// Forgets the finished writes, and returns the bytes of the others.
     fn retire(&mut self) -> usize {
         while let Some((pending, cost)) = self.queue.front()
-            && pending.try_take().is_some()
+            && pending.poll(&self.comm)
         {
             self.held -= cost;
             self.queue.pop_front();

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use hpc_comm::Error;
 use hpc_comm::internal::channel::Channel;
-use hpc_comm::internal::progress::{self, Worker};
+use hpc_comm::internal::progress;
 use hpc_comm::internal::window::ByteWindow;
 
 use super::Transfer;
 use super::aggregator::Aggregator;
 use super::post::{Letter, Post, Reply};
 use super::stage::{Buffers, Stage};
+use super::worker::Worker;
 use crate::layout::{Claim, Hand, Placed};
 
 /// What a plan keeps for its aggregated bytes.
@@ -56,7 +57,7 @@ impl Exchange {
                         return Some(Event::Letter(peer, letter));
                     }
                     self.channel.note_awaited(aggregator.awaited().chain(owed.keys().copied()));
-                    aggregator.finished_io().map(Event::IoDone)
+                    aggregator.finished_io(comm).map(Event::IoDone)
                 })?;
                 match event {
                     Event::IoDone(buffer) => aggregator.after_io(&mut stage, transfer, buffer)?,

@@ -9,6 +9,7 @@ mod direct;
 mod exchange;
 mod post;
 mod stage;
+mod worker;
 
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ pub(crate) use data::Data;
 pub(crate) use direct::reads_of;
 pub(crate) use exchange::Exchange;
 pub(crate) use stage::Buffers;
+pub(crate) use worker::Worker;
 
 use crate::Progress;
 use crate::storage::OpenFile;
