@@ -15,9 +15,10 @@ use crate::{Assignment, Config, Discovery, Error, Gpu, Nvidia, Policy, Shortage,
 const NAME: &str = "assign GPUs";
 const KIND: Kind = 0;
 
-/// A GPU that no other rank of `comm` gets, or `None` if none is left for this rank. Collective.
+/// A GPU that no other rank of `comm` gets, or `None` if none is left for this rank.
 ///
-/// This is [`assign`] with the default [`Config`] and [`Nvidia`]'s devices.
+/// Collective: all ranks of `comm` must call it, and an error reaches all of them. It is
+/// [`assign`] with the default [`Config`] and [`Nvidia`]'s devices.
 ///
 /// ```
 /// # use hpc_gpu_env::hpc_comm::{BoxError, Comm, Threads};
@@ -34,7 +35,10 @@ pub fn find_private_gpu(comm: &Comm) -> Result<Option<Gpu>, Error> {
     Ok(assign(comm, &Config::default(), &Nvidia)?.gpus.pop())
 }
 
-/// This rank's GPUs and its number of threads. Collective.
+/// This rank's GPUs and its number of threads.
+///
+/// Collective: all ranks must pass the same `config`, while `discovery` may differ. Each gets its
+/// own [`Assignment`], or all get the same error.
 ///
 /// The ranks of each node get what [`plan_node`](crate::plan_node) makes of their views. Only
 /// ranks of `comm` are considered, so pass a `Comm` of all ranks that will use a GPU.
@@ -57,13 +61,13 @@ pub fn assign(
         let view = view.expect("the ranks have agreed that none of them failed");
         let outcome = plan_on_node(ctx, config, view).await;
         if config.policy == Policy::Require {
-            let verdict = Signature::new(NAME).failing_with(outcome.as_ref().err());
+            let call = Signature::new(NAME).failing_with(outcome.as_ref().err());
             let shortage = |error| {
                 failure_detail(&error).map_or(error.into(), |shortage| {
                     agreed(comm, Error::TooFewGpus(shortage), None)
                 })
             };
-            ctx.agree(&verdict).await.map_err(shortage)?;
+            ctx.agree(&call).await.map_err(shortage)?;
         }
         outcome.map_err(Error::TooFewGpus)
     })
@@ -93,6 +97,7 @@ impl Undiscovered {
     }
 }
 
+/// Each rank sends its view to its node's first rank, which plans and sends each its assignment.
 async fn plan_on_node(
     ctx: &CollectiveCtx<'_>,
     config: &Config,

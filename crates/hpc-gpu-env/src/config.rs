@@ -18,7 +18,7 @@ pub enum Policy {
     Share,
 }
 
-/// What a job asks for. It must be the same on every rank.
+/// What a job asks for. It must be the same on every rank. Its methods are local.
 ///
 /// The default is one private GPU for each rank, as far as they go.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{CpuSet, Error, Gpu};
 
-/// Matching takes time with the cube of this. Eight GPUs have at most 56 MIG instances.
+/// Planning takes time with the cube of a node's GPUs. Eight GPUs have at most 56 MIG instances.
 const MOST_GPUS: usize = 256;
 
 /// The GPUs and CPUs that one rank may use.
@@ -25,7 +25,7 @@ pub struct View {
 
 impl View {
     /// These GPUs, with this host's name and the CPUs that the calling thread is bound to. If
-    /// GCC's OpenMP library has bound it, they are the CPUs of all its places.
+    /// GCC's OpenMP library has bound it, they are the CPUs of all its places. Local.
     pub fn new(gpus: impl IntoIterator<Item = Gpu>) -> Self {
         Self {
             host: gethostname::gethostname().to_string_lossy().into_owned(),
@@ -66,7 +66,7 @@ fn cpus_of_this_thread() -> CpuSet {
 /// A way for a rank to find its devices: [`Nvidia`](crate::Nvidia), your own for another vendor,
 /// or a fixed [`View`] in a test.
 pub trait Discovery {
-    /// What the calling rank sees. It must not communicate.
+    /// What the calling rank sees. Local: it must not communicate.
     ///
     /// No driver or no device is a view without GPUs. An error fails the assignment on all ranks.
     fn discover(&self) -> Result<View, BoxError>;

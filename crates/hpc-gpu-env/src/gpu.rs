@@ -69,12 +69,12 @@ impl Gpu {
     }
 
     /// The PCI address in one spelling. CUDA and NVML differ in case, and in the domain's width.
-    pub(crate) fn slot(&self) -> Option<String> {
-        self.pci_address.as_deref().map(slot).filter(|slot| !slot.is_empty())
+    pub(crate) fn pci_key(&self) -> Option<String> {
+        self.pci_address.as_deref().map(pci_key).filter(|pci_key| !pci_key.is_empty())
     }
 }
 
-pub(crate) fn slot(pci_address: &str) -> String {
+pub(crate) fn pci_key(pci_address: &str) -> String {
     pci_address.trim().trim_start_matches(['0', ':']).to_ascii_lowercase()
 }
 

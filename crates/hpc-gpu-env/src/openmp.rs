@@ -1,4 +1,4 @@
-//! Sees through the binding that GCC's OpenMP library makes before `main`.
+//! Finds the CPUs that a rank had before GCC's OpenMP library bound it, ahead of `main`.
 //!
 //! With `OMP_PROC_BIND`, `OMP_PLACES` or `GOMP_CPU_AFFINITY`, it divides the rank's CPUs into
 //! places as it is loaded, and binds the main thread to the first.
@@ -23,7 +23,8 @@ fn places() -> Option<Vec<CpuSet>> {
     // and each list has the length that the library has asked for.
     unsafe {
         let library = Library::open(Some("libgomp.so.1"), RTLD_LAZY | libc::RTLD_NOLOAD).ok()?;
-        // LLVM's library may go by this name. It binds later, and these questions would set that off.
+        // LLVM's library may go by this name. It binds threads only when it is first called, which
+        // the calls below would do.
         if library.get::<unsafe extern "C" fn()>("__kmpc_fork_call").is_ok() {
             return None;
         }

@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use crate::layout::{Axis, Pattern};
 
-/// Some bytes of a file. It takes the same memory however many pieces it has.
+/// Some bytes of a file. It takes the same memory however many pieces it has, and making one is
+/// local.
 ///
-/// An extent may be empty, and must end before byte 2⁶³. [`Plan::new`](crate::Plan::new) checks it,
-/// so that a bad one is an error on every rank.
+/// An extent may be empty, and must end before byte 2⁶³. [`Plan::new`](crate::Plan::new) checks
+/// it, so that a bad one is an error on every rank.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Extent {
     offset: u64,
@@ -38,7 +39,7 @@ impl Extent {
         Self { offset, shape: Shape::Block { element_size, block: Box::new(block.clone()) } }
     }
 
-    /// `None` if it is empty. An error continues a sentence about the extent.
+    /// `None` if it is empty. An error is the rest of a sentence that starts "extent 3".
     pub(crate) fn pattern(&self) -> Result<Option<Pattern>, String> {
         let pattern = match self.shape {
             Shape::Strided { len: 0, .. } | Shape::Strided { count: 0, .. } => return Ok(None),
@@ -65,8 +66,8 @@ pub struct Block {
 }
 
 impl Block {
-    /// In an array of `shape`, the elements in one of `ranges` along each axis. An empty range makes
-    /// the block empty. It is checked when it is planned.
+    /// In an array of `shape`, the elements in one of `ranges` along each axis. An empty range
+    /// makes the block empty. It is checked when it is planned.
     pub fn new(shape: &[usize], ranges: &[Range<usize>]) -> Self {
         Self { shape: shape.to_vec(), ranges: ranges.to_vec() }
     }

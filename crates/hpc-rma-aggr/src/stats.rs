@@ -38,7 +38,8 @@ pub struct Stats {
     pub open: Timing,
     /// Moving the data between the ranks' slices and the file.
     pub transfer: Timing,
-    /// Inside positioned reads and writes. This overlaps `transfer`, or follows it in the background.
+    /// Inside positioned reads and writes. This overlaps `transfer`, or follows it in the
+    /// background.
     pub io: Timing,
     /// Waiting for stable storage.
     pub sync: Timing,
@@ -80,16 +81,16 @@ pub(crate) struct Times {
 
 /// The least, the sum and the most of each phase, in nanoseconds. Its size is fixed, so that
 /// traffic counts repeat from run to run.
-pub(crate) type Tally = [[u64; 3]; 6];
+pub(crate) type TimeTotals = [[u64; 3]; 6];
 
 impl Times {
-    pub fn tally(self) -> Tally {
+    pub fn totals(self) -> TimeTotals {
         let times = [self.open, self.transfer, self.io, self.sync, self.commit, self.total];
         times.map(|time| [time.as_nanos() as u64; 3])
     }
 }
 
-pub(crate) fn merge(ours: Tally, theirs: Tally) -> Tally {
+pub(crate) fn merge(ours: TimeTotals, theirs: TimeTotals) -> TimeTotals {
     std::array::from_fn(|phase| {
         let (a, b) = (ours[phase], theirs[phase]);
         [a[0].min(b[0]), a[1].saturating_add(b[1]), a[2].max(b[2])]
@@ -97,8 +98,8 @@ pub(crate) fn merge(ours: Tally, theirs: Tally) -> Tally {
 }
 
 impl Stats {
-    pub(crate) fn new(bytes: u64, tally: Tally, ranks: usize) -> Self {
-        let [open, transfer, io, sync, commit, total] = tally.map(|[min, sum, max]| {
+    pub(crate) fn new(bytes: u64, totals: TimeTotals, ranks: usize) -> Self {
+        let [open, transfer, io, sync, commit, total] = totals.map(|[min, sum, max]| {
             let [min, mean, max] = [min, sum / ranks as u64, max].map(Duration::from_nanos);
             Timing { min, mean, max }
         });

@@ -32,18 +32,18 @@ pub(super) fn list() -> Result<Vec<Gpu>, String> {
 }
 
 impl Gpu {
-    /// Opens the primary CUDA context of this GPU, and binds it to the calling thread.
+    /// Opens the primary CUDA context of this GPU, and binds it to the calling thread. Local.
     ///
     /// The GPU is looked up by its UUID, so a value that was stored by a process with other
     /// ordinals still opens the same device, or fails with [`Error::NotVisible`]. A UUID of
     /// zeros, or one that several GPUs have, counts only with the PCI address.
     pub fn open_context(&self) -> Result<Arc<CudaContext>, Error> {
-        let (uuid, slot) = (self.uuid, self.slot());
+        let (uuid, pci_key) = (self.uuid, self.pci_key());
         let error = |cause| Error::Context { uuid, cause };
         let mut gpus = list().map_err(error)?;
         gpus.retain(|gpu| gpu.uuid == uuid);
-        let uuid_suffices = slot.is_none() || (gpus.len() == 1 && !uuid.is_nil());
-        let gpu = gpus.into_iter().find(|gpu| uuid_suffices || gpu.slot() == slot);
+        let uuid_suffices = pci_key.is_none() || (gpus.len() == 1 && !uuid.is_nil());
+        let gpu = gpus.into_iter().find(|gpu| uuid_suffices || gpu.pci_key() == pci_key);
         let ordinal = gpu.ok_or(Error::NotVisible(uuid))?.ordinal;
         CudaContext::new(ordinal).map_err(|cause| error(explain(cause)))
     }
@@ -62,7 +62,7 @@ fn inspect(ordinal: i32) -> Result<Gpu, String> {
     // SAFETY: the driver made the handle.
     let memory = unsafe { device::total_mem(handle) }.map_err(failed("cuDeviceTotalMem"))?;
 
-    // Asked here as well, so that no exclusive GPU is shared for want of NVML.
+    // NVML tells the mode too, but may be missing, and an exclusive GPU must never be shared.
     let attribute = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_MODE;
     // SAFETY: the driver made the handle.
     let mode = unsafe { device::get_attribute(handle, attribute) };

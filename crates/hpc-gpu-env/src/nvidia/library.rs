@@ -14,7 +14,7 @@ const DRIVER: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
 /// What `cudarc` tries first: a link to the driver, or else the toolkit's stub.
 const DEVELOPMENT_LINK: &str = "libcuda.so";
 
-/// All that discovery and the opening and closing of a context call.
+/// Every function that is called to list GPUs, or to open and close a context.
 const FUNCTIONS: [&str; 14] = [
     "cuInit",
     "cuGetErrorName",

@@ -3,7 +3,7 @@
 use nvml_wrapper::enum_wrappers::device::ComputeMode as Mode;
 use nvml_wrapper::{Device, Nvml};
 
-use crate::gpu::slot;
+use crate::gpu::pci_key;
 use crate::{ComputeMode, Gpu};
 
 pub(super) fn add_details(gpus: &mut [Gpu]) {
@@ -22,7 +22,9 @@ fn describe(nvml: &Nvml, gpu: &mut Gpu) {
     let mut found = look_up(gpu.uuid).or_else(|_| look_up(gpu.uuid.as_mig()));
     // If GPUs report the same UUID, that may have found another of them, or none.
     let is_elsewhere = match &found {
-        Ok(device) => device.pci_info().is_ok_and(|pci| Some(slot(&pci.bus_id)) != gpu.slot()),
+        Ok(device) => {
+            device.pci_info().is_ok_and(|pci| Some(pci_key(&pci.bus_id)) != gpu.pci_key())
+        }
         Err(_) => gpu.uuid.is_nil(),
     };
     if let Some(address) = gpu.pci_address.as_deref().filter(|_| is_elsewhere) {
@@ -32,7 +34,7 @@ fn describe(nvml: &Nvml, gpu: &mut Gpu) {
         Ok(device) => device,
         Err(error) => return tracing::warn!(%error, uuid = %gpu.uuid, "NVML does not know a GPU"),
     };
-    // An instance must be asked for its mode, and its parent for its place.
+    // A MIG instance knows its own mode, but only its parent knows which CPUs are near.
     match device.compute_mode() {
         Ok(Mode::Prohibited) => gpu.compute_mode = ComputeMode::Prohibited,
         Ok(Mode::ExclusiveProcess | Mode::ExclusiveThread) => {

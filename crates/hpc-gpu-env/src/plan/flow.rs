@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pathfinding::directed::bellman_ford::bellman_ford;
 
-/// Several criteria in one number. One step in each outweighs all of the lesser ones on any path.
+/// Several criteria in one number, with the weights below. One unit of a criterion outweighs all
+/// that the lesser ones can add up to on a path.
 pub(super) type Cost = i128;
 
 /// For each device that a rank holds already.
@@ -20,6 +21,7 @@ pub(super) const DISTANCE: Cost = 1 << 60;
 /// For straying from the order of the lists. Below this, the lower rank is served first.
 pub(super) const DISORDER: Cost = 1 << 20;
 
+/// A vertex of the search.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Stop {
     Start,

@@ -24,8 +24,10 @@ pub struct Assignment {
     pub threads: usize,
 }
 
-/// The assignments for the ranks of one node, given what each sees. It involves no rank or driver,
-/// and the same input always gives the same answer. Errors count ranks by their place in `views`.
+/// The assignments for the ranks of one node, given what each sees, in the order of `views`.
+///
+/// Local: it involves no other rank and no driver, and the same input always gives the same
+/// answer. Errors count ranks by their place in `views`.
 ///
 /// Each of these rules chooses among the answers that the ones before it leave:
 ///

@@ -9,7 +9,7 @@ pub(super) struct Node<'a> {
     pub views: &'a [View],
     /// How many ranks each device can take.
     pub capacities: Vec<usize>,
-    /// For each rank, the UUIDs of those that it sees but nobody may use.
+    /// For each rank, the UUIDs of the GPUs that it sees but nobody may use.
     pub prohibited: Vec<Vec<Uuid>>,
     /// For each rank, the devices that it can use, each once, in its own order.
     pub usable: Vec<Vec<(usize, &'a Gpu)>>,
@@ -19,11 +19,12 @@ impl<'a> Node<'a> {
     pub fn new(policy: Policy, views: &'a [View]) -> Self {
         let gpus = || views.iter().flat_map(|view| &view.gpus);
         // An entry without an address must not become a second GPU beside one that has it.
-        let mut slots = HashMap::new();
-        for (uuid, slot) in gpus().filter_map(|gpu| Some((gpu.uuid, gpu.slot()?))) {
-            slots.entry(uuid).or_insert(slot);
+        let mut pci_keys = HashMap::new();
+        for (uuid, pci_key) in gpus().filter_map(|gpu| Some((gpu.uuid, gpu.pci_key()?))) {
+            pci_keys.entry(uuid).or_insert(pci_key);
         }
-        let identity = |gpu: &Gpu| (gpu.uuid, gpu.slot().or_else(|| slots.get(&gpu.uuid).cloned()));
+        let identity =
+            |gpu: &Gpu| (gpu.uuid, gpu.pci_key().or_else(|| pci_keys.get(&gpu.uuid).cloned()));
         let (mut devices, mut capacities) = (HashMap::new(), Vec::new());
         for gpu in gpus() {
             let device = *devices.entry(identity(gpu)).or_insert_with(|| {

@@ -15,10 +15,12 @@ pub(super) fn costs(config: &Config, node: &Node<'_>) -> Vec<BTreeMap<usize, Cos
     let mut costs = vec![BTreeMap::new(); node.views.len()];
     for (devices, ranks) in alike {
         for (turn, &rank) in ranks.iter().enumerate() {
-            let dealt = dealt_in_order(config, turn, ranks.len(), devices.len());
+            let in_order = places_in_order(config, turn, ranks.len(), devices.len());
             for (place, &(device, gpu)) in node.usable[rank].iter().enumerate() {
-                // Squared, so that ranks which must stray still keep their order.
-                let stray = dealt.iter().map(|dealt| dealt.abs_diff(place)).min().unwrap_or(0);
+                // How far this place is from those that the order gives. It is squared below, so
+                // that ranks which cannot have those places still keep their order.
+                let stray =
+                    in_order.iter().map(|in_order| in_order.abs_diff(place)).min().unwrap_or(0);
                 let cost = DISTANCE * distance(&node.views[rank].cpus, gpu)
                     + DISORDER * (stray as Cost).pow(2);
                 costs[rank].insert(device, cost);
@@ -28,15 +30,15 @@ pub(super) fn costs(config: &Config, node: &Node<'_>) -> Vec<BTreeMap<usize, Cos
     costs
 }
 
-/// The places in its list that a rank gets if `ranks` ranks take their turns at `devices` devices.
-/// A surplus rank's place lies past the end.
-fn dealt_in_order(config: &Config, turn: usize, ranks: usize, devices: usize) -> Vec<usize> {
+/// Which places of its list the rank number `turn` gets, if `devices` devices are handed out in
+/// order to `ranks` ranks that all see them. A surplus rank's place lies past the end.
+fn places_in_order(config: &Config, turn: usize, ranks: usize, devices: usize) -> Vec<usize> {
     let wanted = config.gpus_per_rank.min(devices);
     if config.policy == Policy::Share {
         return (turn * wanted..(turn + 1) * wanted).map(|place| place % devices).collect();
     }
-    let dealt = devices.clamp(ranks, ranks * wanted);
-    let first_of = |turn: usize| turn * (dealt / ranks) + turn.min(dealt % ranks);
+    let in_order = devices.clamp(ranks, ranks * wanted);
+    let first_of = |turn: usize| turn * (in_order / ranks) + turn.min(in_order % ranks);
     (first_of(turn)..first_of(turn + 1)).collect()
 }
 

@@ -7,9 +7,10 @@ use pathfinding::directed::bfs::bfs_reach;
 use super::node::Node;
 use crate::{Competitors, Shortage};
 
-/// The ranks that got too few, and all whose devices could have been passed on to them.
+/// Finds the competitors: the ranks that got too few devices, the holders of the devices that
+/// those can use, and so on.
 ///
-/// As `granted` is a largest matching, these hold every device that any of them can use.
+/// `granted` is a largest matching, so the competitors hold every device that any of them can use.
 pub(super) fn explain(
     node: &Node<'_>,
     ranks: &[usize],

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::View;
 
-/// Three thirds must make a whole CPU.
+/// Added before rounding down, so that three thirds of a CPU count as a whole one.
 const ROUNDING_SLACK: f64 = 1e-9;
 
 pub(super) fn divide_cpus(views: &[View]) -> Vec<usize> {

@@ -11,7 +11,7 @@ use hpc_comm::internal::settings::{parse_variable, size, switch};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::layout::Shortcut;
+use crate::layout::DirectRule;
 use crate::placement::Strategy;
 
 const MIB: u64 = 1 << 20;
@@ -25,10 +25,12 @@ const SIZES: &str = "a size from 1 B to 1 TiB, such as 16M, 16 MiB or 16777216";
 const COUNTS: &str = "a whole number from 1";
 const SWITCHES: &str = "true or false";
 
-/// How a [`Plan`](crate::Plan) aggregates and writes. It must be the same on all ranks.
+/// How a [`Plan`](crate::Plan) aggregates and writes. It must be the same on all ranks. Its
+/// methods are all local.
 ///
 /// With serde, the keys are the names of the methods, and any key may be left out. In a text
-/// format, a value may also be a string as [the variables](Self::from_env) take it, such as `"16M"`.
+/// format, a value may also be a string as [the variables](Self::from_env) take it, such as
+/// `"16M"`.
 ///
 /// ```
 /// use hpc_rma_aggr::{Config, Strategy};
@@ -91,6 +93,9 @@ impl Config {
 
     /// The defaults, changed by those of these variables that are set and not empty. Letter case
     /// and spaces around a value do not matter.
+    ///
+    /// Local: a bad value is an error on this rank alone. A plan checks that the ranks' settings
+    /// agree.
     ///
     /// | Variable | Value | Sets |
     /// |---|---|---|
@@ -222,14 +227,14 @@ impl Config {
 
     /// Requires all ranks of `call` to have these settings.
     pub(crate) fn same_in(&self, call: Signature) -> Signature {
-        let show = |value: Option<u64>| value.map_or("the default".to_owned(), |v| v.to_string());
+        let text = |value: Option<u64>| value.map_or("the default".to_owned(), |v| v.to_string());
         let count = self.aggregators.map(|count| count as u64);
         call.same("strategy (TAPIOCA_STRATEGY)", self.strategy.to_string())
             .same("seed", self.seed)
-            .same("number of aggregators (TAPIOCA_NBAGGR)", show(count))
-            .same("buffer size (TAPIOCA_BUFFERSIZE)", show(self.buffer_size))
-            .same("stripe size", show(self.stripe_size))
-            .same("direct size", show(self.direct_size))
+            .same("number of aggregators (TAPIOCA_NBAGGR)", text(count))
+            .same("buffer size (TAPIOCA_BUFFERSIZE)", text(self.buffer_size))
+            .same("stripe size", text(self.stripe_size))
+            .same("direct size", text(self.direct_size))
             .same("pipelining (TAPIOCA_PIPELINING)", self.pipelining.to_string())
             .same("syncing", self.sync.to_string())
             .same("discarding of data (TAPIOCA_DEVNULL)", self.dev_null.to_string())
@@ -240,7 +245,8 @@ impl Config {
         self.aggregators.unwrap_or((2 * comm.node_count()).min(256)).min(comm.size())
     }
 
-    /// The part of a file that only one node may write to, or on one node only one aggregator.
+    /// The size of the parts of a file that only one node may write to: whole pages and stripes.
+    /// On a single node it is a stripe, which only one aggregator writes to.
     ///
     /// Two nodes should not write to one stripe, and on NFS must not write to one page: a client
     /// may send the whole page, and so wipe the other's bytes.
@@ -263,15 +269,15 @@ impl Config {
         (self.buffer_size.unwrap_or(default) / granule).max(1) * granule
     }
 
-    pub(crate) fn shortcut(&self, comm: &Comm) -> Shortcut {
-        Shortcut {
+    pub(crate) fn direct_rule(&self, comm: &Comm) -> DirectRule {
+        DirectRule {
             shortest_piece: self.direct_size.unwrap_or(self.domain_size(comm)),
             granule: if comm.node_count() > 1 { self.granule(comm.node_count()) } else { 1 },
         }
     }
 
-    /// Readers do not contend for a file's locks, so aggregation saves them only system calls. For
-    /// long reads, those cost less than moving the bytes again.
+    /// Whether reads skip the aggregators. Readers do not contend for a file's locks, so
+    /// aggregation saves them only system calls. For long reads, those cost less than another copy.
     pub(crate) fn reads_directly(&self, mean_read: u64, has_short_pieces: bool) -> bool {
         if self.direct_size.is_some() { !has_short_pieces } else { mean_read >= LONG_READ }
     }

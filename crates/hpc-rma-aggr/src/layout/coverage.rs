@@ -73,8 +73,8 @@ pub(crate) fn overlap(round: &Round, claims: &[Claim]) -> Option<(u64, [usize; 2
     None
 }
 
-/// Whether all patterns repeat with one period and keep to their own parts of it. That proves the
-/// usual interleavings disjoint without a look at each piece.
+/// Whether all patterns repeat with one period and each keeps to its own part of the period.
+/// That proves the usual interleavings disjoint without visiting each piece.
 fn keep_to_own_columns(round: &Round, claims: &[Claim]) -> bool {
     let patterns = round.parts.iter().map(|part| &claims[part.claim].pattern);
     let strides = patterns.clone().flat_map(|pattern| &pattern.axes).map(|axis| axis.stride);

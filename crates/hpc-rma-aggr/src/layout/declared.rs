@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Domains, Pattern};
 use crate::Extent;
 
-/// A call takes a step for each domain that an extent touches. More than this is a mistake.
+/// A call takes a step for each domain that an extent touches, so more than this many are refused.
 const MOST_DOMAINS: u64 = 1 << 28;
 
 /// A pattern, and where its bytes start in the rank's data.
@@ -15,9 +15,10 @@ pub(crate) struct Placed {
     pub start: u64,
 }
 
-/// Which bytes skip aggregation: whole granules of pieces that are long enough.
+/// Which bytes skip aggregation: those of pieces with `shortest_piece` bytes or more, as far as
+/// they fill whole granules. A granule is the pages or stripes that only one node may write to.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Shortcut {
+pub(crate) struct DirectRule {
     pub shortest_piece: u64,
     pub granule: u64,
 }
@@ -27,12 +28,17 @@ pub(crate) struct Declared {
     pub direct: Vec<Placed>,
     pub aggregated: Vec<Placed>,
     pub bytes: u64,
-    /// Whether a piece is aggregated for being short, and not only to keep nodes apart.
+    /// Whether some piece is aggregated because it is short, rather than because it fills a
+    /// granule only in part.
     pub has_short_pieces: bool,
 }
 
 impl Declared {
-    pub fn new(extents: &[Extent], domain_size: u64, shortcut: Shortcut) -> Result<Self, String> {
+    pub fn new(
+        extents: &[Extent],
+        domain_size: u64,
+        direct_rule: DirectRule,
+    ) -> Result<Self, String> {
         let (mut all, mut bytes) = (Vec::<Placed>::new(), 0_u64);
         for (index, extent) in extents.iter().enumerate() {
             let pattern = extent.pattern().map_err(|cause| format!("extent {index} {cause}"))?;
@@ -54,8 +60,9 @@ impl Declared {
             }
         }
         let mut declared = Self { bytes, ..Self::default() };
-        all.into_iter().for_each(|placed| declared.add(placed, shortcut));
-        // Dense strided extents are planned in one step each, however many share their domains.
+        all.into_iter().for_each(|placed| declared.add(placed, direct_rule));
+        // A strided extent without a gap of a whole domain is planned in one step, so only the
+        // longest of those counts. The others are walked domain by domain, so they add up.
         let (mut longest, mut walked) = (0, 0);
         for Placed { pattern, .. } in &declared.aggregated {
             let touched = Domains::touched(domain_size, pattern);
@@ -70,12 +77,12 @@ impl Declared {
         Ok(declared)
     }
 
-    fn add(&mut self, placed: Placed, Shortcut { shortest_piece, granule }: Shortcut) {
+    fn add(&mut self, placed: Placed, DirectRule { shortest_piece, granule }: DirectRule) {
         let Placed { pattern: Pattern { offset, len, ref axes }, start } = placed;
         let mut steps = axes.iter().map(|axis| axis.stride).chain([offset, len]);
         let is_long = len >= shortest_piece;
         let is_whole = steps.all(|step| step.is_multiple_of(granule));
-        // Aggregation relies on offsets that rise with positions.
+        // A pattern that overlaps itself cannot be aggregated: its offsets do not keep rising.
         if (is_long && is_whole) || placed.pattern.own_overlap().is_some() {
             return self.direct.push(placed);
         }

@@ -12,8 +12,8 @@ use super::{Axis, Pattern, floor_sums};
 /// One sum of quotients takes about as long as this many steps from a domain to the next.
 const STEPS_PER_SUM: u64 = 16;
 
-/// Domain `d` starts at offset `d * size`, and is dealt to seat `d % seats`. A seat is a place for
-/// an aggregator, and stays empty if nobody has bytes for it.
+/// Domain `d` starts at offset `d * size`, and belongs to seat `d % seats`. A seat gets no
+/// aggregator if no rank has bytes for it.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Domains {
     pub size: u64,
@@ -52,19 +52,20 @@ impl Domains {
         by_pieces.min((pattern.end() - pattern.offset) / size)
     }
 
-    /// Visits the seats that get bytes of `pattern`, with those bytes, in one part or in several.
-    /// The length of its longest axis costs no time.
-    pub fn deal(self, pattern: &Pattern, mut visit: impl FnMut(usize, u64)) {
+    /// Calls `visit(seat, bytes)` for each seat that gets bytes of `pattern`, perhaps several times
+    /// for one seat. It walks the domains, or uses sums in closed form if that takes fewer steps.
+    pub fn distribute(self, pattern: &Pattern, mut visit: impl FnMut(usize, u64)) {
         let longest = pattern.axes.iter().map(|axis| axis.count).max().unwrap_or(1);
         let sums = (pattern.pieces() / longest).saturating_mul(self.seats as u64 + 1);
         if Self::touched(self.size, pattern) / STEPS_PER_SUM <= sums {
             self.cut(pattern).for_each(|(domain, bytes)| visit(self.seat(domain), bytes));
         } else {
-            self.deal_by_sums(pattern, visit);
+            self.distribute_by_sums(pattern, visit);
         }
     }
 
-    pub(super) fn deal_by_sums(self, pattern: &Pattern, mut visit: impl FnMut(usize, u64)) {
+    /// Takes a step for each seat and each line along the longest axis, however long that axis is.
+    pub(super) fn distribute_by_sums(self, pattern: &Pattern, mut visit: impl FnMut(usize, u64)) {
         let mut axes = pattern.axes.to_vec();
         axes.sort_unstable_by_key(|axis| axis.count);
         let longest = axes.pop().unwrap_or(Axis { count: 1, stride: 0 });
@@ -85,16 +86,16 @@ impl Domains {
     }
 }
 
-/// The domains that are dealt to one rank, which may hold several seats.
+/// The domains that belong to one rank, which may hold several seats.
 #[derive(Debug, Clone)]
-pub(crate) struct Hand {
+pub(crate) struct OwnDomains {
     pub domains: Domains,
     /// Ascending.
     pub seats: Vec<usize>,
 }
 
-impl Hand {
-    /// The first domain of the hand, from `domain` on, in which `pattern` has bytes.
+impl OwnDomains {
+    /// The first of these domains, from `domain` on, in which `pattern` has bytes.
     pub(super) fn next_with(&self, pattern: &Pattern, mut domain: u64) -> Option<u64> {
         loop {
             let seat = self.domains.seat(domain);
@@ -119,7 +120,7 @@ pub(crate) struct Claim {
     pub rank: usize,
     /// Its place among that rank's patterns.
     pub index: usize,
-    /// What it has in the aggregator's domains.
+    /// How many of its bytes lie in the aggregator's domains.
     pub bytes: u64,
     pub pattern: Pattern,
 }
@@ -142,28 +143,29 @@ pub(crate) struct Round {
     pub bytes: u64,
 }
 
-/// The rounds of a hand, ascending. It keeps one number for each claim, and none for a domain.
-pub(crate) struct Sweep<'a> {
-    hand: &'a Hand,
+/// The rounds of one aggregator, by rising domain. It keeps only the next domain of each claim, so
+/// its memory does not grow with the number of domains.
+pub(crate) struct Rounds<'a> {
+    owned: &'a OwnDomains,
     claims: &'a [Claim],
     next: BinaryHeap<Reverse<(u64, usize)>>,
 }
 
-impl<'a> Sweep<'a> {
-    pub fn new(hand: &'a Hand, claims: &'a [Claim]) -> Self {
+impl<'a> Rounds<'a> {
+    pub fn new(owned: &'a OwnDomains, claims: &'a [Claim]) -> Self {
         let first = |(index, Claim { pattern, .. }): (usize, &Claim)| {
-            Some(Reverse((hand.next_with(pattern, pattern.offset / hand.domains.size)?, index)))
+            Some(Reverse((owned.next_with(pattern, pattern.offset / owned.domains.size)?, index)))
         };
-        Self { hand, claims, next: claims.iter().enumerate().filter_map(first).collect() }
+        Self { owned, claims, next: claims.iter().enumerate().filter_map(first).collect() }
     }
 }
 
-impl Iterator for Sweep<'_> {
+impl Iterator for Rounds<'_> {
     type Item = Round;
 
     fn next(&mut self) -> Option<Round> {
         let Reverse((domain, _)) = *self.next.peek()?;
-        let offsets = self.hand.domains.offsets(domain);
+        let offsets = self.owned.domains.offsets(domain);
         let mut round =
             Round { domain, parts: Vec::new(), hull: offsets.end..offsets.start, bytes: 0 };
         while let Some(mut first) = self.next.peek_mut().filter(|first| first.0.0 == domain) {
@@ -174,7 +176,7 @@ impl Iterator for Sweep<'_> {
             round.hull = round.hull.start.min(hull.start)..round.hull.end.max(hull.end);
             round.bytes += positions.end - positions.start;
             round.parts.push(Part { claim, positions });
-            match self.hand.next_with(pattern, domain + 1) {
+            match self.owned.next_with(pattern, domain + 1) {
                 Some(later) => first.0.0 = later,
                 None => drop(PeekMut::pop(first)),
             }

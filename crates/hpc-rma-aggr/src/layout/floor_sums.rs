@@ -31,7 +31,8 @@ pub(super) fn quotients(start: u128, len: u64, axis: Axis, divisor: u128) -> Sum
     below(start + u128::from(len)) - below(start)
 }
 
-/// With q = `(step * i + first) / divisor`, the sums of q, i * q and triangle(q) for i below `count`.
+/// With q = `(step * i + first) / divisor`, the sums of q, i * q and triangle(q) for i below
+/// `count`.
 fn sums(count: u128, step: u128, first: u128, divisor: u128) -> [Sum; 3] {
     let (n, pairs) = (wrap(count), triangle(count - 1));
     let (slope, base) = (step / divisor, first / divisor);

@@ -1,4 +1,4 @@
-//! Counts the domains of a hand that hold something, without a visit to each.
+//! Counts an aggregator's rounds (its domains that hold something) without visiting each.
 //!
 //! A *run* is a piece of a pattern whose gaps have been filled wherever they cannot hold a domain.
 //! It touches all domains from its first to its last, and shares none with the next run.
@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::{Axis, Claim, Hand, Pattern, floor_sums};
+use super::{Axis, Claim, OwnDomains, Pattern, floor_sums};
 
 /// Fewer runs are quicker to visit than to sum.
 const FEWEST_SUMMED: u64 = 16;
@@ -24,7 +24,7 @@ fn runs(claims: &[Claim], size: u64) -> Vec<Pattern> {
     all.iter().map(|runs| runs.bridged(size)).collect()
 }
 
-impl Hand {
+impl OwnDomains {
     /// How many of its domains hold bytes of `claims`.
     pub fn rounds(&self, claims: &[Claim]) -> u64 {
         let (size, all) = (self.domains.size, runs(claims, self.domains.size));
@@ -40,7 +40,8 @@ impl Hand {
             if end_of(run) > counted {
                 rounds += self.count_before(end_of(run)) - self.count_before(domain.max(counted));
                 counted = end_of(run);
-                // Until the next pattern has its turn, this one is alone.
+                // No other pattern has bytes before the next one's domain, so this pattern's runs
+                // up to there can be counted by one sum.
                 let turn = heads.peek().map_or(u64::MAX, |Reverse((domain, _))| domain * size);
                 let count = (runs.position_of(turn) / runs.len).saturating_sub(run + 1);
                 if let (&[Axis { stride, .. }], FEWEST_SUMMED..) = (&*runs.axes, count) {
@@ -54,12 +55,14 @@ impl Hand {
         rounds
     }
 
+    /// How many of its domains come before `domain`.
     fn count_before(&self, domain: u64) -> u64 {
-        let in_last_deal = self.seats.partition_point(|&own| own < self.domains.seat(domain));
-        domain / self.domains.seats as u64 * self.seats.len() as u64 + in_last_deal as u64
+        let in_last_cycle = self.seats.partition_point(|&own| own < self.domains.seat(domain));
+        domain / self.domains.seats as u64 * self.seats.len() as u64 + in_last_cycle as u64
     }
 
-    /// A run touches a domain if that ends in the run, or less than its size after it.
+    /// How many of its domains the runs of `len` bytes along `axis` touch. A run touches a domain
+    /// if the domain ends inside the run, or less than a domain's size after it.
     fn count_touched(&self, start: u64, len: u64, axis: Axis) -> u64 {
         let size = self.domains.size;
         let period = u128::from(size) * self.domains.seats as u128;

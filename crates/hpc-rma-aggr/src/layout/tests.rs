@@ -56,18 +56,19 @@ fn positions_and_offsets_match_a_list_of_bytes() {
 }
 
 #[test]
-fn a_sweep_visits_the_declared_bytes_of_its_seats_and_finds_each_overlap() {
+fn rounds_visit_the_declared_bytes_of_their_seats_and_find_each_overlap() {
     let (rng, mut seen) = (&mut Rng::with_seed(2), [0; 2]);
     for _ in 0..2000 {
         let (patterns, offsets): (Vec<_>, Vec<_>) = (0..rng.u8(1..5)).map(|_| draw(rng)).unzip();
         let domains = Domains { size: rng.u64(1..80), seats: rng.usize(1..5) };
-        let hand = Hand { domains, seats: (0..domains.seats).filter(|_| rng.bool()).collect() };
+        let owned =
+            OwnDomains { domains, seats: (0..domains.seats).filter(|_| rng.bool()).collect() };
         let mut left = offsets.concat();
-        left.retain(|at| hand.seats.contains(&((at / domains.size) as usize % domains.seats)));
+        left.retain(|at| owned.seats.contains(&((at / domains.size) as usize % domains.seats)));
         left.sort_unstable();
         let claims = claims(patterns);
-        assert_eq!(hand.rounds(&claims), Sweep::new(&hand, &claims).count() as u64);
-        for round in Sweep::new(&hand, &claims) {
+        assert_eq!(owned.rounds(&claims), Rounds::new(&owned, &claims).count() as u64);
+        for round in Rounds::new(&owned, &claims) {
             let count = left.partition_point(|at| at / domains.size == round.domain);
             let own = Vec::from_iter(left.drain(..count));
             assert_eq!((round.bytes, &round.hull), (count as u64, &(own[0]..own[count - 1] + 1)));
@@ -90,11 +91,11 @@ fn a_sweep_visits_the_declared_bytes_of_its_seats_and_finds_each_overlap() {
 
 #[test]
 fn interleavings_of_one_period_overlap_exactly_where_their_columns_do() {
-    let hand = Hand { domains: Domains { size: 1000, seats: 1 }, seats: vec![0] };
+    let owned = OwnDomains { domains: Domains { size: 1000, seats: 1 }, seats: vec![0] };
     for (offset, len) in (0..24).flat_map(|offset| (1..8).map(move |len| (offset, len))) {
         let extents = [Extent::strided(2, 3, 8, 20), Extent::strided(offset, len, 16, 5)];
         let claims = claims(extents.map(pattern));
-        let round = Sweep::new(&hand, &claims).next().unwrap();
+        let round = Rounds::new(&owned, &claims).next().unwrap();
         let first = (offset..offset + len).find(|at| (2..5).contains(&(at % 8)));
         assert_eq!(coverage::overlap(&round, &claims), first.map(|offset| (offset, [0, 1])));
     }
@@ -102,9 +103,9 @@ fn interleavings_of_one_period_overlap_exactly_where_their_columns_do() {
 
 #[test]
 fn large_holes_are_not_read() {
-    let hand = Hand { domains: Domains { size: 1 << 20, seats: 1 }, seats: vec![0] };
+    let owned = OwnDomains { domains: Domains { size: 1 << 20, seats: 1 }, seats: vec![0] };
     let claims = claims([Extent::strided(0, 1, 100, 3), Extent::new(500_000, 2)].map(pattern));
-    let (round, mut runs) = (Sweep::new(&hand, &claims).next().unwrap(), Vec::new());
+    let (round, mut runs) = (Rounds::new(&owned, &claims).next().unwrap(), Vec::new());
     coverage::runs_to_read(&round, &claims, |run| runs.push(run));
     assert_eq!(runs, [0..201, 500_000..500_002]);
 }
@@ -121,17 +122,17 @@ fn sums_give_each_seat_the_bytes_that_a_walk_does() {
         let domains = Domains { size: rng.u64(scale / 300..scale), seats: rng.usize(1..8) };
         let [mut walked, mut summed] = [[0; 8]; 2];
         domains.cut(&pattern).for_each(|(domain, bytes)| walked[domains.seat(domain)] += bytes);
-        domains.deal_by_sums(&pattern, |seat, bytes| summed[seat] += bytes);
+        domains.distribute_by_sums(&pattern, |seat, bytes| summed[seat] += bytes);
         assert_eq!(summed, walked, "{pattern:?} in {domains:?}");
     }
 }
 
 #[test]
-fn a_column_is_dealt_in_a_step_for_each_seat() {
+fn a_column_is_distributed_in_a_step_for_each_seat() {
     let domains = Domains { size: 2 << 20, seats: 2 };
     for k in [4000, 12_000, 1_000_000] {
         let mut steps = 0;
-        domains.deal(&pattern(Extent::strided(8, 8, 16 * k, k)), |_, _| steps += 1);
+        domains.distribute(&pattern(Extent::strided(8, 8, 16 * k, k)), |_, _| steps += 1);
         assert_eq!(steps, 2, "{k} rows");
     }
 }
@@ -147,8 +148,9 @@ fn long_sparse_extents_have_as_many_rounds_as_a_sweep() {
         };
         let claims = claims((0..rng.u8(1..5)).map(|_| extent(rng)));
         let domains = Domains { size: rng.u64(1..40), seats: rng.usize(1..5) };
-        let hand = Hand { domains, seats: (0..domains.seats).filter(|_| rng.bool()).collect() };
-        let swept = Sweep::new(&hand, &claims).count() as u64;
-        assert_eq!(hand.rounds(&claims), swept, "{claims:?} in {hand:?}");
+        let owned =
+            OwnDomains { domains, seats: (0..domains.seats).filter(|_| rng.bool()).collect() };
+        let swept = Rounds::new(&owned, &claims).count() as u64;
+        assert_eq!(owned.rounds(&claims), swept, "{claims:?} in {owned:?}");
     }
 }

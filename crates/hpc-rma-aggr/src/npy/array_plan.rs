@@ -38,9 +38,9 @@ pub struct ArrayPlan<T> {
     block: Block,
     /// Empty except on rank 0.
     header: Vec<u8>,
-    /// For the files that this writes. Rank 0 has the header as well.
+    /// The plan for the files that this writes. Rank 0's extents include the header.
     own: (Layout, Plan),
-    /// For the last file read that had another layout.
+    /// The plan for the last file read that had another layout.
     foreign: Option<(Layout, Plan)>,
     on_progress: Rc<RefCell<dyn FnMut(Progress)>>,
     element: PhantomData<T>,
@@ -59,15 +59,19 @@ fn plan(
 }
 
 impl<T: Element> ArrayPlan<T> {
-    /// Plans for this rank's `block`, which may be empty. Collective.
+    /// Plans for this rank's `block`, which may be empty. Blocks that are only read may overlap or
+    /// leave gaps.
     ///
-    /// All ranks must give the same `T` and shape, of at most 64 axes. Blocks that are only read
-    /// may overlap or leave gaps.
+    /// Collective: all ranks must pass the same `T`, `config` and shape, of at most 64 axes. Each
+    /// gets its part of the plan, or all get the same error.
     pub fn new(comm: &Comm, config: &Config, block: &Block) -> Result<Self> {
         Self::make(comm, config, block, None)
     }
 
-    /// Like [`ArrayPlan::new`], on any network. Rank 0's `topology` is the one that counts.
+    /// Plans for this rank's `block` as [`ArrayPlan::new`] does, but places the aggregators on the
+    /// network that `topology` describes.
+    ///
+    /// Collective, with the same arguments to agree on. Only rank 0's `topology` is used.
     pub fn with_topology(
         comm: &Comm,
         config: &Config,
@@ -113,12 +117,14 @@ impl<T: Element> ArrayPlan<T> {
         })
     }
 
-    /// What the plan does to write. Its bytes include the header.
+    /// What the plan does to write. Its bytes include the header. Local, and the same on every
+    /// rank.
     pub fn report(&self) -> &Report {
         self.own.1.report()
     }
 
-    /// As [`Plan::on_progress`].
+    /// Has every later call on this rank report its progress to `callback`. Local. The rules of
+    /// [`Plan::on_progress`] apply.
     pub fn on_progress(&mut self, callback: impl FnMut(Progress) + 'static) -> &mut Self {
         self.on_progress = Rc::new(RefCell::new(callback));
         for (_, plan) in [&mut self.own].into_iter().chain(&mut self.foreign) {
@@ -129,12 +135,18 @@ impl<T: Element> ArrayPlan<T> {
 
     /// Writes the array, as [`Plan::create`] does. The blocks must cover it exactly once. The file
     /// has the same bytes however the array is split.
+    ///
+    /// Collective: all ranks must pass the same `path`. All get the same [`Stats`] or error.
     pub fn create(&mut self, path: impl AsRef<Path>, data: &[T]) -> Result<Stats> {
         self.check(path.as_ref(), data, true)?;
         self.own.1.create(path, &[&self.header, bytemuck::cast_slice(data)])
     }
 
-    /// The background form of [`ArrayPlan::create`], as [`Plan::icreate`].
+    /// Starts to write the array in the background, as [`Plan::icreate`] does. The blocks must
+    /// cover it exactly once.
+    ///
+    /// Collective: all ranks must pass the same `path`. All get the same error, or each gets a
+    /// [`PendingCreate`], whose [`wait`](PendingCreate::wait) puts the file in place.
     pub fn icreate(&mut self, path: impl AsRef<Path>, data: &[T]) -> Result<PendingCreate> {
         self.check(path.as_ref(), data, true)?;
         self.own.1.icreate(path, &[&self.header, bytemuck::cast_slice(data)])
@@ -142,6 +154,8 @@ impl<T: Element> ArrayPlan<T> {
 
     /// Fills `data` with this rank's block. The file must hold an array of `T` with the plan's
     /// shape, in either byte order. Fortran order works too, through a second copy of the block.
+    ///
+    /// Collective: all ranks must pass the same `path`. All get the same [`Stats`] or error.
     pub fn read(&mut self, path: impl AsRef<Path>, data: &mut [T]) -> Result<Stats> {
         let path = path.as_ref();
         self.check(path, data, false)?;

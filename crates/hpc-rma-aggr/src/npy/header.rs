@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::element::{self, Element};
 use super::literal;
 use crate::error::{Fault, Result};
-use crate::plan::{call_on, share};
+use crate::plan::{call_on, publish};
 use crate::storage::lookup::{self, Access, Refresh};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -18,7 +18,7 @@ const LONGEST_TEXT: usize = 10_000;
 const ALIGNMENT: usize = 64;
 const NATIVE: char = if cfg!(target_endian = "little") { '<' } else { '>' };
 
-/// What a `.npy` file holds.
+/// What a `.npy` file holds. All its methods but [`read`](Self::read) are local.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Header(pub(super) Fields);
 
@@ -32,7 +32,10 @@ pub(super) struct Fields {
 }
 
 impl Header {
-    /// Reads the header, and checks that the file has all its elements. Collective.
+    /// Reads the header, and checks that the file has all its elements.
+    ///
+    /// Collective: all ranks must pass the same `path`. Rank 0 reads, and all get the same header
+    /// or error.
     pub fn read(comm: &Comm, path: impl AsRef<Path>) -> Result<Self> {
         Ok(Self::read_with_bytes(comm, path.as_ref())?.0)
     }
@@ -41,7 +44,7 @@ impl Header {
     pub(super) fn read_with_bytes(comm: &Comm, path: &Path) -> Result<(Self, Vec<u8>)> {
         let mut bytes = Vec::new();
         let fields = (comm.rank() == 0).then(|| Fields::of_file(path, &mut bytes)).transpose();
-        let fields = share(comm, call_on("npy::Header::read", path), path, fields)?;
+        let fields = publish(comm, call_on("npy::Header::read", path), path, fields)?;
         Ok((Self(fields.expect("rank 0 has read it")), bytes))
     }
 
@@ -108,7 +111,7 @@ impl Fields {
         Ok(fields)
     }
 
-    /// An error continues a sentence about the file.
+    /// An error is the rest of a sentence that starts with the file's name.
     fn parse(start: &[u8]) -> Result<Self, String> {
         let cut = || format!("is truncated: it ends inside its header, at {} bytes", start.len());
         let (len, before) = match start.strip_prefix(MAGIC) {

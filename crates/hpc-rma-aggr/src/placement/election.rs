@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Strategy, Topology};
 
-/// Weighing a candidate takes a step for each contributor, so their number needs a bound.
+/// The most candidates whose cost is added up. Each takes a step for every contributor.
 const MOST_WEIGHED: usize = 256;
 
 /// What the ranks of one node contribute to one aggregator.
@@ -209,8 +209,8 @@ impl Turn {
         self.index * count / self.of
     }
 
-    /// The node of least `cost`, and then with the most bytes. Aggregators spread over equals, or
-    /// they would crowd under one switch.
+    /// The node of least `cost`, and then with the most bytes. Successive aggregators spread evenly
+    /// over nodes that tie, or they would all crowd under one switch.
     fn least<C: Ord + Copy>(self, candidates: &[Share], cost: impl Fn(usize) -> C) -> usize {
         let rate = |share: &Share| ((cost(share.node), Reverse(share.bytes)), share.node);
         let mut rated = Vec::from_iter(candidates.iter().map(rate));

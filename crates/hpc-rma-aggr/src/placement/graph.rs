@@ -13,7 +13,8 @@ use crate::error::{Error, Result};
 const UNREACHED: u32 = u32::MAX;
 const MOST_GENERATED: usize = 1 << 22;
 
-/// A network given through serde, or made by [`torus`](Self::torus) or [`fat_tree`](Self::fat_tree).
+/// A network given through serde, or made by [`torus`](Self::torus) or
+/// [`fat_tree`](Self::fat_tree).
 ///
 /// ```
 /// use hpc_rma_aggr::placement::{Graph, Host, Topology};
@@ -135,8 +136,8 @@ impl Graph {
         self.hops_to_node[node].get_or_init(|| self.hops_to(node..node + 1))
     }
 
-    /// Walks down `hops`, to `node` or else to storage. The digits of `choice` pick among equally
-    /// short ways.
+    /// Appends the links of a shortest route from `vertex` to `node`, or to storage if that is
+    /// `None`. Where several next hops are equally good, the next digit of `choice` picks one.
     fn descend(
         &self,
         mut vertex: usize,
@@ -146,7 +147,7 @@ impl Graph {
     ) {
         let hops = node.map_or(&*self.hops_to_storage, |node| self.hops_to_node(node));
         while let Some(nearer) = hops[vertex].checked_sub(1) {
-            // A switch may have thousands of cables, so the last one is sought from the node's end.
+            // A switch may have thousands of cables, so find the last among the node's few.
             let end = node.filter(|_| nearer == 0);
             let way = |&(next, link): &(usize, usize)| match end {
                 Some(end) => (next == vertex).then_some((end, link ^ 1)),

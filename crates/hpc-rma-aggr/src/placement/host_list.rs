@@ -1,7 +1,8 @@
 //! Slurm's host lists, such as `tux[001-128,200],login1`.
 //!
-//! No crate serves. `hostlist-parser` and `hostlist_iter` lose the zeros of `nid[0099-0100]`,
-//! `hostlist` forces an old `memchr` on the whole program, and `nodeset` expands before it counts.
+//! No published crate will do. `hostlist-parser` and `hostlist_iter` lose the zeros of
+//! `nid[0099-0100]`, `hostlist` forces an old `memchr` on the whole program, and `nodeset` expands
+//! before it counts.
 
 use std::ops::RangeInclusive;
 

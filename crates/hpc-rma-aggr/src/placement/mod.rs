@@ -1,7 +1,7 @@
 //! Where aggregators go: the strategies, as pure functions over a [`Topology`].
 //!
 //! A [`Plan`](crate::Plan) calls [`place`] by itself. Call it directly to try a strategy on a
-//! network without starting any ranks.
+//! network without starting any ranks: every call in this module is local.
 //!
 //! ```
 //! use hpc_rma_aggr::placement::{Graph, Share, Strategy, place};

@@ -15,7 +15,7 @@ pub(crate) fn call_on(name: &'static str, path: &Path) -> Signature {
     Signature::new(name).same("path", format!("{path:?}"))
 }
 
-/// Gives each rank its own value if all succeeded, and otherwise the same error.
+/// Collective. Each rank gets its own value back if all succeeded, and otherwise the same error.
 pub(crate) fn agree_on<T>(
     comm: &Comm,
     call: Signature,
@@ -27,8 +27,9 @@ pub(crate) fn agree_on<T>(
     Ok(outcome.expect("a fault fails the agreement"))
 }
 
-/// Gives all ranks the value that one of them has, if one has, or else the same error.
-pub(crate) fn share<T: Serialize + DeserializeOwned>(
+/// Collective. All ranks get the value of the lowest rank that has one, or the same error if any
+/// rank has a fault.
+pub(crate) fn publish<T: Serialize + DeserializeOwned>(
     comm: &Comm,
     call: Signature,
     path: &Path,

@@ -1,4 +1,4 @@
-//! The making of a plan.
+//! Builds a plan: sums up the ranks' extents, elects aggregators and makes their buffers.
 
 use std::ops::Range;
 
@@ -8,10 +8,10 @@ use hpc_comm::internal::errors::agreed;
 use hpc_comm::internal::window::{ByteWindow, RmaRoute};
 use serde::{Deserialize, Serialize};
 
-use super::seating::{Seating, Verdict, concatenate};
+use super::owners::{Decision, DomainOwners, concatenate};
 use super::{Aggregator, Plan, Report};
 use crate::error::{Error, Fault, Result};
-use crate::layout::{Claim, Declared, Domains, Hand};
+use crate::layout::{Claim, Declared, Domains, OwnDomains};
 use crate::placement::{Site, Topology};
 use crate::storage::Hook;
 use crate::transfer::{Buffers, Exchange, Worker, reads_of};
@@ -28,14 +28,16 @@ struct Totals {
     /// The system calls that would read the other bytes without aggregators.
     reads: u64,
     has_short_pieces: bool,
-    /// The lowest rank's. It has a fixed size, so that traffic counts repeat from run to run.
+    /// The plan's id, which the lowest rank picks. As bytes it always encodes to the same length,
+    /// so that traffic counts repeat from run to run.
     id: [u8; 8],
 }
 
 impl Totals {
     fn of(comm: &Comm, declared: &Declared) -> Self {
         let direct_bytes = declared.direct.iter().map(|placed| placed.pattern.bytes()).sum();
-        // A rank's count of messages grows from one plan to the next, unless it is alone.
+        // A rank's count of messages serves as the id: it grows from one plan to the next, unless
+        // the rank is alone, and then no other can disagree with it.
         let id = comm.traffic().messages_sent.to_le_bytes();
         let reads = declared.aggregated.iter().map(|p| reads_of(comm, &p.pattern)).sum();
         let Declared { bytes, has_short_pieces, .. } = *declared;
@@ -57,11 +59,14 @@ impl Totals {
 
 fn declare(comm: &Comm, config: &Config, extents: &[Extent]) -> Result<Declared, Fault> {
     config.check().map_err(Fault::Plan)?;
-    Declared::new(extents, config.domain_size(comm), config.shortcut(comm)).map_err(Fault::Plan)
+    Declared::new(extents, config.domain_size(comm), config.direct_rule(comm)).map_err(Fault::Plan)
 }
 
 impl Plan {
-    /// Plans for this rank's `extents`, which may be none and in any order. Collective.
+    /// Plans for this rank's `extents`, which may be none and in any order.
+    ///
+    /// Collective: all ranks must pass the same `config`. Each gets its part of the plan, or all
+    /// get the same error.
     ///
     /// The topology is the `Comm`'s nodes, under the switches in `SLURM_TOPOLOGY_ADDR` if that is
     /// set. Extents may overlap as long as the plan is only used to read.
@@ -69,7 +74,10 @@ impl Plan {
         make(comm, config, extents, None)
     }
 
-    /// Like [`Plan::new`], on any network. Rank 0's `topology` is the one that counts.
+    /// Plans for this rank's `extents` as [`Plan::new`] does, but places the aggregators on the
+    /// network that `topology` describes.
+    ///
+    /// Collective: all ranks must pass the same `config`. Only rank 0's `topology` is used.
     pub fn with_topology(
         comm: &Comm,
         config: &Config,
@@ -104,13 +112,13 @@ fn make(
             .map_err(|error| Error::agreed_in_planning(comm, error))?;
     }
     if config.dev_null && rank == 0 {
-        // A checkpoint that is not there must not depend on a subscriber to be noticed.
+        // Not through `tracing`: a user without a subscriber must learn of this too.
         eprintln!("warning: TAPIOCA_DEVNULL (Config::dev_null) is on, so nothing will be written");
     }
     Ok(plan)
 }
 
-/// Also returns the offsets from the first declared byte to the last.
+/// The plan before the election, and the offsets from the first declared byte to the last.
 async fn without_aggregators(
     ctx: &mut CollectiveCtx<'_>,
     call: &Signature,
@@ -130,7 +138,7 @@ async fn without_aggregators(
         id: u64::from_le_bytes(id),
         config: config.clone(),
         declared,
-        seating: Seating::new(domains, comm.size()),
+        owners: DomainOwners::new(domains, comm.size()),
         channel,
         exchange: None,
         report: Report {
@@ -155,22 +163,22 @@ fn add_aggregators(
     span: &Range<u64>,
     topology: Option<&dyn Topology>,
 ) -> Result<(), hpc_comm::Error> {
-    let Plan { comm, config, declared, seating, channel, report, .. } = plan;
-    let (contributions, hand, claims) = collective(comm, NAME, async |ctx| {
+    let Plan { comm, config, declared, owners, channel, report, .. } = plan;
+    let (contributions, owned, claims) = collective(comm, NAME, async |ctx| {
         let patterns = &declared.aggregated;
-        let (verdict, contributions) =
-            seating.elect(ctx, channel, config, topology, patterns).await?;
-        let claims = seating.deliver(comm, channel, patterns).await;
-        let mut hand = seating.hand(comm.rank());
-        hand.seats.retain(|seat| verdict.sites.contains_key(seat));
-        let own = Vec::from_iter(describe(comm, &verdict, &hand, &claims));
+        let (decision, contributions) =
+            owners.elect(ctx, channel, config, topology, patterns).await?;
+        let claims = owners.deliver(comm, channel, patterns).await;
+        let mut owned = owners.domains_of(comm.rank());
+        owned.seats.retain(|seat| decision.sites.contains_key(seat));
+        let own = Vec::from_iter(describe(comm, &decision, &owned, &claims));
         report.aggregators = ctx.fold_value(&Signature::new(NAME), &own, concatenate).await?;
         report.aggregators.sort_by_key(|aggregator| aggregator.rank);
-        report.busiest_link_bytes = verdict.busiest_link_bytes;
-        Ok::<_, hpc_comm::Error>((contributions, hand, claims))
+        report.busiest_link_bytes = decision.busiest_link_bytes;
+        Ok::<_, hpc_comm::Error>((contributions, owned, claims))
     })?;
 
-    let buffers = Buffers::new(seating.domains, span, if config.pipelining { 2 } else { 1 });
+    let buffers = Buffers::new(owners.domains, span, if config.pipelining { 2 } else { 1 });
     let len = if claims.is_empty() { 0 } else { buffers.window_len() };
     let worker = (len > 0 && config.pipelining).then(|| Worker::new(comm, "hpc-aggregator"));
     let worker = worker.transpose().map_err(|error| format!("it cannot start a thread: {error}"));
@@ -182,7 +190,7 @@ fn add_aggregators(
         channel: channel.clone(),
         buffers,
         contributions,
-        hand,
+        owned,
         claims: claims.into(),
         worker: worker.unwrap_or_default(),
         calls: 0,
@@ -191,16 +199,21 @@ fn add_aggregators(
 }
 
 /// This rank's line of the report, if it aggregates.
-fn describe(comm: &Comm, verdict: &Verdict, hand: &Hand, claims: &[Claim]) -> Option<Aggregator> {
-    hand.seats.first()?;
+fn describe(
+    comm: &Comm,
+    decision: &Decision,
+    owned: &OwnDomains,
+    claims: &[Claim],
+) -> Option<Aggregator> {
+    owned.seats.first()?;
     let over_seats = |cost: fn(&Site) -> u64| {
-        hand.seats.iter().map(|seat| cost(&verdict.sites[seat].1)).fold(0, u64::saturating_add)
+        owned.seats.iter().map(|seat| cost(&decision.sites[seat].1)).fold(0, u64::saturating_add)
     };
     let is_off_node = |claim: &&Claim| comm.node_of(claim.rank) != Some(comm.node());
     Some(Aggregator {
         rank: comm.rank(),
         node: comm.node(),
-        rounds: hand.rounds(claims),
+        rounds: owned.rounds(claims),
         contributors: claims.chunk_by(|a, b| a.rank == b.rank).count(),
         bytes: claims.iter().map(|claim| claim.bytes).sum(),
         bytes_off_node: claims.iter().filter(is_off_node).map(|claim| claim.bytes).sum(),

@@ -11,7 +11,7 @@ use tracing::debug_span;
 use super::started::{Mode, PendingCreate, Started};
 use super::{Plan, agree_on, call_on};
 use crate::error::{Error, Fault, Result};
-use crate::layout::{Sweep, coverage};
+use crate::layout::{Rounds, coverage};
 use crate::stats::{Times, timed};
 use crate::transfer::{Data, Transfer};
 use crate::{Progress, Stats};
@@ -19,6 +19,8 @@ use crate::{Progress, Stats};
 impl Plan {
     /// Writes a new file, which ends with the last extent and has zeros in the holes. The slices of
     /// `data`, end to end, fill the extents in the order declared.
+    ///
+    /// Collective: all ranks must pass the same `path`. All get the same [`Stats`] or error.
     ///
     /// The file is written under a temporary name beside `path`, synced and renamed. So whenever
     /// the call fails or the job is killed, `path` holds the whole old file or the whole new one.
@@ -28,16 +30,21 @@ impl Plan {
         self.start(Mode::Create, path.as_ref(), Data::source(data))?.finish()
     }
 
-    /// Like [`Plan::create`], but returns once the aggregators have the data, which the caller may
-    /// then change. Their threads go on writing, and [`PendingCreate::wait`] puts the file in place.
+    /// Starts to write a new file as [`Plan::create`] does, and returns once the aggregators have
+    /// the data, which the caller may then change. Their threads go on writing.
+    ///
+    /// Collective: all ranks must pass the same `path`. All get the same error, or each gets a
+    /// [`PendingCreate`], whose [`wait`](PendingCreate::wait) puts the file in place.
     ///
     /// It waits for the file only as far as the data exceeds the
-    /// [budget](Config::background_budget). The plan is free for other calls meanwhile.
+    /// [budget](crate::Config::background_budget). The plan is free for other calls meanwhile.
     pub fn icreate(&mut self, path: impl AsRef<Path>, data: &[&[u8]]) -> Result<PendingCreate> {
         self.start(Mode::Background, path.as_ref(), Data::source(data)).map(PendingCreate)
     }
 
     /// Writes into a file that exists, and keeps all its other bytes. The file grows if it has to.
+    ///
+    /// Collective: all ranks must pass the same `path`. All get the same [`Stats`] or error.
     ///
     /// Bad arguments change nothing. After a fault in mid-write, each declared byte is old or new.
     pub fn update(&mut self, path: impl AsRef<Path>, data: &[&[u8]]) -> Result<Stats> {
@@ -45,6 +52,8 @@ impl Plan {
     }
 
     /// Fills the slices of `data`, end to end, from the extents in the order declared.
+    ///
+    /// Collective: all ranks must pass the same `path`. All get the same [`Stats`] or error.
     ///
     /// Bad arguments and a file that is too short change nothing. After a fault in mid-read, the
     /// slices hold arbitrary bytes.
@@ -123,7 +132,7 @@ impl Plan {
         Ok(started)
     }
 
-    /// Finds all bad arguments, before any file is touched.
+    /// Collective. Finds all bad arguments, before any file is touched.
     fn check(&mut self, mode: Mode, path: &Path, given: u64) -> Result<()> {
         let (comm, declared) = (&self.comm, self.declared.bytes);
         let must_check_overlap = mode != Mode::Read && !self.is_disjoint;
@@ -141,20 +150,21 @@ impl Plan {
         Ok(())
     }
 
-    /// Each rank checks the domains of its seats. It learns of their direct pieces only for this.
+    /// Collective. Each rank searches the domains of its seats for a byte that is declared twice.
+    /// The direct pieces are sent to it for this search alone, and are not kept.
     fn refuse_overlap(&self) -> Result<(), hpc_comm::Error> {
         const NAME: &str = "the search for overlapping writes";
         collective(&self.comm, NAME, async |ctx| {
             let aggregated = self.exchange.as_ref().map_or(&[][..], |exchange| &exchange.claims);
             let mut all = Vec::new();
             if self.report.direct_bytes > 0 {
-                all = self.seating.deliver(&self.comm, &self.channel, &self.declared.direct).await;
+                all = self.owners.deliver(&self.comm, &self.channel, &self.declared.direct).await;
                 all.extend_from_slice(aggregated);
             }
             let claims = if all.is_empty() { aggregated } else { &all };
-            let hand = self.seating.hand(self.comm.rank());
+            let owned = self.owners.domains_of(self.comm.rank());
             let overlap =
-                Sweep::new(&hand, claims).find_map(|round| coverage::overlap(&round, claims));
+                Rounds::new(&owned, claims).find_map(|round| coverage::overlap(&round, claims));
             let fault = overlap.map(|(offset, ranks)| Fault::Overlap { ranks, offset });
             ctx.agree(&Signature::new(NAME).failing_with(fault.as_ref())).await
         })

@@ -4,8 +4,8 @@ mod agreement;
 mod building;
 mod calls;
 mod opening;
+mod owners;
 mod report;
-mod seating;
 mod started;
 
 use std::fmt;
@@ -13,9 +13,9 @@ use std::fmt;
 use hpc_comm::Comm;
 use hpc_comm::internal::channel::Channel;
 
-pub(crate) use self::agreement::{agree_on, call_on, share};
+pub(crate) use self::agreement::{agree_on, call_on, publish};
+use self::owners::DomainOwners;
 pub use self::report::{Aggregator, Report};
-use self::seating::Seating;
 use self::started::Mode;
 pub use self::started::PendingCreate;
 use crate::layout::Declared;
@@ -55,11 +55,12 @@ use crate::{Config, Progress};
 /// ```
 pub struct Plan {
     comm: Comm,
-    /// The same on all ranks, and another for each plan.
+    /// The same on all ranks, and different for each plan, so that ranks which mix up two plans
+    /// get an error.
     id: u64,
     config: Config,
     declared: Declared,
-    seating: Seating,
+    owners: DomainOwners,
     channel: Channel,
     /// `None` on all ranks if nothing is aggregated.
     exchange: Option<Exchange>,
@@ -71,13 +72,13 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// What the plan does.
+    /// What the plan does. Local, and the same on every rank.
     pub fn report(&self) -> &Report {
         &self.report
     }
 
     /// Has every later call on this rank report its progress to `callback`, at its start and after
-    /// each step. The callback must not communicate, and a panic in it ends the job.
+    /// each step. Local. The callback must not communicate, and a panic in it ends the job.
     pub fn on_progress(&mut self, callback: impl FnMut(Progress) + 'static) -> &mut Self {
         self.on_progress = Box::new(callback);
         self

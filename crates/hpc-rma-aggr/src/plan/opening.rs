@@ -1,4 +1,8 @@
 //! Opens the file of a call, and makes sure that it is one file on all ranks.
+//!
+//! The ranks compare the inode, length and time of what they have opened. If those differ, a
+//! client's cache may be stale, so they refresh the whole path, open the file a second time, and
+//! compare samples of its contents too.
 
 use std::ffi::OsString;
 use std::fs::{File, Metadata};
@@ -13,7 +17,7 @@ use hpc_comm::Comm;
 use hpc_comm::internal::collective::{Signature, collective};
 
 use super::started::{Mode, Started};
-use super::{Plan, agree_on, share};
+use super::{Plan, agree_on, publish};
 
 use crate::error::{Error, Fault, Result};
 use crate::storage::lookup::{self, Access, Refresh};
@@ -28,37 +32,38 @@ const SAMPLE_LEN: u64 = 4096;
 /// What tells files apart. The device does not: each NFS client has its own number for it.
 #[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-struct Stamp {
+struct FileId {
     inode: u64,
     len: u64,
     modified: [i64; 2],
-    /// A hash of the samples, in the second look only.
+    /// A hash of the samples at the second opening, and 0 at the first.
     contents: u64,
 }
 
-/// What some ranks have found. It has a fixed size, so that traffic counts repeat from run to run.
+/// The files that some ranks have opened, compared. It has a fixed size, so that traffic counts
+/// repeat from run to run.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Survey {
-    /// The lowest rank's.
-    first: Stamp,
+struct Comparison {
+    /// The file of the lowest of these ranks.
+    first: FileId,
     shortest: u64,
     /// How many ranks have opened the file.
     ranks: u64,
-    /// Not 0 if their stamps differ.
+    /// Not 0 if their ids differ.
     mismatches: u64,
-    /// How many have seen the file change between their two looks.
+    /// How many have seen the file change between their two openings.
     changes: u64,
 }
 
-impl Stamp {
+impl FileId {
     fn new(metadata: &Metadata, contents: u64) -> Self {
         let modified = [metadata.mtime(), metadata.mtime_nsec()];
         Self { inode: metadata.ino(), len: metadata.len(), modified, contents }
     }
 
-    /// On CIFS and FUSE, each client may make up its own inode numbers. Two nodes' own disks may
-    /// give two files the same one.
+    /// Inodes alone do not decide it. On CIFS and FUSE each client may make up its own numbers,
+    /// and two nodes' own disks may give two files the same one.
     fn is_same_file(self, other: Self, is_being_written: bool) -> bool {
         let is_alike = (self.len, self.contents) == (other.len, other.contents);
         match self.inode == other.inode {
@@ -68,10 +73,10 @@ impl Stamp {
     }
 }
 
-impl Survey {
-    fn of(stamp: Option<Stamp>) -> Self {
-        let one = |first: Stamp| Self { first, shortest: first.len, ranks: 1, ..Self::zeroed() };
-        stamp.map_or(Self::zeroed(), one)
+impl Comparison {
+    fn of(id: Option<FileId>) -> Self {
+        let one = |first: FileId| Self { first, shortest: first.len, ranks: 1, ..Self::zeroed() };
+        id.map_or(Self::zeroed(), one)
     }
 
     fn merge(self, other: Self) -> Self {
@@ -139,29 +144,30 @@ impl Plan {
                 started.replacement = made;
                 started.replacement.as_ref().map(|made| made.path().as_os_str().to_owned())
             });
-            let name = share(comm, Signature::new("the making of a temporary file"), path, name)?;
+            let name = publish(comm, Signature::new("the making of a temporary file"), path, name)?;
             started.opened = name.expect("rank 0 has made it").into();
         }
 
-        let (first, mut survey) = self.look(mode, header, started, None)?;
-        if survey.mismatches > 0 {
+        let (first, mut comparison) = self.open_and_compare(mode, header, started, None)?;
+        if comparison.mismatches > 0 {
             // Copies on the nodes' own disks look alike, and an update would write a part to each.
             // So rank 0 puts a temporary file beside its own, which the others must find too.
             let makes_marker = mode == Mode::Update && comm.rank() == 0;
             let marker = makes_marker.then(|| Replacement::new(path, &self.hook).ok()).flatten();
             let mut name = marker.as_ref().and_then(|made| made.path().file_name()).map(Into::into);
             if mode == Mode::Update {
-                name = share::<OsString>(comm, Signature::new(NAME), path, Ok(name))?;
+                name = publish::<OsString>(comm, Signature::new(NAME), path, Ok(name))?;
             }
             let second;
-            (second, survey) = self.look(mode, header, started, Some(first))?;
-            let check = |own: Stamp| match own.is_same_file(survey.first, survey.changes > 0) {
-                true => name.map_or(Ok(()), |name| find_marker(path, name)),
-                false => Err(other_file(own, survey.first)),
-            };
+            (second, comparison) = self.open_and_compare(mode, header, started, Some(first))?;
+            let check =
+                |own: FileId| match own.is_same_file(comparison.first, comparison.changes > 0) {
+                    true => name.map_or(Ok(()), |name| find_marker(path, name)),
+                    false => Err(other_file(own, comparison.first)),
+                };
             agree_on(comm, Signature::new(NAME), path, second.map_or(Ok(()), check))?;
         }
-        let len = survey.shortest;
+        let len = comparison.shortest;
         if mode == Mode::Read && len < self.report.file_len {
             let needed = self.declared.span().map_or(0, |span| span.end);
             let fault = if len < needed { Err(Fault::PastEnd { needed, len }) } else { Ok(()) };
@@ -170,28 +176,28 @@ impl Plan {
         Ok(())
     }
 
-    /// Opens the file on the ranks that need it. Collective. The second look is more thorough, and
-    /// is given what this rank found in the `first`.
-    fn look(
+    /// Opens the file on the ranks that need it. Collective. The second opening is more thorough,
+    /// and is given what this rank found at the `first`.
+    fn open_and_compare(
         &self,
         mode: Mode,
         header: &[u8],
         started: &mut Started,
-        first: Option<Option<Stamp>>,
-    ) -> Result<(Option<Stamp>, Survey)> {
+        first: Option<Option<FileId>>,
+    ) -> Result<(Option<FileId>, Comparison)> {
         let refresh = if first.is_some() { Refresh::WholePath } else { Refresh::Folder };
-        // Rank 0 looks even if nobody has bytes, so that a missing file is always an error.
+        // Rank 0 opens it even if nobody has bytes, so that a missing file is always an error.
         let end = self.end_of_io(mode).or((self.comm.rank() == 0).then_some(0));
         let opened = end.map(|end| self.open_here(mode, header, started, end, refresh)).transpose();
         let own = opened.as_ref().ok().copied().flatten();
         let has_changed = own.zip(first.flatten()).is_some_and(|(now, before)| {
             now.inode == before.inode && (now.len, now.modified) != (before.len, before.modified)
         });
-        let survey = Survey { changes: has_changed.into(), ..Survey::of(own) };
-        Ok((own, survey.of_all(&self.comm, &started.path, opened.as_ref().err())?))
+        let comparison = Comparison { changes: has_changed.into(), ..Comparison::of(own) };
+        Ok((own, comparison.of_all(&self.comm, &started.path, opened.as_ref().err())?))
     }
 
-    /// An offset that none of this rank's system calls passes, if it makes any.
+    /// Where the last byte that this rank reads or writes ends, at most. `None` if it does no I/O.
     fn end_of_io(&self, mode: Mode) -> Option<u64> {
         match self.exchange.as_ref().filter(|_| self.aggregates(mode)) {
             Some(exchange) => {
@@ -209,13 +215,13 @@ impl Plan {
         started: &mut Started,
         end: u64,
         refresh: Refresh,
-    ) -> Result<Stamp, Fault> {
+    ) -> Result<FileId, Fault> {
         let Started { path, opened, file: kept, backlog, .. } = started;
         let access = if mode == Mode::Read { Access::Read } else { Access::Write };
         if access == Access::Write {
             system::check_size_limit(end).map_err(Fault::io("write"))?;
         }
-        // This is where a folder that the nodes do not share shows.
+        // If the nodes do not share the folder, the temporary file is missing here, so name it.
         let action = if opened == path { "open" } else { "open rank 0's temporary file for" };
         *kept = Arc::default();
         system::retry(|| self.hook.before(Step::Open)).map_err(Fault::io(action))?;
@@ -226,7 +232,7 @@ impl Plan {
             (_, Access::Read) => {
                 hash_of_samples(&file, metadata.len()).map_err(Fault::io("read"))?
             }
-            // A file that may only be written goes by its stamp alone.
+            // A file that may only be written goes by its metadata alone.
             (_, Access::Write) => match File::open(&opened) {
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => 0,
                 readable => readable
@@ -239,7 +245,7 @@ impl Plan {
             let made = Backlog::new(&self.comm, self.config.background_budget);
             *backlog = Some(made.map_err(Fault::io("start a thread to write"))?);
         }
-        Ok(Stamp::new(&metadata, contents))
+        Ok(FileId::new(&metadata, contents))
     }
 }
 
@@ -255,7 +261,7 @@ fn find_marker(path: &Path, name: OsString) -> Result<(), Fault> {
     })
 }
 
-fn other_file(own: Stamp, first: Stamp) -> Fault {
+fn other_file(own: FileId, first: FileId) -> Fault {
     let [own, first] = [own, first].map(|it| format!("inode {}, {} bytes", it.inode, it.len));
     Fault::io("open")(io::Error::other(format!(
         "it finds another file there ({own}) than rank 0 ({first}); \

@@ -35,7 +35,8 @@ impl Mode {
     }
 }
 
-/// A call whose data has left the slices, or reached them. Dropping it abandons the new file.
+/// One rank's state of a read or a write, from the opening of the file to the commit. Dropping it
+/// stops this rank's I/O and removes the temporary file.
 pub(super) struct Started {
     pub comm: Comm,
     pub path: PathBuf,
@@ -47,13 +48,14 @@ pub(super) struct Started {
     pub backlog: Option<Backlog>,
     pub writes: bool,
     pub syncs: bool,
-    /// Of this rank, and of all.
+    /// The bytes of this rank, and of all ranks.
     pub bytes: [u64; 2],
     pub times: Times,
     pub span: Span,
 }
 
 impl Started {
+    /// Syncs the file if the call is to: at once, or behind the queued background writes.
     pub fn sync(&mut self) {
         if self.syncs {
             let (file, rank, bytes) = (Arc::clone(&self.file), self.comm.rank(), self.bytes[0]);
@@ -75,7 +77,8 @@ impl Started {
         }
     }
 
-    /// Collective.
+    /// Collective. Waits for this rank's I/O, agrees on the outcome, and has rank 0 put a new file
+    /// in place.
     pub fn finish(mut self) -> Result<Stats> {
         const NAME: &str = "the end of a read or write";
         let (began, _entered) = (Instant::now(), self.span.clone().entered());
@@ -96,17 +99,17 @@ impl Started {
         self.times.total += began.elapsed();
 
         let call = Signature::new("the commit of a file").failing_with(committed.as_ref().err());
-        let mut tally = self.times.tally();
+        let mut totals = self.times.totals();
         let read = bytemuck::pod_read_unaligned;
         let merge = |ours: &mut [u8], theirs: &[u8]| {
             let merged = stats::merge(read(ours), read(theirs));
             ours.copy_from_slice(bytemuck::bytes_of(&merged));
         };
         collective(&comm, NAME, async |ctx| {
-            ctx.fold_in_place(&call, bytemuck::bytes_of_mut(&mut tally), merge).await
+            ctx.fold_in_place(&call, bytemuck::bytes_of_mut(&mut totals), merge).await
         })
         .map_err(|error| Error::agreed(&self.comm, error, &self.path))?;
-        Ok(Stats::new(self.bytes[1], tally, comm.size()))
+        Ok(Stats::new(self.bytes[1], totals, comm.size()))
     }
 }
 
@@ -123,14 +126,17 @@ impl Drop for Started {
 pub struct PendingCreate(pub(super) Started);
 
 impl PendingCreate {
-    /// Whether this rank's own writes and sync have ended, well or not. Not collective.
+    /// Whether this rank's own writes and sync have ended, well or not. Local, and it never waits.
+    /// Only [`wait`](Self::wait) reports a failure of the file.
     pub fn test(&mut self) -> Result<bool> {
         let Started { comm, backlog, .. } = &mut self.0;
         let is_done = || backlog.as_mut().is_none_or(|backlog| backlog.is_done()).then_some(());
         Ok(progress::poll(comm, is_done)?.is_some())
     }
 
-    /// Waits for all writes, agrees on their outcome, and puts the file in place. Collective.
+    /// Waits for all writes, agrees on their outcome, and puts the file in place.
+    ///
+    /// Collective: all ranks must wait for the same write. All get the same [`Stats`] or error.
     pub fn wait(self) -> Result<Stats> {
         self.0.finish()
     }

@@ -46,7 +46,7 @@ impl OpenFile {
         self.is_stopped.store(true, Relaxed);
     }
 
-    /// Returns the time that `call` took.
+    /// Makes `call` unless the file is stopped, and records its failure. Returns the time it took.
     fn attempt(
         &self,
         action: &'static str,

@@ -16,9 +16,10 @@ use super::system::{self, retry};
 
 pub(super) const SUFFIX: &str = ".tmp";
 const RANDOM_LEN: usize = 6;
-/// Leaves room in a name of 255 bytes, whatever the characters.
+/// The most characters of `NAME` to keep. At 4 bytes each, the whole name still fits 255 bytes.
 const LONGEST_STEM: usize = 50;
-/// Where nothing else tells, a file that nobody has written for this long counts as dead.
+/// If neither a lock nor the owner's process tells whether a file is in use, it counts as dead
+/// once nobody has written it for this long.
 const LONGEST_SILENCE: Duration = Duration::from_secs(24 * 3600);
 /// On average, one call lists no more entries than this, however large its folder.
 const ENTRIES_PER_CALL: usize = 256;
@@ -125,7 +126,8 @@ fn is_dead(entry: &DirEntry, our_stem: &str, us: Owner) -> io::Result<bool> {
         return Ok(false);
     }
     let file = File::open(entry.path())?;
-    // The length comes first: a file that has data was locked before.
+    // Read the length before testing the lock. An owner locks its file before any data is written,
+    // so a file that had data and then has no lock is dead.
     let metadata = file.metadata()?;
     let is_locked = system::is_locked(&file).ok();
     let lock_would_show = owner.has_shared_locks && us.has_shared_locks;

@@ -62,7 +62,8 @@ pub(crate) fn links(path: &Path) -> impl Iterator<Item = PathBuf> {
     std::iter::from_fn(next).take(1 + MOST_LINKS)
 }
 
-/// Refuses folders, devices and pipes. To open a pipe would block, and to replace a device is harm.
+/// Refuses folders, devices and pipes. Opening a pipe would block, and a device must never be
+/// replaced.
 fn check_regular(metadata: &Metadata) -> io::Result<()> {
     match metadata.file_type() {
         kind if kind.is_file() => Ok(()),

@@ -68,7 +68,8 @@ impl Replacement {
         let owner = Owner::this_process(&retry(|| fs::metadata(folder))?);
         leftovers::clear(folder, name, owner);
 
-        // This is as near to the old mode as it gets where modes cannot be changed later.
+        // Some file systems refuse `chmod`, so start with the old mode. The owner must be able to
+        // read and write, since the other ranks open the file.
         let mode = old_permissions.as_ref().map_or(0o666, |old| old.mode() & 0o777 | 0o600);
         let mut temporary = Temporary::new(folder, &owner.prefix(name), mode)?;
         if system::lock(&temporary.file).is_err() && owner.has_shared_locks {
@@ -89,7 +90,7 @@ impl Replacement {
         if let Some(Err(error)) = old_permissions.map(|old| temporary.file.set_permissions(old)) {
             tracing::warn!(%error, ?destination, "the new file may not have the old one's mode");
         }
-        // Whatever can fail comes before the rename, if it can.
+        // As much as possible comes before the rename, so that a failure keeps the old file.
         let mut folder = None;
         if sync {
             // The data has been synced, and this adds the mode.

@@ -36,7 +36,7 @@ fn check(status: libc::c_int) -> io::Result<()> {
     if status == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-/// Dropping a file would hide the error.
+/// Closes `file` and reports the error, which dropping it would hide.
 pub(super) fn close(file: File) -> io::Result<()> {
     // SAFETY: the descriptor is ours, and nothing uses it afterwards.
     match check(unsafe { libc::close(file.into_raw_fd()) }) {

@@ -1,7 +1,8 @@
 //! An aggregator's side of its rounds.
 //!
-//! To write, a buffer is open to the ranks and then goes to the file. To read, it is the other way
-//! round. Each buffer takes the next domain as soon as it is free.
+//! To write, it invites the ranks to fill a buffer, and writes the buffer once all have replied. To
+//! read, it fills the buffer from the file, and then invites the ranks to take their bytes. Each
+//! buffer takes the next domain as soon as it is free.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -14,11 +15,11 @@ use hpc_comm::{Comm, Error};
 use tracing::Span;
 
 use super::Transfer;
+use super::context::EpochCtx;
 use super::copy::{Stores, gather, scatter};
-use super::post::{Invitation, Letter, Reply};
-use super::stage::Stage;
+use super::messages::{Invitation, Reply, RoundMessage};
 use super::worker::{Pending, Worker};
-use crate::layout::{Claim, Hand, Part, Round, Sweep, coverage};
+use crate::layout::{Claim, OwnDomains, Part, Round, Rounds, coverage};
 
 /// A round that has a buffer.
 struct Active {
@@ -36,7 +37,7 @@ enum Io {
 }
 
 pub(super) struct Aggregator<'a> {
-    rounds: Sweep<'a>,
+    rounds: Rounds<'a>,
     claims: &'a Arc<[Claim]>,
     worker: Option<&'a Worker>,
     active: [Option<Active>; 2],
@@ -49,8 +50,12 @@ fn len(part: &Part) -> usize {
 }
 
 impl<'a> Aggregator<'a> {
-    pub fn new(hand: &'a Hand, claims: &'a Arc<[Claim]>, worker: Option<&'a Worker>) -> Self {
-        Self { rounds: Sweep::new(hand, claims), claims, worker, active: [None, None] }
+    pub fn new(
+        owned: &'a OwnDomains,
+        claims: &'a Arc<[Claim]>,
+        worker: Option<&'a Worker>,
+    ) -> Self {
+        Self { rounds: Rounds::new(owned, claims), claims, worker, active: [None, None] }
     }
 
     pub fn is_done(&self) -> bool {
@@ -77,42 +82,42 @@ impl<'a> Aggregator<'a> {
     /// Gives `buffer` to the next domain, if there is one.
     pub fn start_round(
         &mut self,
-        stage: &mut Stage<'_>,
+        ctx: &mut EpochCtx<'_>,
         transfer: &mut Transfer<'_, '_>,
         buffer: usize,
     ) -> Result<(), Error> {
         self.active[buffer] = None;
         let Some(round) = self.rounds.next() else { return Ok(()) };
-        let (rank, bytes, domain) = (stage.epoch.comm().rank(), round.bytes, round.domain);
+        let (rank, bytes, domain) = (ctx.epoch.comm().rank(), round.bytes, round.domain);
         let span = tracing::debug_span!("round", rank, bytes, route = "aggregated", domain);
         let (round, invited) = (Arc::new(round), BTreeMap::new());
         self.active[buffer] = Some(Active { round, span, invited, io: Io::NotNow });
         match transfer.data.is_source() {
-            true => self.invite(stage, buffer, false),
-            false => self.start_io(stage, transfer, buffer),
+            true => self.invite(ctx, buffer, false),
+            false => self.start_io(ctx, transfer, buffer),
         }
     }
 
     pub fn after_io(
         &mut self,
-        stage: &mut Stage<'_>,
+        ctx: &mut EpochCtx<'_>,
         transfer: &mut Transfer<'_, '_>,
         buffer: usize,
     ) -> Result<(), Error> {
         match transfer.data.is_source() {
-            true => self.start_round(stage, transfer, buffer),
-            false => self.invite(stage, buffer, true),
+            true => self.start_round(ctx, transfer, buffer),
+            false => self.invite(ctx, buffer, true),
         }
     }
 
     fn invite(
         &mut self,
-        stage: &mut Stage<'_>,
+        ctx: &mut EpochCtx<'_>,
         buffer: usize,
         has_data: bool,
     ) -> Result<(), Error> {
         let Active { round, span, invited, .. } = self.active[buffer].as_mut().expect(IN_USE);
-        let (_entered, claims, epoch) = (span.enter(), self.claims, stage.epoch);
+        let (_entered, claims, epoch) = (span.enter(), self.claims, ctx.epoch);
         let mut end = 0;
         for parts in round.parts.chunk_by(|a, b| claims[a.claim].rank == claims[b.claim].rank) {
             let peer = claims[parts[0].claim].rank;
@@ -123,7 +128,7 @@ impl<'a> Aggregator<'a> {
                 payload = Buffer::with_len(parts.iter().map(len).sum());
                 epoch.read(
                     epoch.comm().rank(),
-                    stage.buffers.place(buffer, &round.hull),
+                    ctx.buffers.place(buffer, &round.hull),
                     |from| {
                         let (mut rest, from) = (&mut payload[..], from.whole());
                         for part in parts {
@@ -137,14 +142,14 @@ impl<'a> Aggregator<'a> {
             }
             let patterns = parts.iter().map(|part| claims[part.claim].index).collect();
             let invitation = Invitation { domain: round.domain, buffer, patterns, payload };
-            stage.post.send(peer, Letter::Invitation(invitation));
+            ctx.messages.send(peer, RoundMessage::Invitation(invitation));
         }
         Ok(())
     }
 
     pub fn take_reply(
         &mut self,
-        stage: &mut Stage<'_>,
+        ctx: &mut EpochCtx<'_>,
         transfer: &mut Transfer<'_, '_>,
         peer: usize,
         Reply { buffer, payload }: Reply,
@@ -152,7 +157,7 @@ impl<'a> Aggregator<'a> {
         let Active { round, invited, .. } = self.active[buffer].as_mut().expect(IN_USE);
         let parts = &round.parts[invited.remove(&peer).expect("only invited ranks reply")];
         if !payload.is_empty() {
-            let (epoch, place) = (stage.epoch, stage.buffers.place(buffer, &round.hull));
+            let (epoch, place) = (ctx.epoch, ctx.buffers.place(buffer, &round.hull));
             epoch.write(epoch.comm().rank(), place, |to| {
                 let (mut rest, to) = (&payload[..], to.whole());
                 for part in parts {
@@ -165,20 +170,20 @@ impl<'a> Aggregator<'a> {
         }
         match (invited.is_empty(), transfer.data.is_source()) {
             (false, _) => Ok(()),
-            (true, true) => self.start_io(stage, transfer, buffer),
-            (true, false) => self.start_round(stage, transfer, buffer),
+            (true, true) => self.start_io(ctx, transfer, buffer),
+            (true, false) => self.start_round(ctx, transfer, buffer),
         }
     }
 
     fn start_io(
         &mut self,
-        stage: &Stage<'_>,
+        ctx: &EpochCtx<'_>,
         transfer: &mut Transfer<'_, '_>,
         buffer: usize,
     ) -> Result<(), Error> {
         let active = self.active[buffer].as_mut().expect(IN_USE);
-        let (comm, place) = (stage.epoch.comm(), stage.buffers.place(buffer, &active.round.hull));
-        let lease = || stage.epoch.try_lease(place.clone());
+        let (comm, place) = (ctx.epoch.comm(), ctx.buffers.place(buffer, &active.round.hull));
+        let lease = || ctx.epoch.try_lease(place.clone());
         let mut lease = progress::wait(comm, "an aggregator's own buffer", lease)?;
         let (rank, bytes) = (comm.rank(), active.round.bytes);
         let span =

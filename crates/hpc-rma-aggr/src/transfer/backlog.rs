@@ -66,7 +66,7 @@ impl Backlog {
         self.held
     }
 
-    /// A poll.
+    /// A poll: whether all queued work has ended.
     pub fn is_done(&mut self) -> bool {
         self.retire();
         self.queue.is_empty()

@@ -9,42 +9,44 @@ use hpc_comm::internal::progress;
 use hpc_comm::internal::window::Route;
 
 use super::Transfer;
+use super::context::EpochCtx;
 use super::copy::{Stores, gather, scatter};
 use super::data::Span;
-use super::post::Invitation;
-use super::stage::Stage;
+use super::messages::Invitation;
 use crate::layout::Placed;
 
-/// Each lock costs a look at every pattern. With more of them, one lock for all is quicker.
+/// A writer that takes the buffer's locks one by one clips every pattern to each lock. With more
+/// patterns than this, it is quicker to take all locks at once.
 const MOST_PATTERNS_LOCK_BY_LOCK: usize = 64;
 
 /// A pattern's positions in the domain.
 type Parts<'a> = [(&'a Placed, Range<u64>)];
 
 impl Transfer<'_, '_> {
-    /// Returns the number of bytes moved, and the payload of the reply.
+    /// Moves this rank's bytes of the domain to which `aggregator` has invited it. Returns their
+    /// number, and the payload of the reply.
     pub(super) fn accept(
         &mut self,
-        stage: &Stage<'_>,
+        ctx: &EpochCtx<'_>,
         patterns: &[Placed],
         aggregator: usize,
         invitation: &Invitation,
     ) -> Result<(u64, Buffer), Error> {
-        let offsets = stage.buffers.domains.offsets(invitation.domain);
+        let offsets = ctx.buffers.domains.offsets(invitation.domain);
         let part = |&index: &usize| (&patterns[index], patterns[index].pattern.clip(&offsets));
         let parts: Vec<_> = invitation.patterns.iter().map(part).collect();
         let bytes = parts.iter().map(|(_, positions)| positions.end - positions.start).sum::<u64>();
         let (rank, is_shared) =
-            (stage.epoch.comm().rank(), stage.epoch.route(aggregator) == Route::Direct);
+            (ctx.epoch.comm().rank(), ctx.epoch.route(aggregator) == Route::Direct);
         let route = if is_shared { "shared memory" } else { "messages" };
         let _span = tracing::debug_span!("copy", rank, bytes, route).entered();
         let sent = if self.data.is_source() { bytes as usize } else { 0 };
         if !is_shared {
             return Ok((bytes, self.copy_payload(&parts, &invitation.payload, sent)));
         }
-        self.copy_in_place(stage, &parts, aggregator, invitation.buffer)?;
+        self.copy_in_place(ctx, &parts, aggregator, invitation.buffer)?;
         if aggregator != rank {
-            stage.epoch.count(aggregator, sent, bytes as usize - sent);
+            ctx.epoch.count(aggregator, sent, bytes as usize - sent);
         }
         Ok((bytes, Buffer::new()))
     }
@@ -69,7 +71,7 @@ impl Transfer<'_, '_> {
     /// One-sided puts or gets, straight between the slices and the aggregator's buffer.
     fn copy_in_place(
         &mut self,
-        stage: &Stage<'_>,
+        ctx: &EpochCtx<'_>,
         parts: &Parts<'_>,
         aggregator: usize,
         buffer: usize,
@@ -77,8 +79,8 @@ impl Transfer<'_, '_> {
         let hulls = parts.iter().map(|(placed, positions)| placed.pattern.hull(positions));
         let hull = hulls.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
         let hull = hull.expect("only ranks with bytes are invited");
-        let (epoch, place) = (stage.epoch, stage.buffers.place(buffer, &hull));
-        // Writers exclude each other, so they go lock by lock, each from another start.
+        let (epoch, place) = (ctx.epoch, ctx.buffers.place(buffer, &hull));
+        // Writers exclude each other, so each takes one lock at a time and starts at another one.
         let is_by_lock = self.data.is_source() && parts.len() <= MOST_PATTERNS_LOCK_BY_LOCK;
         let step = if is_by_lock { epoch.stripe_len(aggregator) } else { place.end };
         let mut left: VecDeque<_> = (place.start / step..place.end.div_ceil(step))

@@ -47,7 +47,8 @@ impl<'a, 'data> Data<'a, 'data> {
         matches!(self.slices, Slices::Source(_))
     }
 
-    /// Visits what each slice has of `positions`, counted from `origin`, with those positions.
+    /// Cuts `positions`, which count from byte `origin` of the data, at the ends of the slices.
+    /// Calls `visit` with the positions and the bytes of each part.
     pub(super) fn visit(
         &mut self,
         origin: u64,

@@ -13,9 +13,11 @@ use crate::layout::{Pattern, Placed};
 
 /// Between steps of this size the rank reports progress and serves its peers.
 const STEP: u64 = 16 << 20;
-/// A sieve's contents stay in the cache until its pieces have been picked out.
+/// Data sieving reads this many bytes at once, gaps included, and then picks the pieces out. The
+/// size is small enough to stay in the cache meanwhile.
 const SIEVE: u64 = 128 << 10;
-/// More would not stay in the cache, so its lines need not be fetched before they are overwritten.
+/// A longer read would not stay in the cache anyway, so it is delivered with streaming stores,
+/// which do not fetch the lines that they overwrite.
 const LONGEST_CACHED_READ: u64 = 4 << 20;
 /// Longer pieces are worth a system call each.
 const LONGEST_SIEVED_PIECE: u64 = 8 << 10;

@@ -1,4 +1,4 @@
-//! The aggregated part of a call: one epoch, in which each rank serves its two roles.
+//! The aggregated part of a call: one epoch, in which a rank both contributes and aggregates.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,10 +10,10 @@ use hpc_comm::internal::window::ByteWindow;
 
 use super::Transfer;
 use super::aggregator::Aggregator;
-use super::post::{Letter, Post, Reply};
-use super::stage::{Buffers, Stage};
+use super::context::{Buffers, EpochCtx};
+use super::messages::{Reply, RoundMessage, RoundMessages};
 use super::worker::Worker;
-use crate::layout::{Claim, Hand, Placed};
+use crate::layout::{Claim, OwnDomains, Placed};
 
 /// What a plan keeps for its aggregated bytes.
 pub(crate) struct Exchange {
@@ -23,19 +23,20 @@ pub(crate) struct Exchange {
     /// The bytes that this rank has for each aggregator.
     pub contributions: BTreeMap<usize, u64>,
     /// Both are empty unless this rank aggregates. The claims are in the order of their ranks.
-    pub hand: Hand,
+    pub owned: OwnDomains,
     pub claims: Arc<[Claim]>,
     pub worker: Option<Worker>,
     pub calls: u32,
 }
 
 enum Event {
-    Letter(usize, Letter),
+    Message(usize, RoundMessage),
     IoDone(usize),
 }
 
 impl Exchange {
-    /// Collective. Faults of the file do not end it: they stay in the `OpenFile`.
+    /// Collective. A failed read or write does not end it: the `OpenFile` keeps the fault, and the
+    /// ranks agree on it afterwards.
     pub fn run(
         &mut self,
         patterns: &[Placed],
@@ -44,31 +45,31 @@ impl Exchange {
         self.window.epoch(|epoch| {
             let comm = epoch.comm();
             self.calls = self.calls.wrapping_add(1);
-            let post = Post::new(&self.channel, comm.rank(), self.calls);
-            let mut stage = Stage { epoch, buffers: self.buffers, post };
-            let mut aggregator = Aggregator::new(&self.hand, &self.claims, self.worker.as_ref());
+            let messages = RoundMessages::new(&self.channel, comm.rank(), self.calls);
+            let mut ctx = EpochCtx { epoch, buffers: self.buffers, messages };
+            let mut aggregator = Aggregator::new(&self.owned, &self.claims, self.worker.as_ref());
             let mut owed = self.contributions.clone();
             for buffer in 0..self.buffers.count {
-                aggregator.start_round(&mut stage, transfer, buffer)?;
+                aggregator.start_round(&mut ctx, transfer, buffer)?;
             }
             while !(owed.is_empty() && aggregator.is_done()) {
                 let event = progress::wait(comm, "an aggregated transfer", || {
-                    if let Some((peer, letter)) = stage.post.take() {
-                        return Some(Event::Letter(peer, letter));
+                    if let Some((peer, message)) = ctx.messages.take() {
+                        return Some(Event::Message(peer, message));
                     }
                     self.channel.note_awaited(aggregator.awaited().chain(owed.keys().copied()));
                     aggregator.finished_io(comm).map(Event::IoDone)
                 })?;
                 match event {
-                    Event::IoDone(buffer) => aggregator.after_io(&mut stage, transfer, buffer)?,
-                    Event::Letter(peer, Letter::Reply(reply)) => {
-                        aggregator.take_reply(&mut stage, transfer, peer, reply)?;
+                    Event::IoDone(buffer) => aggregator.after_io(&mut ctx, transfer, buffer)?,
+                    Event::Message(peer, RoundMessage::Reply(reply)) => {
+                        aggregator.take_reply(&mut ctx, transfer, peer, reply)?;
                     }
-                    Event::Letter(peer, Letter::Invitation(invitation)) => {
+                    Event::Message(peer, RoundMessage::Invitation(invitation)) => {
                         let (bytes, payload) =
-                            transfer.accept(&stage, patterns, peer, &invitation)?;
+                            transfer.accept(&ctx, patterns, peer, &invitation)?;
                         let reply = Reply { buffer: invitation.buffer, payload };
-                        stage.post.send(peer, Letter::Reply(reply));
+                        ctx.messages.send(peer, RoundMessage::Reply(reply));
                         match owed[&peer] - bytes {
                             0 => owed.remove(&peer),
                             left => owed.insert(peer, left),

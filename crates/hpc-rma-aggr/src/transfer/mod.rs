@@ -2,22 +2,22 @@
 
 mod aggregator;
 mod backlog;
+mod context;
 mod contributor;
 mod copy;
 mod data;
 mod direct;
 mod exchange;
-mod post;
-mod stage;
+mod messages;
 mod worker;
 
 use std::sync::Arc;
 
 pub(crate) use backlog::Backlog;
+pub(crate) use context::Buffers;
 pub(crate) use data::Data;
 pub(crate) use direct::reads_of;
 pub(crate) use exchange::Exchange;
-pub(crate) use stage::Buffers;
 pub(crate) use worker::Worker;
 
 use crate::Progress;

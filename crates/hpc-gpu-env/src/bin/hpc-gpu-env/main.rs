@@ -66,9 +66,9 @@ fn main() -> ExitCode {
 }
 
 /// A discovery that has been made already, so that its view can be reported too.
-struct Made(Result<View, BoxError>);
+struct Discovered(Result<View, BoxError>);
 
-impl Discovery for Made {
+impl Discovery for Discovered {
     fn discover(&self) -> Result<View, BoxError> {
         self.0.as_ref().cloned().map_err(|error| error.to_string().into())
     }
@@ -81,9 +81,9 @@ fn survey(comm: &Comm, options: &Options) -> Result<Rank, BoxError> {
         PolicyName::Share => Policy::Share,
     };
     let config = Config::default().policy(policy).gpus_per_rank(options.gpus_per_rank.get());
-    let made = Made(Nvidia.discover());
-    let assignment = hpc_gpu_env::assign(comm, &config, &made)?;
-    let view = made.0?;
+    let discovered = Discovered(Nvidia.discover());
+    let assignment = hpc_gpu_env::assign(comm, &config, &discovered)?;
+    let view = discovered.0?;
     let prohibited = view.gpus.iter().filter(|gpu| gpu.compute_mode == ComputeMode::Prohibited);
     Ok(Rank {
         rank: comm.rank(),

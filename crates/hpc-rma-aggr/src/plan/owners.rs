@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Config;
 use crate::error::Fault;
-use crate::layout::{Claim, Domains, Hand, Placed};
+use crate::layout::{Claim, Domains, OwnDomains, Placed};
 use crate::placement::{Address, Host, Share, Site, Topology, Tree, place};
 
 const FROM_RANK: Kind = 0;
@@ -28,14 +28,16 @@ const CLAIMS: Kind = 2;
 type Shares = BTreeMap<usize, u64>;
 
 /// Which rank each domain goes to. The same on all ranks.
-pub(super) struct Seating {
+pub(super) struct DomainOwners {
     pub domains: Domains,
-    /// For each seat. An empty one gets a rank too, which checks direct pieces for overlap.
+    /// The rank of each seat. A seat without an aggregator has one too: that rank checks the direct
+    /// pieces in the seat's domains for overlap.
     ranks: Vec<usize>,
 }
 
+/// What a node's first rank tells rank 0: where the node is, and its bytes for each seat.
 #[derive(Serialize, Deserialize)]
-struct Ballot {
+struct NodeShares {
     host: Host,
     address: Address,
     shares: Shares,
@@ -43,13 +45,13 @@ struct Ballot {
 
 /// What rank 0 decides.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Verdict {
+pub(super) struct Decision {
     /// For each seat that is taken: its node in the `Comm`, and what that costs.
     pub sites: BTreeMap<usize, (usize, Site)>,
     pub busiest_link_bytes: u64,
 }
 
-/// The values of `count` ranks, by rank. One of them is this rank's `own`.
+/// Receives values until it has those of `count` ranks, this rank's `own` included.
 async fn collect<T: DeserializeOwned>(
     channel: &Channel,
     kind: Kind,
@@ -64,27 +66,29 @@ async fn collect<T: DeserializeOwned>(
     values
 }
 
-impl Seating {
-    /// With every seat empty.
+impl DomainOwners {
+    /// Before the election: the seats are spread evenly over the ranks.
     pub fn new(domains: Domains, ranks: usize) -> Self {
         let spread = |seat| seat * ranks / domains.seats;
         Self { domains, ranks: (0..domains.seats).map(spread).collect() }
     }
 
-    pub fn hand(&self, rank: usize) -> Hand {
+    pub fn domains_of(&self, rank: usize) -> OwnDomains {
         let seats = (0..self.ranks.len()).filter(|&seat| self.ranks[seat] == rank).collect();
-        Hand { domains: self.domains, seats }
+        OwnDomains { domains: self.domains, seats }
     }
 
     fn shares(&self, patterns: &[Placed]) -> Shares {
         let mut shares = Shares::new();
         for Placed { pattern, .. } in patterns {
-            self.domains.deal(pattern, |seat, bytes| *shares.entry(seat).or_default() += bytes);
+            self.domains
+                .distribute(pattern, |seat, bytes| *shares.entry(seat).or_default() += bytes);
         }
         shares
     }
 
-    /// Fills the seats that get bytes. Also returns what this rank has for each aggregator.
+    /// Elects a rank for each seat that gets bytes. Collective. Returns rank 0's decision, and the
+    /// bytes that this rank has for each aggregator.
     pub async fn elect(
         &mut self,
         ctx: &mut CollectiveCtx<'_>,
@@ -92,29 +96,29 @@ impl Seating {
         config: &Config,
         topology: Option<&dyn Topology>,
         patterns: &[Placed],
-    ) -> Result<(Verdict, BTreeMap<usize, u64>), hpc_comm::Error> {
+    ) -> Result<(Decision, BTreeMap<usize, u64>), hpc_comm::Error> {
         let (comm, own) = (ctx.comm(), self.shares(patterns));
-        let (mut on_node, mut verdict) = (BTreeMap::new(), Ok(None));
+        let (mut on_node, mut decision) = (BTreeMap::new(), Ok(None));
         if comm.node_rank() == 0 {
             on_node =
                 collect(channel, FROM_RANK, (comm.rank(), own.clone()), comm.node_size()).await;
-            let ballot = Ballot::new(comm, &on_node);
+            let of_node = NodeShares::new(comm, &on_node);
             if comm.rank() == 0 {
-                let ballots = collect(channel, FROM_NODE, (0, ballot), comm.node_count()).await;
-                let ballots = Vec::from_iter(ballots.into_values());
-                verdict = decide(config, topology, self.domains.seats, &ballots).map(Some);
+                let of_nodes = collect(channel, FROM_NODE, (0, of_node), comm.node_count()).await;
+                let of_nodes = Vec::from_iter(of_nodes.into_values());
+                decision = decide(config, topology, self.domains.seats, &of_nodes).map(Some);
             } else {
-                channel.send(0, FROM_NODE, Buffer::encoded(&ballot));
+                channel.send(0, FROM_NODE, Buffer::encoded(&of_node));
             }
         } else {
             channel.send(nodes(comm).leader(comm.node()), FROM_RANK, Buffer::encoded(&own));
         }
         let call =
-            Signature::new("the placing of aggregators").failing_with(verdict.as_ref().err());
-        let verdict = ctx.fold_value(&call, &verdict.ok().flatten(), Option::or).await?;
-        let verdict = verdict.unwrap_or_default();
+            Signature::new("the placing of aggregators").failing_with(decision.as_ref().err());
+        let decision = ctx.fold_value(&call, &decision.ok().flatten(), Option::or).await?;
+        let decision = decision.unwrap_or_default();
 
-        let here = verdict.sites.iter().filter(|(_, (node, _))| *node == comm.node());
+        let here = decision.sites.iter().filter(|(_, (node, _))| *node == comm.node());
         let chosen = choose_ranks(here.map(|(&seat, _)| seat), &on_node);
         let call = Signature::new("the election of aggregators");
         for (seat, rank) in ctx.fold_value(&call, &chosen, concatenate).await? {
@@ -124,7 +128,7 @@ impl Seating {
         for (seat, bytes) in own {
             *contributions.entry(self.ranks[seat]).or_default() += bytes;
         }
-        Ok((verdict, contributions))
+        Ok((decision, contributions))
     }
 
     /// Sends each pattern to the ranks whose domains it touches, and returns those that came here,
@@ -132,7 +136,7 @@ impl Seating {
     pub async fn deliver(&self, comm: &Comm, channel: &Channel, patterns: &[Placed]) -> Vec<Claim> {
         let mut outgoing = BTreeMap::<usize, Vec<Claim>>::new();
         for (index, Placed { pattern, .. }) in patterns.iter().enumerate() {
-            self.domains.deal(pattern, |seat, bytes| {
+            self.domains.distribute(pattern, |seat, bytes| {
                 let claims = outgoing.entry(self.ranks[seat]).or_default();
                 match claims.last_mut().filter(|last| last.index == index) {
                     Some(last) => last.bytes += bytes,
@@ -161,7 +165,7 @@ pub(super) fn concatenate<T>(mut ours: Vec<T>, theirs: Vec<T>) -> Vec<T> {
     ours
 }
 
-impl Ballot {
+impl NodeShares {
     fn new(comm: &Comm, on_node: &BTreeMap<usize, Shares>) -> Self {
         let mut shares = Shares::new();
         for (&seat, &bytes) in on_node.values().flatten() {
@@ -172,18 +176,18 @@ impl Ballot {
     }
 }
 
-/// `ballots` has one for each node of the `Comm`, in their order.
+/// Places the aggregators on nodes. `of_nodes` has an entry for each node of the `Comm`, in order.
 fn decide(
     config: &Config,
     topology: Option<&dyn Topology>,
     seats: usize,
-    ballots: &[Ballot],
-) -> Result<Verdict, Fault> {
-    let addresses = Vec::from_iter(ballots.iter().map(|ballot| &ballot.address));
+    of_nodes: &[NodeShares],
+) -> Result<Decision, Fault> {
+    let addresses = Vec::from_iter(of_nodes.iter().map(|of_node| &of_node.address));
     let tree = Tree::new(&Address::switches(&addresses));
     let topology = topology.unwrap_or(&tree);
     let (mut shares, mut hosts) = (vec![Vec::new(); seats], vec![Vec::new(); seats]);
-    for Ballot { host, shares: own, .. } in ballots {
+    for NodeShares { host, shares: own, .. } in of_nodes {
         let Host { index, name } = host;
         let unknown = || Fault::Plan(format!("the topology lacks node {index}, the host {name:?}"));
         let node = topology.node(host).ok_or_else(unknown)?;
@@ -199,10 +203,11 @@ fn decide(
         Some((seat, (hosts[seat][share], site)))
     };
     let sites = placement.sites.into_iter().enumerate().filter_map(site).collect();
-    Ok(Verdict { sites, busiest_link_bytes: placement.busiest_link_bytes })
+    Ok(Decision { sites, busiest_link_bytes: placement.busiest_link_bytes })
 }
 
-/// For each of a node's seats, the contributor with the fewest seats so far and then the most bytes.
+/// For each of a node's seats, picks the contributor that has the fewest seats so far, and among
+/// those the one with the most bytes.
 fn choose_ranks(
     seats: impl Iterator<Item = usize>,
     on_node: &BTreeMap<usize, Shares>,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use hpc_comm::internal::window::{Epoch, stripe_len_for};
 
-use super::post::Post;
+use super::messages::RoundMessages;
 use crate::layout::Domains;
 
 /// How domains lie in an aggregator's window. The same on all ranks.
@@ -31,7 +31,7 @@ impl Buffers {
         (self.pitch * self.count as u64).try_into().unwrap_or(usize::MAX)
     }
 
-    /// Where `offsets`, which lie in one domain, are in the window while that is in `buffer`.
+    /// Where `offsets` are in the window, while `buffer` holds the one domain in which they lie.
     pub(super) fn place(self, buffer: usize, offsets: &Range<u64>) -> Range<usize> {
         let base = (offsets.start - offsets.start % self.domains.size).max(self.first_offset);
         let start = buffer as u64 * self.pitch + offsets.start - base;
@@ -40,8 +40,8 @@ impl Buffers {
 }
 
 /// What both roles work with during the epoch.
-pub(super) struct Stage<'a> {
+pub(super) struct EpochCtx<'a> {
     pub epoch: &'a Epoch<'a>,
     pub buffers: Buffers,
-    pub post: Post<'a>,
+    pub messages: RoundMessages<'a>,
 }
