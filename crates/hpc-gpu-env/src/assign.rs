@@ -2,12 +2,11 @@
 
 use hpc_comm::Comm;
 use hpc_comm::internal::bytes::{Buffer, decode};
-use hpc_comm::internal::channel::{Channel, Kind};
+use hpc_comm::internal::channel::Kind;
 use hpc_comm::internal::collective::{CollectiveCtx, Signature, collective};
 use hpc_comm::internal::errors::{agreed, describe, failure_detail};
 use hpc_comm::internal::ranks::nodes;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::plan::plan;
 use crate::{Assignment, Config, Discovery, Error, Gpu, Nvidia, Policy, Shortage, View};
@@ -50,31 +49,29 @@ pub fn assign(
     let view = tracing::debug_span!("discovery", rank = comm.rank())
         .in_scope(|| discovery.discover())
         .and_then(|view| Ok(view.check().map(|()| view)?))
-        .map_err(|error| describe(&*error));
+        .map_err(|error| Undiscovered { host: View::new([]).host, cause: describe(&*error) });
     let call = Signature::new(NAME)
         .same("policy", format!("{:?}", config.policy))
         .same("GPUs per rank", config.gpus_per_rank)
         .failing(config.check().err())
-        .failing_with(view.as_ref().err().map(|cause| Undiscovered::new(cause)).as_ref());
+        .failing_with(view.as_ref().err());
     collective(comm, NAME, async |ctx| {
         ctx.agree(&call).await.map_err(|error| Undiscovered::restore(comm, error))?;
         let view = view.expect("the ranks have agreed that none of them failed");
         let outcome = plan_on_node(ctx, config, view).await;
         if config.policy == Policy::Require {
             let call = Signature::new(NAME).failing_with(outcome.as_ref().err());
-            let shortage = |error| {
-                failure_detail(&error).map_or(error.into(), |shortage| {
-                    agreed(comm, Error::TooFewGpus(shortage), None)
-                })
-            };
-            ctx.agree(&call).await.map_err(shortage)?;
+            ctx.agree(&call).await.map_err(|error| match failure_detail(&error) {
+                Some(shortage) => agreed(comm, Error::TooFewGpus(shortage), None),
+                None => error.into(),
+            })?;
         }
         outcome.map_err(Error::TooFewGpus)
     })
 }
 
 /// A failure of discovery, on its way to the other ranks.
-#[derive(Debug, Serialize, serde::Deserialize, thiserror::Error)]
+#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
 #[error("{cause}")]
 struct Undiscovered {
     host: String,
@@ -82,10 +79,6 @@ struct Undiscovered {
 }
 
 impl Undiscovered {
-    fn new(cause: &str) -> Self {
-        Self { host: View::new([]).host, cause: cause.to_owned() }
-    }
-
     fn restore(comm: &Comm, error: hpc_comm::Error) -> Error {
         match (failure_detail(&error), &error) {
             (Some(Self { host, cause }), &hpc_comm::Error::Failed { rank, .. }) => {
@@ -106,25 +99,17 @@ async fn plan_on_node(
     let (comm, channel) = (ctx.comm(), ctx.channel());
     let leader = nodes(comm).leader(comm.node());
     if comm.rank() != leader {
-        send(channel, leader, &view);
-        return receive(channel, leader).await;
+        channel.send(leader, KIND, Buffer::encoded(&view));
+        return decode(&channel.receive(leader, KIND).await);
     }
     let ranks: Vec<_> = nodes(comm).members(comm.node()).iter().map(|&r| r as usize).collect();
     let mut views = vec![view];
     for &peer in &ranks[1..] {
-        views.push(receive(channel, peer).await);
+        views.push(decode(&channel.receive(peer, KIND).await));
     }
     let outcome = plan(config, &ranks, &views);
     for (index, &peer) in ranks.iter().enumerate().skip(1) {
-        send(channel, peer, &outcome.as_ref().map(|assignments| &assignments[index]));
+        channel.send(peer, KIND, Buffer::encoded(&outcome.as_ref().map(|all| &all[index])));
     }
     outcome.map(|mut assignments| assignments.swap_remove(0))
-}
-
-fn send(channel: &Channel, peer: usize, value: &impl Serialize) {
-    channel.send(peer, KIND, Buffer::encoded(value));
-}
-
-async fn receive<T: DeserializeOwned>(channel: &Channel, peer: usize) -> T {
-    decode(&channel.receive(peer, KIND).await)
 }

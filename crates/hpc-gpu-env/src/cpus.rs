@@ -5,8 +5,6 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
-
 /// Keeps a mistyped range from filling the memory.
 pub(crate) const LAST_CPU: usize = u16::MAX as usize;
 
@@ -42,16 +40,6 @@ impl CpuSet {
     /// Whether `cpu` is in the set.
     pub fn contains(&self, cpu: usize) -> bool {
         self.0.contains(&cpu)
-    }
-
-    /// Refuses a set that could be serialized, but not read back.
-    pub(crate) fn check(&self) -> Result<(), Error> {
-        match self.0.last() {
-            Some(&cpu) if cpu > LAST_CPU => Err(Error::InvalidArgument(format!(
-                "a view names CPU {cpu}, but CPUs go up to {LAST_CPU}"
-            ))),
-            _ => Ok(()),
-        }
     }
 }
 

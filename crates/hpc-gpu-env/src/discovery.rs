@@ -3,6 +3,7 @@
 use hpc_comm::BoxError;
 use serde::{Deserialize, Serialize};
 
+use crate::cpus::LAST_CPU;
 use crate::{CpuSet, Error, Gpu};
 
 /// Planning takes time with the cube of a node's GPUs. Eight GPUs have at most 56 MIG instances.
@@ -42,7 +43,11 @@ impl View {
             return Err(Error::InvalidArgument(cause));
         }
         let domains = self.gpus.iter().flat_map(|gpu| [&gpu.near_cpus, &gpu.socket_cpus]);
-        domains.flatten().chain([&self.cpus]).try_for_each(CpuSet::check)
+        // Such a set could be serialized, but not read back.
+        let mut highest = domains.flatten().chain([&self.cpus]).filter_map(|cpus| cpus.0.last());
+        let Some(cpu) = highest.find(|&&cpu| cpu > LAST_CPU) else { return Ok(()) };
+        let cause = format!("a view names CPU {cpu}, but CPUs go up to {LAST_CPU}");
+        Err(Error::InvalidArgument(cause))
     }
 }
 

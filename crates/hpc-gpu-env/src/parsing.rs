@@ -32,22 +32,6 @@ impl FromStr for Uuid {
     }
 }
 
-#[doc(hidden)]
-impl From<Uuid> for String {
-    fn from(uuid: Uuid) -> Self {
-        uuid.to_string()
-    }
-}
-
-#[doc(hidden)]
-impl TryFrom<String> for Uuid {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self, Error> {
-        text.parse()
-    }
-}
-
 /// Spaces do not matter, and an empty list is the empty set.
 impl FromStr for CpuSet {
     type Err = Error;
@@ -59,13 +43,12 @@ impl FromStr for CpuSet {
             let last: usize = last.trim().parse().ok()?;
             (first <= last && last <= LAST_CPU).then_some((first, last))
         };
+        let invalid = |run| {
+            format!("{run:?} is not a CPU from 0 to {LAST_CPU}, or a rising range such as 0-3")
+        };
         let mut ranges = Vec::new();
         for run in text.split(',').filter(|run| !run.trim().is_empty()) {
-            ranges.push(range(run).ok_or_else(|| {
-                Error::InvalidArgument(format!(
-                    "{run:?} is not a CPU from 0 to {LAST_CPU}, or a rising range such as 0-3"
-                ))
-            })?);
+            ranges.push(range(run).ok_or_else(|| Error::InvalidArgument(invalid(run)))?);
         }
         // Each CPU is visited once, however many ranges hold it.
         ranges.sort_unstable();
@@ -77,18 +60,24 @@ impl FromStr for CpuSet {
     }
 }
 
-#[doc(hidden)]
-impl From<CpuSet> for String {
-    fn from(cpus: CpuSet) -> Self {
-        cpus.to_string()
-    }
-}
+/// The conversions through which serde writes and reads a type as its text.
+macro_rules! serde_as_text {
+    ($($type:ty),*) => {$(
+        #[doc(hidden)]
+        impl From<$type> for String {
+            fn from(value: $type) -> Self {
+                value.to_string()
+            }
+        }
 
-#[doc(hidden)]
-impl TryFrom<String> for CpuSet {
-    type Error = Error;
+        #[doc(hidden)]
+        impl TryFrom<String> for $type {
+            type Error = Error;
 
-    fn try_from(text: String) -> Result<Self, Error> {
-        text.parse()
-    }
+            fn try_from(text: String) -> Result<Self, Error> {
+                text.parse()
+            }
+        }
+    )*};
 }
+serde_as_text!(Uuid, CpuSet);

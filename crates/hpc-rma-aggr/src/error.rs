@@ -169,9 +169,4 @@ impl Error {
         let culprit = text.strip_prefix(&format!("rank {rank} ")).map(|rest| format!("it {rest}"));
         hpc_comm::internal::errors::agreed(comm, restored, culprit.map(|cause| (rank, cause)))
     }
-
-    /// The same while planning, when there is no file yet.
-    pub(crate) fn agreed_in_planning(comm: &Comm, error: hpc_comm::Error) -> Self {
-        Self::agreed(comm, error, Path::new(""))
-    }
 }

@@ -1,7 +1,7 @@
 //! What a call reports while it runs and when it ends.
 
 use std::fmt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
@@ -51,14 +51,8 @@ pub struct Stats {
 
 impl fmt::Display for Stats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{:<8} {:>9} {:>9} {:>9}",
-            ByteSize(self.bytes).to_string(),
-            "min",
-            "mean",
-            "max"
-        )?;
+        let bytes = ByteSize(self.bytes).to_string();
+        write!(f, "{bytes:<8} {:>9} {:>9} {:>9}", "min", "mean", "max")?;
         let names = ["open", "transfer", "io", "sync", "commit", "total"];
         let timings = [self.open, self.transfer, self.io, self.sync, self.commit, self.total];
         for (name, Timing { min, mean, max }) in names.into_iter().zip(timings) {
@@ -105,12 +99,4 @@ impl Stats {
         });
         Self { bytes, open, transfer, io, sync, commit, total }
     }
-}
-
-/// Runs `phase`, and adds its time to `time`.
-pub(crate) fn timed<R>(time: &mut Duration, phase: impl FnOnce() -> R) -> R {
-    let start = Instant::now();
-    let result = phase();
-    *time += start.elapsed();
-    result
 }

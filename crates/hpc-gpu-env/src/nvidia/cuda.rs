@@ -55,9 +55,8 @@ fn inspect(ordinal: i32) -> Result<Gpu, String> {
     // `cudarc` calls the first version when built for CUDA 12, and that confuses MIG instances.
     let mut uuid = sys::CUuuid { bytes: [0; 16] };
     // SAFETY: the driver made the handle, and `uuid` is there to be written.
-    unsafe { sys::cuDeviceGetUuid_v2(&mut uuid, handle) }
-        .result()
-        .map_err(failed("cuDeviceGetUuid_v2"))?;
+    let status = unsafe { sys::cuDeviceGetUuid_v2(&mut uuid, handle) };
+    status.result().map_err(failed("cuDeviceGetUuid_v2"))?;
 
     // SAFETY: the driver made the handle.
     let memory = unsafe { device::total_mem(handle) }.map_err(failed("cuDeviceTotalMem"))?;

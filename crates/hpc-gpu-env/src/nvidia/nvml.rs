@@ -35,13 +35,11 @@ fn describe(nvml: &Nvml, gpu: &mut Gpu) {
         Err(error) => return tracing::warn!(%error, uuid = %gpu.uuid, "NVML does not know a GPU"),
     };
     // A MIG instance knows its own mode, but only its parent knows which CPUs are near.
-    match device.compute_mode() {
-        Ok(Mode::Prohibited) => gpu.compute_mode = ComputeMode::Prohibited,
-        Ok(Mode::ExclusiveProcess | Mode::ExclusiveThread) => {
-            gpu.compute_mode = ComputeMode::Exclusive;
-        }
-        Ok(Mode::Default) | Err(_) => {}
-    }
+    gpu.compute_mode = match device.compute_mode() {
+        Ok(Mode::Prohibited) => ComputeMode::Prohibited,
+        Ok(Mode::ExclusiveProcess | Mode::ExclusiveThread) => ComputeMode::Exclusive,
+        Ok(Mode::Default) | Err(_) => gpu.compute_mode,
+    };
     if !device.mig_is_mig_device_handle().unwrap_or(false) {
         return locate(&device, gpu);
     }

@@ -17,19 +17,17 @@ pub(super) fn explain(
     granted: &[BTreeSet<usize>],
     gpus_per_rank: usize,
 ) -> Shortage {
-    let holdings = granted.iter().enumerate();
-    let holders: BTreeMap<_, _> = holdings
-        .flat_map(|(index, held)| held.iter().map(move |&device| (device, index)))
-        .collect();
+    let mut holders = BTreeMap::new();
+    for (rank, held) in granted.iter().enumerate() {
+        holders.extend(held.iter().map(|&device| (device, rank)));
+    }
+    // The search starts from `None`, which leads to all ranks that got too few.
     let rivals = |rank: &Option<usize>| -> Vec<Option<usize>> {
-        match *rank {
-            None => {
-                (0..ranks.len()).filter(|&r| granted[r].len() < gpus_per_rank).map(Some).collect()
-            }
-            Some(rank) => {
-                node.usable[rank].iter().map(|(device, _)| Some(holders[device])).collect()
-            }
-        }
+        let is_short = |&rank: &usize| granted[rank].len() < gpus_per_rank;
+        let Some(rank) = *rank else {
+            return (0..ranks.len()).filter(is_short).map(Some).collect();
+        };
+        node.usable[rank].iter().map(|(device, _)| Some(holders[device])).collect()
     };
     let competing: BTreeSet<usize> = bfs_reach(None, rivals).flatten().collect();
 
@@ -41,13 +39,10 @@ pub(super) fn explain(
         let sight = (node.views[index].visibility.clone(), gpus, node.prohibited[index].clone());
         alike.entry((sight, devices)).or_default().push(ranks[index]);
     }
-    let group = |(((visibility, gpus, prohibited), _), ranks)| Competitors {
-        ranks,
-        visibility,
-        gpus,
-        prohibited,
-    };
-    let mut competitors: Vec<_> = alike.into_iter().map(group).collect();
+    let mut competitors = Vec::new();
+    for (((visibility, gpus, prohibited), _), ranks) in alike {
+        competitors.push(Competitors { ranks, visibility, gpus, prohibited });
+    }
     competitors.sort_by_key(|group| group.ranks[0]);
     Shortage { host: node.views[0].host.clone(), gpus_per_rank, competitors, usable: usable.len() }
 }

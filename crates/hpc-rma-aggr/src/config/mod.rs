@@ -112,22 +112,16 @@ impl Config {
     fn from_variables(value_of: &dyn Fn(&str) -> Option<OsString>) -> Result<Self> {
         let default = Self::default();
         let flag = |name| parse_variable(name, value_of(name), SWITCHES, switch);
-        let strategy = |name| {
-            parse_variable(name, value_of(name), Strategy::CHOICES, |text| text.parse().ok())
-        };
-        let count = |name| {
-            let parse = |text: &str| text.parse().ok().filter(|&count| count > 0);
-            parse_variable(name, value_of(name), COUNTS, parse)
-        };
-        let buffer_size = |name| {
-            let parse = |text: &str| size(text).filter(|bytes| BUFFER_SIZES.contains(bytes));
-            parse_variable(name, value_of(name), SIZES, parse)
-        };
         flag("TAPIOCA_COMMSPLIT")?;
+        let name = "TAPIOCA_STRATEGY";
+        let strategy = parse_variable(name, value_of(name), Strategy::CHOICES, |s| s.parse().ok())?;
+        let count = |text: &str| text.parse().ok().filter(|&count| count > 0);
+        let bytes = |text: &str| size(text).filter(|bytes| BUFFER_SIZES.contains(bytes));
+        let (nbaggr, buffersize) = ("TAPIOCA_NBAGGR", "TAPIOCA_BUFFERSIZE");
         Ok(Self {
-            strategy: strategy("TAPIOCA_STRATEGY")?.unwrap_or(default.strategy),
-            aggregators: count("TAPIOCA_NBAGGR")?,
-            buffer_size: buffer_size("TAPIOCA_BUFFERSIZE")?,
+            strategy: strategy.unwrap_or(default.strategy),
+            aggregators: parse_variable(nbaggr, value_of(nbaggr), COUNTS, count)?,
+            buffer_size: parse_variable(buffersize, value_of(buffersize), SIZES, bytes)?,
             pipelining: flag("TAPIOCA_PIPELINING")?.unwrap_or(default.pipelining),
             dev_null: flag("TAPIOCA_DEVNULL")?.unwrap_or(default.dev_null),
             ..default

@@ -48,15 +48,12 @@ impl Declared {
             if bytes > isize::MAX as u64 {
                 return Err(format!("extents 0 to {index} hold more bytes than memory can"));
             }
-            match all.last_mut().map(|last| &mut last.pattern) {
-                Some(last)
-                    if last.axes.is_empty()
-                        && pattern.axes.is_empty()
-                        && last.end() == pattern.offset =>
-                {
-                    last.len += pattern.len;
-                }
-                _ => all.push(Placed { pattern, start }),
+            let is_continued = |last: &&mut Pattern| {
+                last.axes.is_empty() && pattern.axes.is_empty() && last.end() == pattern.offset
+            };
+            match all.last_mut().map(|last| &mut last.pattern).filter(is_continued) {
+                Some(last) => last.len += pattern.len,
+                None => all.push(Placed { pattern, start }),
             }
         }
         let mut declared = Self { bytes, ..Self::default() };

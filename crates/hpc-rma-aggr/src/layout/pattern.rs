@@ -66,10 +66,8 @@ impl Pattern {
 
     /// An offset that two of its own pieces share. Only a strided extent can have one.
     pub fn own_overlap(&self) -> Option<u64> {
-        self.axes
-            .first()
-            .filter(|axis| axis.stride < self.len)
-            .map(|axis| self.offset + axis.stride)
+        let axis = self.axes.first()?;
+        (axis.stride < self.len).then(|| self.offset + axis.stride)
     }
 
     /// The same with the gaps of less than `gap` bytes filled. It must not overlap itself.
@@ -136,9 +134,7 @@ impl Pattern {
     /// The offsets of each piece among `positions`, in their order.
     pub fn runs(&self, positions: Range<u64>) -> impl Iterator<Item = Range<u64>> {
         self.rows(positions).flat_map(|Row { offset, len, stride, count }| {
-            (0..count)
-                .map(move |index| offset + index * stride)
-                .map(move |start| start..start + len)
+            (0..count).map(move |index| offset + index * stride..offset + index * stride + len)
         })
     }
 }

@@ -6,15 +6,17 @@ use std::marker::PhantomData;
 use std::path::Path;
 use std::rc::Rc;
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use hpc_comm::Comm;
 use hpc_comm::internal::collective::Signature;
 use hpc_comm::internal::errors::agreed;
 
 use super::element::{self, Element};
-use super::header::{self, Header};
+use super::header::{self, Header, bytes_in};
 use crate::error::{Error, Fault, Result};
 use crate::placement::Topology;
-use crate::plan::agree_on;
+use crate::plan::{self, Mode, agree_on};
+use crate::transfer::Data;
 use crate::{Block, Config, Extent, PendingCreate, Plan, Progress, Report, Stats};
 
 /// As in NumPy 2.
@@ -46,18 +48,6 @@ pub struct ArrayPlan<T> {
     element: PhantomData<T>,
 }
 
-fn plan(
-    comm: &Comm,
-    config: &Config,
-    topology: Option<&dyn Topology>,
-    extents: &[Extent],
-) -> Result<Plan> {
-    match topology {
-        Some(topology) => Plan::with_topology(comm, config, extents, topology),
-        None => Plan::new(comm, config, extents),
-    }
-}
-
 impl<T: Element> ArrayPlan<T> {
     /// Plans for this rank's `block`, which may be empty. Blocks that are only read may overlap or
     /// leave gaps.
@@ -87,15 +77,13 @@ impl<T: Element> ArrayPlan<T> {
         block: &Block,
         topology: Option<Box<dyn Topology>>,
     ) -> Result<Self> {
-        let checked = match block.shape.len() {
-            axes if axes > MOST_AXES => {
-                Err(format!("has {axes} axes, and NumPy allows {MOST_AXES}"))
-            }
-            _ => block.check(),
+        let cause = match block.shape.len() {
+            ..=MOST_AXES => block.check().err(),
+            axes => Some(format!("has {axes} axes, and NumPy allows {MOST_AXES}")),
         };
-        let checked = checked.map_err(|cause| Fault::Plan(format!("its block {cause}")));
+        let fault = cause.map(|cause| Fault::Plan(format!("its block {cause}")));
         let call = Signature::new("ArrayPlan::new").same_type::<T>();
-        agree_on(comm, call.same("shape", format!("{:?}", block.shape)), Path::new(""), checked)?;
+        agree_on(comm, call.same("shape", format!("{:?}", block.shape)), Path::new(""), fault)?;
 
         let mut header = header::encode::<T>(&block.shape);
         let layout = Layout { offset: header.len() as u64, is_fortran_order: false };
@@ -105,7 +93,7 @@ impl<T: Element> ArrayPlan<T> {
         let elements = Extent::block(layout.offset, size_of::<T>() as u64, block);
         let extents = [Extent::new(0, header.len() as u64), elements];
         Ok(Self {
-            own: (layout, plan(comm, config, topology.as_deref(), &extents)?),
+            own: (layout, plan::make(comm, config, &extents, topology.as_deref())?),
             comm: comm.clone(),
             config: config.clone(),
             topology,
@@ -139,7 +127,7 @@ impl<T: Element> ArrayPlan<T> {
     /// Collective: all ranks must pass the same `path`. All get the same [`Stats`] or error.
     pub fn create(&mut self, path: impl AsRef<Path>, data: &[T]) -> Result<Stats> {
         self.check(path.as_ref(), data, true)?;
-        self.own.1.create(path, &[&self.header, bytemuck::cast_slice(data)])
+        self.own.1.create(path, &[&self.header, cast_slice(data)])
     }
 
     /// Starts to write the array in the background, as [`Plan::icreate`] does. The blocks must
@@ -149,7 +137,7 @@ impl<T: Element> ArrayPlan<T> {
     /// [`PendingCreate`], whose [`wait`](PendingCreate::wait) puts the file in place.
     pub fn icreate(&mut self, path: impl AsRef<Path>, data: &[T]) -> Result<PendingCreate> {
         self.check(path.as_ref(), data, true)?;
-        self.own.1.icreate(path, &[&self.header, bytemuck::cast_slice(data)])
+        self.own.1.icreate(path, &[&self.header, cast_slice(data)])
     }
 
     /// Fills `data` with this rank's block. The file must hold an array of `T` with the plan's
@@ -164,21 +152,22 @@ impl<T: Element> ArrayPlan<T> {
         self.check_match(&header).map_err(|cause| agreed(&self.comm, mismatch(cause), None))?;
         let is_fortran_order = header.0.is_fortran_order && header.shape().len() > 1;
         let layout = Layout { offset: header.0.offset, is_fortran_order };
+        // The call fails if the file no longer starts with the header that rank 0 has read.
+        let read = |plan: &mut Plan, slices: &mut [&mut [u8]]| {
+            plan.start(Mode::Read, path, &start, Data::sink(slices))?.finish()
+        };
         let stats = if layout == self.own.0 {
-            let slices = &mut [&mut self.header.clone(), bytemuck::cast_slice_mut(data)];
-            self.own.1.read_after(&start, path, slices)?
+            read(&mut self.own.1, &mut [&mut self.header.clone(), cast_slice_mut(data)])?
         } else if is_fortran_order {
             let mut transposed = Vec::new();
             let room = transposed.try_reserve_exact(data.len());
             self.comm.agree(room.map_err(|_| "it has no memory to transpose its block"))?;
             transposed.extend_from_slice(data);
-            let slices = &mut [bytemuck::cast_slice_mut(&mut transposed)];
-            let stats = self.foreign_plan(layout)?.read_after(&start, path, slices)?;
+            let stats = read(self.foreign_plan(layout)?, &mut [cast_slice_mut(&mut transposed)])?;
             element::from_fortran_order(&self.block.counts(), &transposed, data);
             stats
         } else {
-            let slices = &mut [bytemuck::cast_slice_mut(data)];
-            self.foreign_plan(layout)?.read_after(&start, path, slices)?
+            read(self.foreign_plan(layout)?, &mut [cast_slice_mut(data)])?
         };
         if header.0.is_swapped() {
             element::swap_bytes(data);
@@ -192,25 +181,26 @@ impl<T: Element> ArrayPlan<T> {
         }
         let block = if layout.is_fortran_order { &self.block.reversed() } else { &self.block };
         let extents = [Extent::block(layout.offset, size_of::<T>() as u64, block)];
-        let mut plan = plan(&self.comm, &self.config, self.topology.as_deref(), &extents)?;
+        let mut plan = plan::make(&self.comm, &self.config, &extents, self.topology.as_deref())?;
         forward(&mut plan, &self.on_progress);
         Ok(&mut self.foreign.insert((layout, plan)).1)
     }
 
     fn check(&self, path: &Path, data: &[T], must_cover: bool) -> Result<()> {
-        let (given, declared) = (size_of_val(data) as u64, bytes_in::<T>(&self.block.counts()));
-        let whole = bytes_in::<T>(&self.block.shape);
+        let size = size_of::<T>() as u64;
+        let (given, declared) = (size_of_val(data) as u64, bytes_in(size, &self.block.counts()));
+        let whole = bytes_in(size, &self.block.shape);
         // More than the whole is an overlap, which the plan reports with its place.
         let covered = self.report().bytes - self.own.0.offset;
         let fault = if given != declared {
-            Err(Fault::Length { given, declared })
+            Some(Fault::Length { given, declared })
         } else if must_cover && covered < whole {
-            let [covered, whole] = [covered, whole].map(|bytes| bytes / size_of::<T>() as u64);
+            let [covered, whole] = [covered, whole].map(|bytes| bytes / size);
             let cause =
                 format!("is not written: the blocks hold {covered} of its {whole} elements");
-            Err(Fault::Npy(cause))
+            Some(Fault::Npy(cause))
         } else {
-            Ok(())
+            None
         };
         let name = if must_cover { "ArrayPlan::create" } else { "ArrayPlan::read" };
         agree_on(&self.comm, Signature::new(name), path, fault)
@@ -225,17 +215,12 @@ impl<T: Element> ArrayPlan<T> {
             let (found, wanted) = (name(header.dtype()), name(&element::code::<T>()));
             return Err(format!("holds elements of {found}, but {wanted} was asked for"));
         }
-        match (header.shape(), &self.block.shape) {
-            (found, wanted) if found == wanted => Ok(()),
-            (found, wanted) => {
-                Err(format!("has the shape {found:?}, but {wanted:?} was asked for"))
-            }
+        let (found, wanted) = (header.shape(), &self.block.shape);
+        if found != wanted {
+            return Err(format!("has the shape {found:?}, but {wanted:?} was asked for"));
         }
+        Ok(())
     }
-}
-
-fn bytes_in<T>(shape: &[usize]) -> u64 {
-    shape.iter().fold(size_of::<T>() as u64, |bytes, &len| bytes.saturating_mul(len as u64))
 }
 
 fn forward(plan: &mut Plan, callback: &Rc<RefCell<dyn FnMut(Progress)>>) {

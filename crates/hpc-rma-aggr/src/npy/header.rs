@@ -91,6 +91,11 @@ pub(super) fn rust_name(dtype: &str) -> Option<String> {
     }
 }
 
+/// The bytes in an array of `shape` whose elements have `size` bytes, up to `u64::MAX`.
+pub(super) fn bytes_in(size: u64, shape: &[usize]) -> u64 {
+    shape.iter().fold(size, |bytes, &len| bytes.saturating_mul(len as u64))
+}
+
 impl Fields {
     fn code(&self) -> &str {
         self.descr.trim_start_matches(['<', '>', '|', '='])
@@ -118,9 +123,7 @@ impl Fields {
             None if start.is_empty() => return Err("is empty".to_owned()),
             None if MAGIC.starts_with(start) => return Err(cut()),
             None if start.starts_with(b"PK") => {
-                return Err(
-                    "is a zip archive, such as an .npz file, and not a .npy file".to_owned()
-                );
+                return Err("is a zip archive, such as an .npz file, and not a .npy file".into());
             }
             None => return Err("is not a .npy file: it does not start with \\x93NUMPY".to_owned()),
             Some(&[1, _, a, b, ..]) => (u32::from_le_bytes([a, b, 0, 0]), MAGIC.len() + 4),
@@ -158,8 +161,7 @@ impl Fields {
         // Other types than numbers cannot be read here, so their length does not matter.
         let size = rust_name(&self.descr).and_then(|_| self.code()[1..].parse::<u64>().ok());
         let Some(size) = size.filter(|_| !self.shape.contains(&0)) else { return Ok(()) };
-        let bytes = self.shape.iter().fold(size, |bytes, &len| bytes.saturating_mul(len as u64));
-        match bytes.saturating_add(self.offset) {
+        match bytes_in(size, &self.shape).saturating_add(self.offset) {
             needed if needed > len => Err(format!(
                 "is truncated: an array of {:?} with shape {:?} needs {needed} bytes, but it has {len}",
                 self.descr, self.shape

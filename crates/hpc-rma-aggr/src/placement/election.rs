@@ -185,7 +185,7 @@ impl Election<'_> {
         match self.strategy {
             Strategy::ShortestPath => turn.least(&all, to_storage),
             Strategy::LongestPath => turn.least(&all, |node| Reverse(to_storage(node))),
-            // Times are not negative, so their bits are in their order.
+            // Times are not negative, so their bits sort as they do.
             Strategy::TopologyAware => {
                 turn.least(weighed, |node| self.seconds(shares, node).to_bits())
             }

@@ -112,6 +112,52 @@ impl Graph {
         Self::new(network)
     }
 
+    fn new(description: Description) -> Result<Self> {
+        let refuse = |cause: String| Err(invalid(cause));
+        let Description { nodes, switches, storage, links, latency, bandwidth } = &description;
+        if nodes.is_empty() || storage.is_empty() {
+            return refuse("it needs at least one node and one storage".to_owned());
+        }
+        if latency.is_some_and(|latency| !(0.0..f64::INFINITY).contains(&latency))
+            || bandwidth.is_some_and(|bandwidth| !(1.0..f64::INFINITY).contains(&bandwidth))
+        {
+            return refuse("the latency must be from 0, and the bandwidth from 1".to_owned());
+        }
+        let mut vertices = HashMap::new();
+        for (vertex, name) in nodes.iter().chain(switches).chain(storage).enumerate() {
+            if vertices.insert(key(name), vertex).is_some() {
+                return refuse(format!("{name:?} is listed twice"));
+            }
+        }
+        let mut neighbours = vec![Vec::new(); vertices.len()];
+        for (cable, ends) in links.iter().enumerate() {
+            let [Some(&one), Some(&other)] = ends.each_ref().map(|end| vertices.get(&key(end)))
+            else {
+                return refuse(format!("the link {ends:?} has an end that is not listed"));
+            };
+            neighbours[one].push((other, 2 * cable));
+            neighbours[other].push((one, 2 * cable + 1));
+        }
+        let mut short_names = HashMap::new();
+        for (node, name) in nodes.iter().enumerate() {
+            if let Some((short, _)) = name.split_once('.') {
+                short_names.entry(key(short)).and_modify(|node| *node = None).or_insert(Some(node));
+            }
+        }
+        let (hops_to_node, hops_to_storage) = (vec![OnceLock::new(); nodes.len()], Vec::new());
+        let mut graph =
+            Self { description, vertices, short_names, neighbours, hops_to_storage, hops_to_node };
+        graph.hops_to_storage = graph.hops_to(graph.first_storage()..graph.neighbours.len());
+        let nodes = &graph.description.nodes;
+        let ends = [(graph.hops_to_node(0), &*nodes[0]), (&graph.hops_to_storage, "storage")];
+        for (hops, end) in ends {
+            if let Some((name, _)) = nodes.iter().zip(hops).find(|(_, hops)| **hops == UNREACHED) {
+                return refuse(format!("no route leads from {name:?} to {end:?}"));
+            }
+        }
+        Ok(graph)
+    }
+
     fn first_storage(&self) -> usize {
         self.description.nodes.len() + self.description.switches.len()
     }
@@ -222,55 +268,6 @@ impl TryFrom<Description> for Graph {
 
     fn try_from(description: Description) -> Result<Self> {
         Self::new(description.expanded().map_err(invalid)?)
-    }
-}
-
-impl Graph {
-    fn new(description: Description) -> Result<Self> {
-        let refuse = |cause: String| Err(invalid(cause));
-        let Description { nodes, switches, storage, links, latency, bandwidth } = &description;
-        if nodes.is_empty() || storage.is_empty() {
-            return refuse("it needs at least one node and one storage".to_owned());
-        }
-        if latency.is_some_and(|latency| !(0.0..f64::INFINITY).contains(&latency))
-            || bandwidth.is_some_and(|bandwidth| !(1.0..f64::INFINITY).contains(&bandwidth))
-        {
-            return refuse("the latency must be from 0, and the bandwidth from 1".to_owned());
-        }
-        let mut vertices = HashMap::new();
-        for (vertex, name) in nodes.iter().chain(switches).chain(storage).enumerate() {
-            if vertices.insert(key(name), vertex).is_some() {
-                return refuse(format!("{name:?} is listed twice"));
-            }
-        }
-        let mut neighbours = vec![Vec::new(); vertices.len()];
-        for (cable, ends) in links.iter().enumerate() {
-            let [Some(&one), Some(&other)] = ends.each_ref().map(|end| vertices.get(&key(end)))
-            else {
-                return refuse(format!("the link {ends:?} has an end that is not listed"));
-            };
-            neighbours[one].push((other, 2 * cable));
-            neighbours[other].push((one, 2 * cable + 1));
-        }
-        let mut short_names = HashMap::new();
-        for (node, name) in nodes.iter().enumerate() {
-            if let Some((short, _)) = name.split_once('.') {
-                short_names.entry(key(short)).and_modify(|node| *node = None).or_insert(Some(node));
-            }
-        }
-        let (hops_to_node, hops_to_storage) = (vec![OnceLock::new(); nodes.len()], Vec::new());
-        let mut graph =
-            Self { description, vertices, short_names, neighbours, hops_to_storage, hops_to_node };
-        graph.hops_to_storage = graph.hops_to(graph.first_storage()..graph.neighbours.len());
-        let nodes = &graph.description.nodes;
-        for (hops, end) in
-            [(graph.hops_to_node(0), &*nodes[0]), (&graph.hops_to_storage, "storage")]
-        {
-            if let Some((name, _)) = nodes.iter().zip(hops).find(|(_, hops)| **hops == UNREACHED) {
-                return refuse(format!("no route leads from {name:?} to {end:?}"));
-            }
-        }
-        Ok(graph)
     }
 }
 

@@ -9,18 +9,22 @@ use std::ops::RangeInclusive;
 /// As in the Domain Name System. It bounds the memory that a list can stand for.
 const LONGEST_NAME: usize = 255;
 
-/// One entry in the description of a network: names, each of which is a row of parts.
-pub(super) struct HostList<'a>(Vec<Vec<Part<'a>>>);
+/// One entry in the description of a network: names with commas between them.
+pub(super) struct HostList<'a>(Vec<Name<'a>>);
 
-enum Part<'a> {
-    Text(&'a str),
-    /// Each range has the width of its first number.
-    Numbers(Vec<(RangeInclusive<u32>, usize)>),
+/// Such as `rack[1-2]n[01-16]-ib`.
+struct Name<'a> {
+    /// Each pair of brackets, after the text before it.
+    brackets: Vec<(&'a str, Numbers)>,
+    tail: &'a str,
 }
+
+/// The ranges in one pair of brackets, each with the width of its first number.
+type Numbers = Vec<(RangeInclusive<u32>, usize)>;
 
 impl<'a> HostList<'a> {
     pub fn name(name: &'a str) -> Self {
-        Self(vec![vec![Part::Text(name)]])
+        Self(vec![Name { brackets: Vec::new(), tail: name }])
     }
 
     pub fn parse(text: &'a str) -> Result<Self, String> {
@@ -32,10 +36,9 @@ impl<'a> HostList<'a> {
             is_inside = character == '[' || (is_inside && character != ']');
             character == ',' && !is_inside
         };
-        let names = text.split(is_separator).map(|name| parts(name.trim())).collect::<Option<_>>();
-        names
-            .map(Self)
-            .ok_or_else(|| format!("{text:?} is not a host list, such as tux[0-3,8],gpu1"))
+        let names = text.split(is_separator).map(|name| parse_name(name.trim()));
+        let cause = || format!("{text:?} is not a host list, such as tux[0-3,8],gpu1");
+        names.collect::<Option<_>>().map(Self).ok_or_else(cause)
     }
 
     /// For what is not a host, and so may have any name.
@@ -44,64 +47,50 @@ impl<'a> HostList<'a> {
     }
 
     pub fn as_name(&self) -> Option<&'a str> {
-        match (self.0.len(), &*self.0[0]) {
-            (1, &[Part::Text(name)]) => Some(name),
-            _ => None,
-        }
+        (self.0.len() == 1 && self.0[0].brackets.is_empty()).then_some(self.0[0].tail)
     }
 
     pub fn count(&self) -> usize {
-        let of_name = |parts: &Vec<_>| parts.iter().map(Part::count).fold(1, usize::saturating_mul);
+        let count = |(_, ranges): &(&str, Numbers)| {
+            ranges.iter().map(|(range, _)| range.size_hint().0).fold(0, usize::saturating_add)
+        };
+        let of_name =
+            |name: &Name<'_>| name.brackets.iter().map(count).fold(1, usize::saturating_mul);
         self.0.iter().map(of_name).fold(0, usize::saturating_add)
     }
 
-    /// The last part changes fastest.
+    /// The last number changes fastest.
     pub fn names(&self) -> Vec<String> {
-        let append = |heads: Vec<String>, part: &Part<'_>| {
-            let tails = part.texts();
-            heads
-                .iter()
-                .flat_map(|head| tails.iter().map(move |tail| head.clone() + tail))
-                .collect()
-        };
-        self.0.iter().flat_map(|parts| parts.iter().fold(vec![String::new()], append)).collect()
-    }
-}
-
-impl Part<'_> {
-    fn count(&self) -> usize {
-        match self {
-            Self::Text(_) => 1,
-            Self::Numbers(ranges) => {
-                ranges.iter().map(|(range, _)| range.size_hint().0).fold(0, usize::saturating_add)
+        let mut names = Vec::new();
+        for Name { brackets, tail } in &self.0 {
+            let mut heads = vec![String::new()];
+            for (text, ranges) in brackets {
+                for head in std::mem::take(&mut heads) {
+                    for (range, width) in ranges {
+                        heads.extend(range.clone().map(|n| format!("{head}{text}{n:0width$}")));
+                    }
+                }
             }
+            names.extend(heads.into_iter().map(|head| head + tail));
         }
-    }
-
-    fn texts(&self) -> Vec<String> {
-        match self {
-            Self::Text(text) => vec![(*text).to_owned()],
-            Self::Numbers(ranges) => (ranges.iter().cloned())
-                .flat_map(|(range, width)| range.map(move |number| format!("{number:0width$}")))
-                .collect(),
-        }
+        names
     }
 }
 
-fn parts(name: &str) -> Option<Vec<Part<'_>>> {
+fn parse_name(name: &str) -> Option<Name<'_>> {
     let range = |range: &str| {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         let numbers: RangeInclusive<u32> = first.trim().parse().ok()?..=last.trim().parse().ok()?;
         (!numbers.is_empty()).then(|| (numbers, first.trim().len()))
     };
-    let (mut parts, mut rest, mut len) = (Vec::new(), name, 0);
+    let (mut brackets, mut rest, mut len) = (Vec::new(), name, 0);
     while let Some((text, after)) = rest.split_once('[') {
         let (inside, after) = after.split_once(']').filter(|_| !text.contains(']'))?;
         let ranges = inside.split(',').map(range).collect::<Option<Vec<_>>>()?;
         len += text.len() + ranges.iter().map(|&(_, width)| width).max()?;
-        parts.extend([Part::Text(text), Part::Numbers(ranges)]);
+        brackets.push((text, ranges));
         rest = after;
     }
-    parts.push(Part::Text(rest));
-    (!name.is_empty() && !rest.contains(']') && len + rest.len() <= LONGEST_NAME).then_some(parts)
+    let is_valid = !name.is_empty() && !rest.contains(']') && len + rest.len() <= LONGEST_NAME;
+    is_valid.then_some(Name { brackets, tail: rest })
 }

@@ -68,12 +68,8 @@ impl FromStr for Strategy {
     fn from_str(text: &str) -> Result<Self, Error> {
         let letters = |name: &str| name.trim().replace(['_', '-', ' '], "").to_lowercase();
         let found = Self::ALL.iter().find(|strategy| letters(strategy.name()) == letters(text));
-        found.copied().ok_or_else(|| {
-            Error::InvalidArgument(format!(
-                "the strategy is {text:?}, but must be {}",
-                Self::CHOICES
-            ))
-        })
+        let cause = || format!("the strategy is {text:?}, but must be {}", Self::CHOICES);
+        found.copied().ok_or_else(|| Error::InvalidArgument(cause()))
     }
 }
 

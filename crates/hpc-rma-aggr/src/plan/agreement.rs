@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use bytemuck::{Pod, bytes_of, bytes_of_mut, pod_read_unaligned};
 use hpc_comm::Comm;
 use hpc_comm::internal::collective::{Signature, agree, collective};
 use serde::Serialize;
@@ -15,16 +16,31 @@ pub(crate) fn call_on(name: &'static str, path: &Path) -> Signature {
     Signature::new(name).same("path", format!("{path:?}"))
 }
 
-/// Collective. Each rank gets its own value back if all succeeded, and otherwise the same error.
-pub(crate) fn agree_on<T>(
+/// Collective. All ranks get the same error if any has a `fault`.
+pub(crate) fn agree_on(
     comm: &Comm,
     call: Signature,
     path: &Path,
-    outcome: Result<T, Fault>,
-) -> Result<T> {
-    agree(comm, &call.failing_with(outcome.as_ref().err()))
-        .map_err(|error| Error::agreed(comm, error, path))?;
-    Ok(outcome.expect("a fault fails the agreement"))
+    fault: Option<Fault>,
+) -> Result<()> {
+    agree(comm, &call.failing_with(fault.as_ref()))
+        .map_err(|error| Error::agreed(comm, error, path))
+}
+
+/// Collective. All ranks get the `merge` of their values, in rank order, unless `call` fails.
+pub(super) fn fold<T: Pod>(
+    comm: &Comm,
+    call: &Signature,
+    mut value: T,
+    merge: fn(T, T) -> T,
+) -> Result<T, hpc_comm::Error> {
+    let merge = |ours: &mut [u8], theirs: &[u8]| {
+        let merged = merge(pod_read_unaligned(ours), pod_read_unaligned(theirs));
+        ours.copy_from_slice(bytes_of(&merged));
+    };
+    let bytes = bytes_of_mut(&mut value);
+    collective(comm, call.name(), async |ctx| ctx.fold_in_place(call, bytes, merge).await)?;
+    Ok(value)
 }
 
 /// Collective. All ranks get the value of the lowest rank that has one, or the same error if any

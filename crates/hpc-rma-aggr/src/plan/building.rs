@@ -1,6 +1,7 @@
 //! Builds a plan: sums up the ranks' extents, elects aggregators and makes their buffers.
 
 use std::ops::Range;
+use std::path::Path;
 
 use hpc_comm::Comm;
 use hpc_comm::internal::collective::{CollectiveCtx, Signature, collective};
@@ -13,7 +14,6 @@ use super::{Aggregator, Plan, Report};
 use crate::error::{Error, Fault, Result};
 use crate::layout::{Claim, Declared, Domains, OwnDomains};
 use crate::placement::{Site, Topology};
-use crate::storage::Hook;
 use crate::transfer::{Buffers, Exchange, Worker, reads_of};
 use crate::{Config, Extent};
 
@@ -57,11 +57,6 @@ impl Totals {
     }
 }
 
-fn declare(comm: &Comm, config: &Config, extents: &[Extent]) -> Result<Declared, Fault> {
-    config.check().map_err(Fault::Plan)?;
-    Declared::new(extents, config.domain_size(comm), config.direct_rule(comm)).map_err(Fault::Plan)
-}
-
 impl Plan {
     /// Plans for this rank's `extents`, which may be none and in any order.
     ///
@@ -88,52 +83,36 @@ impl Plan {
     }
 }
 
-fn make(
+pub(crate) fn make(
     comm: &Comm,
     config: &Config,
     extents: &[Extent],
     topology: Option<&dyn Topology>,
 ) -> Result<Plan> {
-    let declared = declare(comm, config, extents);
+    let declare = |()| Declared::new(extents, config.domain_size(comm), config.direct_rule(comm));
+    let declared = config.check().and_then(declare).map_err(Fault::Plan);
     let call = config.same_in(Signature::new(NAME)).failing_with(declared.as_ref().err());
     let declared = declared.unwrap_or_default();
     let (rank, bytes) = (comm.rank(), declared.bytes);
     let _span = tracing::debug_span!("plan", rank, bytes, route = "messages").entered();
 
-    let (mut plan, span) =
-        collective(comm, NAME, async |ctx| without_aggregators(ctx, &call, config, declared).await)
-            .map_err(|error| Error::agreed_in_planning(comm, error))?;
-    if plan.report.bytes == u64::MAX {
+    let restore = |error| Error::agreed(comm, error, Path::new(""));
+    let sum_up = async |ctx: &mut CollectiveCtx<'_>| {
+        let channel = ctx.open_channel();
+        Ok((channel, ctx.fold_value(&call, &Totals::of(comm, &declared), Totals::merge).await?))
+    };
+    let (channel, totals) = collective(comm, NAME, sum_up).map_err(restore)?;
+    let Totals { span, bytes, direct_bytes, reads, has_short_pieces, id } = totals;
+    if bytes == u64::MAX {
         let cause = "the extents of all ranks hold 2^64 bytes or more".to_owned();
         return Err(agreed(comm, Error::Plan { rank: 0, cause }, None));
     }
-    if plan.report.bytes > plan.report.direct_bytes {
-        add_aggregators(&mut plan, &span, topology)
-            .map_err(|error| Error::agreed_in_planning(comm, error))?;
-    }
-    if config.dev_null && rank == 0 {
-        // Not through `tracing`: a user without a subscriber must learn of this too.
-        eprintln!("warning: TAPIOCA_DEVNULL (Config::dev_null) is on, so nothing will be written");
-    }
-    Ok(plan)
-}
-
-/// The plan before the election, and the offsets from the first declared byte to the last.
-async fn without_aggregators(
-    ctx: &mut CollectiveCtx<'_>,
-    call: &Signature,
-    config: &Config,
-    declared: Declared,
-) -> Result<(Plan, Range<u64>), hpc_comm::Error> {
-    let (comm, channel) = (ctx.comm(), ctx.open_channel());
-    let totals = ctx.fold_value(call, &Totals::of(comm, &declared), Totals::merge).await?;
-    let Totals { span, bytes, direct_bytes, reads, has_short_pieces, id } = totals;
     let mean_read = (bytes - direct_bytes).checked_div(reads);
     let aggregates_reads =
         mean_read.is_some_and(|mean| !config.reads_directly(mean, has_short_pieces));
     let (span, domain_size) = (span.unwrap_or_default(), config.domain_size(comm));
     let domains = Domains::new(domain_size, config.most_aggregators(comm), &span);
-    let plan = Plan {
+    let mut plan = Plan {
         comm: comm.clone(),
         id: u64::from_le_bytes(id),
         config: config.clone(),
@@ -153,11 +132,19 @@ async fn without_aggregators(
         },
         is_disjoint: false,
         on_progress: Box::new(|_| {}),
-        hook: Hook::default(),
+        hook: Default::default(),
     };
-    Ok((plan, span))
+    if bytes > direct_bytes {
+        add_aggregators(&mut plan, &span, topology).map_err(restore)?;
+    }
+    if config.dev_null && rank == 0 {
+        // Not through `tracing`: a user without a subscriber must learn of this too.
+        eprintln!("warning: TAPIOCA_DEVNULL (Config::dev_null) is on, so nothing will be written");
+    }
+    Ok(plan)
 }
 
+/// Collective. Elects the aggregators, which then get their claims, buffers and threads.
 fn add_aggregators(
     plan: &mut Plan,
     span: &Range<u64>,
@@ -171,7 +158,8 @@ fn add_aggregators(
         let claims = owners.deliver(comm, channel, patterns).await;
         let mut owned = owners.domains_of(comm.rank());
         owned.seats.retain(|seat| decision.sites.contains_key(seat));
-        let own = Vec::from_iter(describe(comm, &decision, &owned, &claims));
+        let own = (!owned.seats.is_empty()).then(|| describe(comm, &decision, &owned, &claims));
+        let own = Vec::from_iter(own);
         report.aggregators = ctx.fold_value(&Signature::new(NAME), &own, concatenate).await?;
         report.aggregators.sort_by_key(|aggregator| aggregator.rank);
         report.busiest_link_bytes = decision.busiest_link_bytes;
@@ -198,19 +186,13 @@ fn add_aggregators(
     Ok(())
 }
 
-/// This rank's line of the report, if it aggregates.
-fn describe(
-    comm: &Comm,
-    decision: &Decision,
-    owned: &OwnDomains,
-    claims: &[Claim],
-) -> Option<Aggregator> {
-    owned.seats.first()?;
+/// This rank's line of the report.
+fn describe(comm: &Comm, decision: &Decision, owned: &OwnDomains, claims: &[Claim]) -> Aggregator {
     let over_seats = |cost: fn(&Site) -> u64| {
         owned.seats.iter().map(|seat| cost(&decision.sites[seat].1)).fold(0, u64::saturating_add)
     };
     let is_off_node = |claim: &&Claim| comm.node_of(claim.rank) != Some(comm.node());
-    Some(Aggregator {
+    Aggregator {
         rank: comm.rank(),
         node: comm.node(),
         rounds: owned.rounds(claims),
@@ -219,5 +201,5 @@ fn describe(
         bytes_off_node: claims.iter().filter(is_off_node).map(|claim| claim.bytes).sum(),
         gather_hop_bytes: over_seats(|site| site.gather_hop_bytes),
         storage_hop_bytes: over_seats(|site| site.storage_hop_bytes),
-    })
+    }
 }

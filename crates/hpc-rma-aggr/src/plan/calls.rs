@@ -5,16 +5,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use hpc_comm::internal::collective::{Signature, collective};
-use hpc_comm::internal::progress;
 use tracing::debug_span;
 
 use super::started::{Mode, PendingCreate, Started};
 use super::{Plan, agree_on, call_on};
 use crate::error::{Error, Fault, Result};
 use crate::layout::{Rounds, coverage};
-use crate::stats::{Times, timed};
+use crate::stats::{Progress, Stats, Times};
 use crate::transfer::{Data, Transfer};
-use crate::{Progress, Stats};
 
 impl Plan {
     /// Writes a new file, which ends with the last extent and has zeros in the holes. The slices of
@@ -27,7 +25,7 @@ impl Plan {
     /// An error means the old one, unless it says that only the folder could not be synced.
     /// Temporary files that killed jobs have left in the folder are removed.
     pub fn create(&mut self, path: impl AsRef<Path>, data: &[&[u8]]) -> Result<Stats> {
-        self.start(Mode::Create, path.as_ref(), Data::source(data))?.finish()
+        self.start(Mode::Create, path.as_ref(), &[], Data::source(data))?.finish()
     }
 
     /// Starts to write a new file as [`Plan::create`] does, and returns once the aggregators have
@@ -39,7 +37,7 @@ impl Plan {
     /// It waits for the file only as far as the data exceeds the
     /// [budget](crate::Config::background_budget). The plan is free for other calls meanwhile.
     pub fn icreate(&mut self, path: impl AsRef<Path>, data: &[&[u8]]) -> Result<PendingCreate> {
-        self.start(Mode::Background, path.as_ref(), Data::source(data)).map(PendingCreate)
+        self.start(Mode::Background, path.as_ref(), &[], Data::source(data)).map(PendingCreate)
     }
 
     /// Writes into a file that exists, and keeps all its other bytes. The file grows if it has to.
@@ -48,7 +46,7 @@ impl Plan {
     ///
     /// Bad arguments change nothing. After a fault in mid-write, each declared byte is old or new.
     pub fn update(&mut self, path: impl AsRef<Path>, data: &[&[u8]]) -> Result<Stats> {
-        self.start(Mode::Update, path.as_ref(), Data::source(data))?.finish()
+        self.start(Mode::Update, path.as_ref(), &[], Data::source(data))?.finish()
     }
 
     /// Fills the slices of `data`, end to end, from the extents in the order declared.
@@ -58,28 +56,15 @@ impl Plan {
     /// Bad arguments and a file that is too short change nothing. After a fault in mid-read, the
     /// slices hold arbitrary bytes.
     pub fn read(&mut self, path: impl AsRef<Path>, data: &mut [&mut [u8]]) -> Result<Stats> {
-        self.start(Mode::Read, path.as_ref(), Data::sink(data))?.finish()
+        self.start(Mode::Read, path.as_ref(), &[], Data::sink(data))?.finish()
     }
 
-    fn start(&mut self, mode: Mode, path: &Path, data: Data<'_, '_>) -> Result<Started> {
-        self.start_after(&[], mode, path, data)
-    }
-
-    /// Like [`Plan::read`], if the file still starts with the `header` that this rank has read.
-    pub(crate) fn read_after(
+    /// Does a call up to its commit. The file must start with `header`, on each rank that gives one.
+    pub(crate) fn start(
         &mut self,
-        header: &[u8],
-        path: &Path,
-        data: &mut [&mut [u8]],
-    ) -> Result<Stats> {
-        self.start_after(header, Mode::Read, path, Data::sink(data))?.finish()
-    }
-
-    fn start_after(
-        &mut self,
-        header: &[u8],
         mode: Mode,
         path: &Path,
+        header: &[u8],
         data: Data<'_, '_>,
     ) -> Result<Started> {
         let (began, rank, bytes) = (Instant::now(), self.comm.rank(), self.declared.bytes);
@@ -98,7 +83,7 @@ impl Plan {
             file: Arc::default(),
             replacement: None,
             backlog: None,
-            writes: mode != Mode::Read,
+            mode,
             syncs: self.config.sync && mode != Mode::Read,
             bytes: [bytes, self.report.bytes],
             times: Times::default(),
@@ -106,27 +91,24 @@ impl Plan {
         };
         debug_span!("open", rank, bytes, route).in_scope(|| {
             self.check(mode, path, data.len())?;
-            self.open(mode, header, &mut started).map_err(|error| started.abandon(error))
+            started.open(self, header).map_err(|error| started.abandon(error))
         })?;
         started.times.open = began.elapsed();
 
-        let Started { file, backlog, times, .. } = &mut started;
+        let (comm, on_progress) = (&self.comm, &mut self.on_progress);
+        let (file, backlog) = (&started.file, started.backlog.as_mut());
         let progress = Progress { done: 0, total: bytes };
-        let on_progress = &mut |progress| {
-            let report = || (self.on_progress)(progress);
-            progress::end_job_on_panic(&self.comm, "a progress callback", report);
-        };
-        on_progress(progress);
-        let mut transfer =
-            Transfer { data, file, backlog: backlog.as_mut(), progress, on_progress };
-        timed(&mut times.transfer, || {
-            let _span = debug_span!("transfer", rank, bytes, route).entered();
-            transfer.move_directly(&self.comm, &self.declared.direct)?;
+        let mut transfer = Transfer { comm, data, file, backlog, progress, on_progress };
+        transfer.advance(0);
+        let transferring = Instant::now();
+        debug_span!("transfer", rank, bytes, route).in_scope(|| {
+            transfer.move_directly(&self.declared.direct)?;
             match self.exchange.as_mut().filter(|_| aggregates) {
-                Some(exchange) => exchange.run(&self.declared.aggregated, &mut transfer),
-                None => transfer.move_directly(&self.comm, &self.declared.aggregated),
+                Some(exchange) => exchange.run(&self.declared.aggregated, transfer),
+                None => transfer.move_directly(&self.declared.aggregated),
             }
         })?;
+        started.times.transfer = transferring.elapsed();
         started.sync();
         started.times.total = began.elapsed();
         Ok(started)
@@ -138,9 +120,8 @@ impl Plan {
         let must_check_overlap = mode != Mode::Read && !self.is_disjoint;
         let direct = self.declared.direct.iter().filter(|_| must_check_overlap);
         let fault = match direct.filter_map(|placed| placed.pattern.own_overlap()).min() {
-            _ if given != declared => Err(Fault::Length { given, declared }),
-            Some(offset) => Err(Fault::Overlap { ranks: [comm.rank(); 2], offset }),
-            None => Ok(()),
+            _ if given != declared => Some(Fault::Length { given, declared }),
+            overlap => overlap.map(|offset| Fault::Overlap { ranks: [comm.rank(); 2], offset }),
         };
         agree_on(comm, call_on(mode.name(), path).same("plan", self.id), path, fault)?;
         if must_check_overlap {

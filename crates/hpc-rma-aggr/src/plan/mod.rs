@@ -14,9 +14,10 @@ use hpc_comm::Comm;
 use hpc_comm::internal::channel::Channel;
 
 pub(crate) use self::agreement::{agree_on, call_on, publish};
+pub(crate) use self::building::make;
 use self::owners::DomainOwners;
 pub use self::report::{Aggregator, Report};
-use self::started::Mode;
+pub(crate) use self::started::Mode;
 pub use self::started::PendingCreate;
 use crate::layout::Declared;
 use crate::storage::Hook;

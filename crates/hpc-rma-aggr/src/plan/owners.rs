@@ -78,15 +78,6 @@ impl DomainOwners {
         OwnDomains { domains: self.domains, seats }
     }
 
-    fn shares(&self, patterns: &[Placed]) -> Shares {
-        let mut shares = Shares::new();
-        for Placed { pattern, .. } in patterns {
-            self.domains
-                .distribute(pattern, |seat, bytes| *shares.entry(seat).or_default() += bytes);
-        }
-        shares
-    }
-
     /// Elects a rank for each seat that gets bytes. Collective. Returns rank 0's decision, and the
     /// bytes that this rank has for each aggregator.
     pub async fn elect(
@@ -97,12 +88,15 @@ impl DomainOwners {
         topology: Option<&dyn Topology>,
         patterns: &[Placed],
     ) -> Result<(Decision, BTreeMap<usize, u64>), hpc_comm::Error> {
-        let (comm, own) = (ctx.comm(), self.shares(patterns));
+        let (comm, mut own) = (ctx.comm(), Shares::new());
+        for Placed { pattern, .. } in patterns {
+            self.domains.distribute(pattern, |seat, bytes| *own.entry(seat).or_default() += bytes);
+        }
         let (mut on_node, mut decision) = (BTreeMap::new(), Ok(None));
         if comm.node_rank() == 0 {
             on_node =
                 collect(channel, FROM_RANK, (comm.rank(), own.clone()), comm.node_size()).await;
-            let of_node = NodeShares::new(comm, &on_node);
+            let of_node = sum_up_node(comm, &on_node);
             if comm.rank() == 0 {
                 let of_nodes = collect(channel, FROM_NODE, (0, of_node), comm.node_count()).await;
                 let of_nodes = Vec::from_iter(of_nodes.into_values());
@@ -165,15 +159,14 @@ pub(super) fn concatenate<T>(mut ours: Vec<T>, theirs: Vec<T>) -> Vec<T> {
     ours
 }
 
-impl NodeShares {
-    fn new(comm: &Comm, on_node: &BTreeMap<usize, Shares>) -> Self {
-        let mut shares = Shares::new();
-        for (&seat, &bytes) in on_node.values().flatten() {
-            *shares.entry(seat).or_default() += bytes;
-        }
-        let host = Host::new(comm.node(), gethostname::gethostname().to_string_lossy());
-        Self { address: Address::of_environment(&host.name), host, shares }
+/// The sum of the shares of this node's ranks.
+fn sum_up_node(comm: &Comm, on_node: &BTreeMap<usize, Shares>) -> NodeShares {
+    let mut shares = Shares::new();
+    for (&seat, &bytes) in on_node.values().flatten() {
+        *shares.entry(seat).or_default() += bytes;
     }
+    let host = Host::new(comm.node(), gethostname::gethostname().to_string_lossy());
+    NodeShares { address: Address::of_environment(&host.name), host, shares }
 }
 
 /// Places the aggregators on nodes. `of_nodes` has an entry for each node of the `Comm`, in order.

@@ -6,18 +6,18 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use hpc_comm::Comm;
-use hpc_comm::internal::collective::{Signature, collective};
+use hpc_comm::internal::collective::Signature;
 use hpc_comm::internal::progress;
 use tracing::{Span, debug_span};
 
-use super::agreement::{agree_on, call_on};
+use super::agreement::{agree_on, call_on, fold};
 use crate::error::{Error, Result};
 use crate::stats::{self, Stats, Times};
 use crate::storage::{OpenFile, Replacement};
 use crate::transfer::Backlog;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Mode {
+pub(crate) enum Mode {
     Create,
     Background,
     Update,
@@ -37,7 +37,7 @@ impl Mode {
 
 /// One rank's state of a read or a write, from the opening of the file to the commit. Dropping it
 /// stops this rank's I/O and removes the temporary file.
-pub(super) struct Started {
+pub(crate) struct Started {
     pub comm: Comm,
     pub path: PathBuf,
     /// The file that is open: `path`, or the temporary one.
@@ -46,7 +46,7 @@ pub(super) struct Started {
     /// On rank 0 of a call that creates.
     pub replacement: Option<Replacement>,
     pub backlog: Option<Backlog>,
-    pub writes: bool,
+    pub mode: Mode,
     pub syncs: bool,
     /// The bytes of this rank, and of all ranks.
     pub bytes: [u64; 2],
@@ -80,35 +80,27 @@ impl Started {
     /// Collective. Waits for this rank's I/O, agrees on the outcome, and has rank 0 put a new file
     /// in place.
     pub fn finish(mut self) -> Result<Stats> {
-        const NAME: &str = "the end of a read or write";
         let (began, _entered) = (Instant::now(), self.span.clone().entered());
         self.backlog.as_mut().map_or(Ok(()), Backlog::finish)?;
-        if self.writes {
+        if self.mode != Mode::Read {
             self.file.close_after_writing();
         }
-        let fault = self.file.outcome(&mut self.times).map_or(Ok(()), Err);
+        let fault = self.file.outcome(&mut self.times);
         self.file = Arc::default();
 
         let (comm, rank, bytes) = (self.comm.clone(), self.comm.rank(), self.bytes[0]);
         let _commit = debug_span!("commit", rank, bytes, route = "direct").entered();
         let committing = Instant::now();
-        let call = call_on(NAME, &self.path).same("temporary file", format!("{:?}", self.opened));
+        let call = call_on("the end of a read or write", &self.path);
+        let call = call.same("temporary file", format!("{:?}", self.opened));
         agree_on(&comm, call, &self.path, fault).map_err(|error| self.abandon(error))?;
         let committed = self.replacement.take().map_or(Ok(()), |new| new.commit(self.syncs));
         self.times.commit = committing.elapsed();
         self.times.total += began.elapsed();
 
         let call = Signature::new("the commit of a file").failing_with(committed.as_ref().err());
-        let mut totals = self.times.totals();
-        let read = bytemuck::pod_read_unaligned;
-        let merge = |ours: &mut [u8], theirs: &[u8]| {
-            let merged = stats::merge(read(ours), read(theirs));
-            ours.copy_from_slice(bytemuck::bytes_of(&merged));
-        };
-        collective(&comm, NAME, async |ctx| {
-            ctx.fold_in_place(&call, bytemuck::bytes_of_mut(&mut totals), merge).await
-        })
-        .map_err(|error| Error::agreed(&self.comm, error, &self.path))?;
+        let totals = fold(&comm, &call, self.times.totals(), stats::merge)
+            .map_err(|error| Error::agreed(&comm, error, &self.path))?;
         Ok(Stats::new(self.bytes[1], totals, comm.size()))
     }
 }

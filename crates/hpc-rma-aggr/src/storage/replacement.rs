@@ -11,33 +11,18 @@ use super::system::{self, is_lacking, is_lacking_for_folders, retry};
 use super::{Hook, Step};
 use crate::error::Fault;
 
-/// Dropping it removes the temporary file.
+/// Dropping it removes the temporary file, unless that has been committed.
 pub(crate) struct Replacement {
-    temporary: Temporary,
+    /// It stays open, and so locked, for as long as it has its temporary name, `path`.
+    file: File,
+    pub path: PathBuf,
+    is_renamed: bool,
     destination: PathBuf,
     old_permissions: Option<Permissions>,
     hook: Hook,
 }
 
-/// It stays open, and so locked, for as long as it has its temporary name.
-struct Temporary {
-    file: File,
-    path: PathBuf,
-    is_renamed: bool,
-}
-
-impl Temporary {
-    fn new(folder: &Path, prefix: &str, mode: u32) -> io::Result<Self> {
-        let create =
-            |path: &Path| File::options().write(true).create_new(true).mode(mode).open(path);
-        let mut builder = tempfile::Builder::new();
-        let made = builder.prefix(prefix).suffix(leftovers::SUFFIX).make_in(folder, create)?;
-        let (file, path) = made.keep()?;
-        Ok(Self { file, path, is_renamed: false })
-    }
-}
-
-impl Drop for Temporary {
+impl Drop for Replacement {
     fn drop(&mut self) {
         if !self.is_renamed {
             _ = retry(|| fs::remove_file(&self.path));
@@ -46,11 +31,8 @@ impl Drop for Temporary {
 }
 
 impl Replacement {
-    pub fn new(path: &Path, hook: &Hook) -> Result<Self, Fault> {
-        Self::make(path, hook).map_err(Fault::io("create"))
-    }
-
-    fn make(path: &Path, hook: &Hook) -> io::Result<Self> {
+    /// Makes the temporary file beside the one that `path` leads to.
+    pub fn new(path: &Path, hook: &Hook) -> io::Result<Self> {
         retry(|| hook.before(Step::MakeTemporary))?;
         // A rename would replace even a file that its owner has protected.
         let old_permissions = match lookup::open(path, Access::Write, Refresh::Folder) {
@@ -71,37 +53,40 @@ impl Replacement {
         // Some file systems refuse `chmod`, so start with the old mode. The owner must be able to
         // read and write, since the other ranks open the file.
         let mode = old_permissions.as_ref().map_or(0o666, |old| old.mode() & 0o777 | 0o600);
-        let mut temporary = Temporary::new(folder, &owner.prefix(name), mode)?;
-        if system::lock(&temporary.file).is_err() && owner.has_shared_locks {
+        let open = |path: &Path| File::options().write(true).create_new(true).mode(mode).open(path);
+        let create = |owner: Owner| -> io::Result<Self> {
+            let (mut builder, prefix) = (tempfile::Builder::new(), owner.prefix(name));
+            let made = builder.prefix(&prefix).suffix(leftovers::SUFFIX).make_in(folder, open)?;
+            let ((file, path), hook) = (made.keep()?, hook.clone());
+            let (destination, old_permissions) = (destination.clone(), old_permissions.clone());
+            Ok(Self { file, path, is_renamed: false, destination, old_permissions, hook })
+        };
+        let made = create(owner)?;
+        if system::lock(&made.file).is_err() && owner.has_shared_locks {
             // Its name must not promise a lock that it lacks.
-            let owner = Owner { has_shared_locks: false, ..owner };
-            temporary = Temporary::new(folder, &owner.prefix(name), mode)?;
+            return create(Owner { has_shared_locks: false, ..owner });
         }
-        Ok(Self { temporary, destination, old_permissions, hook: hook.clone() })
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.temporary.path
+        Ok(made)
     }
 
     /// Puts the file in place. All ranks have written it, and synced if they are to.
-    pub fn commit(self, sync: bool) -> Result<(), Fault> {
-        let Self { mut temporary, destination, old_permissions, hook } = self;
-        if let Some(Err(error)) = old_permissions.map(|old| temporary.file.set_permissions(old)) {
+    pub fn commit(mut self, sync: bool) -> Result<(), Fault> {
+        let Self { file, path, is_renamed, destination, old_permissions, hook } = &mut self;
+        if let Some(Err(error)) = old_permissions.take().map(|old| file.set_permissions(old)) {
             tracing::warn!(%error, ?destination, "the new file may not have the old one's mode");
         }
         // As much as possible comes before the rename, so that a failure keeps the old file.
         let mut folder = None;
         if sync {
             // The data has been synced, and this adds the mode.
-            optional(temporary.file.sync_all(), is_lacking).map_err(Fault::io("sync"))?;
-            let opened = File::open(destination.parent().unwrap_or(&destination));
+            optional(file.sync_all(), is_lacking).map_err(Fault::io("sync"))?;
+            let opened = File::open(destination.parent().unwrap_or(destination));
             folder = optional(opened, is_lacking_for_folders)
                 .map_err(Fault::io("open the folder of"))?;
         }
-        let rename = |_| fs::rename(&temporary.path, &destination);
+        let rename = |_| fs::rename(&path, &destination);
         retry(|| hook.before(Step::Rename).and_then(rename)).map_err(Fault::io("replace"))?;
-        temporary.is_renamed = true;
+        *is_renamed = true;
         let Some(folder) = folder else { return Ok(()) };
         let synced = retry(|| hook.before(Step::SyncFolder).and_then(|_| folder.sync_all()));
         let synced = optional(synced, is_lacking_for_folders);

@@ -8,16 +8,16 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use hpc_comm::Comm;
 use hpc_comm::internal::bytes::Buffer;
 use hpc_comm::internal::progress;
 use hpc_comm::internal::window::Route;
-use hpc_comm::{Comm, Error};
 use tracing::Span;
 
-use super::Transfer;
+use super::Result;
 use super::context::EpochCtx;
 use super::copy::{Stores, gather, scatter};
-use super::messages::{Invitation, Reply, RoundMessage};
+use super::messages::{Invitation, RoundMessage};
 use super::worker::{Pending, Worker};
 use crate::layout::{Claim, OwnDomains, Part, Round, Rounds, coverage};
 
@@ -27,13 +27,8 @@ struct Active {
     span: Span,
     /// The ranks that owe a reply, each with the indices of its parts.
     invited: BTreeMap<usize, Range<usize>>,
-    io: Io,
-}
-
-enum Io {
-    NotNow,
-    Running(Pending),
-    Finished,
+    /// `None` while the buffer is open to the ranks.
+    io: Option<Pending>,
 }
 
 pub(super) struct Aggregator<'a> {
@@ -70,52 +65,35 @@ impl<'a> Aggregator<'a> {
     pub fn finished_io(&mut self, comm: &Comm) -> Option<usize> {
         self.active.iter_mut().position(|active| {
             let Some(Active { io, .. }) = active else { return false };
-            let has_ended = match io {
-                Io::NotNow => false,
-                Io::Running(pending) => pending.poll(comm),
-                Io::Finished => true,
-            };
-            has_ended.then(|| *io = Io::NotNow).is_some()
+            io.take_if(|io| io.poll(comm)).is_some()
         })
     }
 
     /// Gives `buffer` to the next domain, if there is one.
-    pub fn start_round(
-        &mut self,
-        ctx: &mut EpochCtx<'_>,
-        transfer: &mut Transfer<'_, '_>,
-        buffer: usize,
-    ) -> Result<(), Error> {
+    pub fn start_round(&mut self, ctx: &mut EpochCtx<'_, '_>, buffer: usize) -> Result {
         self.active[buffer] = None;
         let Some(round) = self.rounds.next() else { return Ok(()) };
         let (rank, bytes, domain) = (ctx.epoch.comm().rank(), round.bytes, round.domain);
         let span = tracing::debug_span!("round", rank, bytes, route = "aggregated", domain);
         let (round, invited) = (Arc::new(round), BTreeMap::new());
-        self.active[buffer] = Some(Active { round, span, invited, io: Io::NotNow });
-        match transfer.data.is_source() {
-            true => self.invite(ctx, buffer, false),
-            false => self.start_io(ctx, transfer, buffer),
+        self.active[buffer] = Some(Active { round, span, invited, io: None });
+        match ctx.transfer.data.is_source() {
+            true => self.invite(ctx, buffer),
+            false => self.start_io(ctx, buffer),
         }
     }
 
-    pub fn after_io(
-        &mut self,
-        ctx: &mut EpochCtx<'_>,
-        transfer: &mut Transfer<'_, '_>,
-        buffer: usize,
-    ) -> Result<(), Error> {
-        match transfer.data.is_source() {
-            true => self.start_round(ctx, transfer, buffer),
-            false => self.invite(ctx, buffer, true),
+    /// Goes on once the I/O of `buffer` has ended.
+    pub fn after_io(&mut self, ctx: &mut EpochCtx<'_, '_>, buffer: usize) -> Result {
+        match ctx.transfer.data.is_source() {
+            true => self.start_round(ctx, buffer),
+            false => self.invite(ctx, buffer),
         }
     }
 
-    fn invite(
-        &mut self,
-        ctx: &mut EpochCtx<'_>,
-        buffer: usize,
-        has_data: bool,
-    ) -> Result<(), Error> {
+    /// Opens `buffer` to the ranks that have bytes in its domain. In a read, those that do not
+    /// share memory with this rank get their bytes with the invitation.
+    fn invite(&mut self, ctx: &mut EpochCtx<'_, '_>, buffer: usize) -> Result {
         let Active { round, span, invited, .. } = self.active[buffer].as_mut().expect(IN_USE);
         let (_entered, claims, epoch) = (span.enter(), self.claims, ctx.epoch);
         let mut end = 0;
@@ -124,21 +102,17 @@ impl<'a> Aggregator<'a> {
             invited.insert(peer, end..end + parts.len());
             end += parts.len();
             let mut payload = Buffer::new();
-            if has_data && epoch.route(peer) != Route::Direct {
+            if !ctx.transfer.data.is_source() && epoch.route(peer) != Route::Direct {
                 payload = Buffer::with_len(parts.iter().map(len).sum());
-                epoch.read(
-                    epoch.comm().rank(),
-                    ctx.buffers.place(buffer, &round.hull),
-                    |from| {
-                        let (mut rest, from) = (&mut payload[..], from.whole());
-                        for part in parts {
-                            let packed =
-                                rest.split_off_mut(..len(part)).expect("it holds all parts");
-                            let pattern = &claims[part.claim].pattern;
-                            gather(pattern, part.positions.clone(), packed, round.hull.start, from);
-                        }
-                    },
-                )?;
+                let place = ctx.buffers.place(buffer, &round.hull);
+                epoch.read(epoch.comm().rank(), place, |from| {
+                    let (mut rest, from) = (&mut payload[..], from.whole());
+                    for part in parts {
+                        let packed = rest.split_off_mut(..len(part)).expect("it holds all parts");
+                        let pattern = &claims[part.claim].pattern;
+                        gather(pattern, part.positions.clone(), packed, round.hull.start, from);
+                    }
+                })?;
             }
             let patterns = parts.iter().map(|part| claims[part.claim].index).collect();
             let invitation = Invitation { domain: round.domain, buffer, patterns, payload };
@@ -147,19 +121,20 @@ impl<'a> Aggregator<'a> {
         Ok(())
     }
 
+    /// Unpacks what `peer` has sent, if anything, and goes on if its reply was the last.
     pub fn take_reply(
         &mut self,
-        ctx: &mut EpochCtx<'_>,
-        transfer: &mut Transfer<'_, '_>,
+        ctx: &mut EpochCtx<'_, '_>,
         peer: usize,
-        Reply { buffer, payload }: Reply,
-    ) -> Result<(), Error> {
+        buffer: usize,
+        payload: &[u8],
+    ) -> Result {
         let Active { round, invited, .. } = self.active[buffer].as_mut().expect(IN_USE);
         let parts = &round.parts[invited.remove(&peer).expect("only invited ranks reply")];
         if !payload.is_empty() {
             let (epoch, place) = (ctx.epoch, ctx.buffers.place(buffer, &round.hull));
             epoch.write(epoch.comm().rank(), place, |to| {
-                let (mut rest, to) = (&payload[..], to.whole());
+                let (mut rest, to) = (payload, to.whole());
                 for part in parts {
                     let packed = rest.split_off(..len(part)).expect("it holds all parts");
                     let pattern = &self.claims[part.claim].pattern;
@@ -168,19 +143,15 @@ impl<'a> Aggregator<'a> {
                 }
             })?;
         }
-        match (invited.is_empty(), transfer.data.is_source()) {
+        match (invited.is_empty(), ctx.transfer.data.is_source()) {
             (false, _) => Ok(()),
-            (true, true) => self.start_io(ctx, transfer, buffer),
-            (true, false) => self.start_round(ctx, transfer, buffer),
+            (true, true) => self.start_io(ctx, buffer),
+            (true, false) => self.start_round(ctx, buffer),
         }
     }
 
-    fn start_io(
-        &mut self,
-        ctx: &EpochCtx<'_>,
-        transfer: &mut Transfer<'_, '_>,
-        buffer: usize,
-    ) -> Result<(), Error> {
+    /// Writes `buffer` to the file or fills it from there, on a thread if there is one.
+    fn start_io(&mut self, ctx: &mut EpochCtx<'_, '_>, buffer: usize) -> Result {
         let active = self.active[buffer].as_mut().expect(IN_USE);
         let (comm, place) = (ctx.epoch.comm(), ctx.buffers.place(buffer, &active.round.hull));
         let lease = || ctx.epoch.try_lease(place.clone());
@@ -189,16 +160,16 @@ impl<'a> Aggregator<'a> {
         let span =
             tracing::debug_span!(parent: &active.span, "io", rank, bytes, route = "aggregated");
         let (round, claims) = (Arc::clone(&active.round), Arc::clone(self.claims));
-        let (file, base) = (Arc::clone(transfer.file), round.hull.start);
+        let (file, base) = (Arc::clone(ctx.transfer.file), round.hull.start);
         let inside = move |run: &Range<u64>| (run.start - base) as usize..(run.end - base) as usize;
 
-        let work: Box<dyn FnOnce() + Send> = if transfer.data.is_source() {
+        let work: Box<dyn FnOnce() + Send> = if ctx.transfer.data.is_source() {
             let write = move |bytes: &[u8]| {
                 let write = |run: Range<u64>| file.write(run.start, &bytes[inside(&run)]);
                 span.in_scope(|| coverage::runs_to_write(&round, &claims, write));
             };
-            if let Some(backlog) = &mut transfer.backlog {
-                active.io = Io::Finished;
+            if let Some(backlog) = &mut ctx.transfer.backlog {
+                active.io = Some(Pending::DONE);
                 return backlog.write(&lease, write);
             }
             Box::new(move || write(&lease))
@@ -208,13 +179,13 @@ impl<'a> Aggregator<'a> {
                 span.in_scope(|| coverage::runs_to_read(&round, &claims, read));
             })
         };
-        active.io = match self.worker {
-            Some(worker) => Io::Running(worker.submit(comm, work)),
+        active.io = Some(match self.worker {
+            Some(worker) => worker.submit(comm, work),
             None => {
                 work();
-                Io::Finished
+                Pending::DONE
             }
-        };
+        });
         Ok(())
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use hpc_comm::internal::window::{Epoch, stripe_len_for};
 
+use super::Transfer;
 use super::messages::RoundMessages;
 use crate::layout::Domains;
 
@@ -40,7 +41,8 @@ impl Buffers {
 }
 
 /// What both roles work with during the epoch.
-pub(super) struct EpochCtx<'a> {
+pub(super) struct EpochCtx<'a, 'data> {
+    pub transfer: Transfer<'a, 'data>,
     pub epoch: &'a Epoch<'a>,
     pub buffers: Buffers,
     pub messages: RoundMessages<'a>,

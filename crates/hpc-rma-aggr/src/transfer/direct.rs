@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use hpc_comm::Comm;
 use hpc_comm::internal::bytes::{Buffer, stream};
 use hpc_comm::internal::progress;
-use hpc_comm::{Comm, Error};
 
-use super::Transfer;
 use super::copy::gather;
 use super::data::Span;
+use super::{Result, Transfer};
 use crate::layout::{Pattern, Placed};
 
 /// Between steps of this size the rank reports progress and serves its peers.
@@ -40,12 +40,12 @@ pub(crate) fn reads_of(comm: &Comm, pattern: &Pattern) -> u64 {
 }
 
 impl Transfer<'_, '_> {
-    pub fn move_directly(&mut self, comm: &Comm, patterns: &[Placed]) -> Result<(), Error> {
+    pub fn move_directly(&mut self, patterns: &[Placed]) -> Result {
         for placed @ Placed { pattern, start } in patterns {
-            let (rank, bytes) = (comm.rank(), pattern.bytes());
+            let (rank, bytes) = (self.comm.rank(), pattern.bytes());
             let _span = tracing::debug_span!("io", rank, bytes, route = "direct").entered();
-            if !self.data.is_source() && is_sieved(comm, pattern) {
-                self.sieve(comm, placed)?;
+            if !self.data.is_source() && is_sieved(self.comm, pattern) {
+                self.sieve(placed)?;
                 continue;
             }
             let mut position = 0;
@@ -55,14 +55,14 @@ impl Transfer<'_, '_> {
                     self.move_run(start + position, offset, len)?;
                     position += len;
                     self.advance(len);
-                    progress::tick(comm)?;
+                    progress::tick(self.comm)?;
                 }
             }
         }
         Ok(())
     }
 
-    fn sieve(&mut self, comm: &Comm, Placed { pattern, start }: &Placed) -> Result<(), Error> {
+    fn sieve(&mut self, Placed { pattern, start }: &Placed) -> Result {
         let (mut sieve, mut packed, mut position) = (Buffer::new(), Buffer::new(), 0);
         while position < pattern.bytes() {
             let end = pattern.position_of(pattern.offset_of(position) + SIEVE);
@@ -81,12 +81,12 @@ impl Transfer<'_, '_> {
             });
             self.advance(end - position);
             position = end;
-            progress::tick(comm)?;
+            progress::tick(self.comm)?;
         }
         Ok(())
     }
 
-    fn move_run(&mut self, origin: u64, offset: u64, len: u64) -> Result<(), Error> {
+    fn move_run(&mut self, origin: u64, offset: u64, len: u64) -> Result {
         let mut outcome = Ok(());
         self.data.visit(origin, 0..len, |positions, span| {
             let offset = offset + positions.start;

@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use hpc_comm::Error;
 use hpc_comm::internal::channel::Channel;
 use hpc_comm::internal::progress;
 use hpc_comm::internal::window::ByteWindow;
 
-use super::Transfer;
 use super::aggregator::Aggregator;
 use super::context::{Buffers, EpochCtx};
-use super::messages::{Reply, RoundMessage, RoundMessages};
+use super::messages::RoundMessage::{self, Invitation, Reply};
+use super::messages::RoundMessages;
 use super::worker::Worker;
+use super::{Result, Transfer};
 use crate::layout::{Claim, OwnDomains, Placed};
 
 /// What a plan keeps for its aggregated bytes.
@@ -37,20 +37,16 @@ enum Event {
 impl Exchange {
     /// Collective. A failed read or write does not end it: the `OpenFile` keeps the fault, and the
     /// ranks agree on it afterwards.
-    pub fn run(
-        &mut self,
-        patterns: &[Placed],
-        transfer: &mut Transfer<'_, '_>,
-    ) -> Result<(), Error> {
+    pub fn run(&mut self, patterns: &[Placed], transfer: Transfer<'_, '_>) -> Result {
         self.window.epoch(|epoch| {
             let comm = epoch.comm();
             self.calls = self.calls.wrapping_add(1);
             let messages = RoundMessages::new(&self.channel, comm.rank(), self.calls);
-            let mut ctx = EpochCtx { epoch, buffers: self.buffers, messages };
+            let ctx = &mut EpochCtx { transfer, epoch, buffers: self.buffers, messages };
             let mut aggregator = Aggregator::new(&self.owned, &self.claims, self.worker.as_ref());
             let mut owed = self.contributions.clone();
             for buffer in 0..self.buffers.count {
-                aggregator.start_round(&mut ctx, transfer, buffer)?;
+                aggregator.start_round(ctx, buffer)?;
             }
             while !(owed.is_empty() && aggregator.is_done()) {
                 let event = progress::wait(comm, "an aggregated transfer", || {
@@ -61,20 +57,18 @@ impl Exchange {
                     aggregator.finished_io(comm).map(Event::IoDone)
                 })?;
                 match event {
-                    Event::IoDone(buffer) => aggregator.after_io(&mut ctx, transfer, buffer)?,
-                    Event::Message(peer, RoundMessage::Reply(reply)) => {
-                        aggregator.take_reply(&mut ctx, transfer, peer, reply)?;
+                    Event::IoDone(buffer) => aggregator.after_io(ctx, buffer)?,
+                    Event::Message(peer, Reply { buffer, payload }) => {
+                        aggregator.take_reply(ctx, peer, buffer, &payload)?;
                     }
-                    Event::Message(peer, RoundMessage::Invitation(invitation)) => {
-                        let (bytes, payload) =
-                            transfer.accept(&ctx, patterns, peer, &invitation)?;
-                        let reply = Reply { buffer: invitation.buffer, payload };
-                        ctx.messages.send(peer, RoundMessage::Reply(reply));
+                    Event::Message(peer, Invitation(invitation)) => {
+                        let (bytes, payload) = ctx.accept(patterns, peer, &invitation)?;
+                        ctx.messages.send(peer, Reply { buffer: invitation.buffer, payload });
                         match owed[&peer] - bytes {
                             0 => owed.remove(&peer),
                             left => owed.insert(peer, left),
                         };
-                        transfer.advance(bytes);
+                        ctx.transfer.advance(bytes);
                     }
                 }
             }

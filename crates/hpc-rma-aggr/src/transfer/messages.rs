@@ -21,14 +21,9 @@ pub(super) struct Invitation {
     pub payload: Buffer,
 }
 
-pub(super) struct Reply {
-    pub buffer: usize,
-    pub payload: Buffer,
-}
-
 pub(super) enum RoundMessage {
     Invitation(Invitation),
-    Reply(Reply),
+    Reply { buffer: usize, payload: Buffer },
 }
 
 /// Sends and receives the messages of one call. Those to this rank itself skip the channel.
@@ -54,7 +49,7 @@ impl<'a> RoundMessages<'a> {
                 payload.push([domain, buffer as u64, patterns.len() as u64]);
                 self.channel.send(peer, self.kind, payload);
             }
-            RoundMessage::Reply(Reply { buffer, mut payload }) => {
+            RoundMessage::Reply { buffer, mut payload } => {
                 payload.push(buffer);
                 self.channel.send(peer, self.kind + 1, payload);
             }
@@ -72,10 +67,7 @@ impl<'a> RoundMessages<'a> {
                 let invitation = Invitation { domain, buffer: buffer as usize, patterns, payload };
                 return Some((source, RoundMessage::Invitation(invitation)));
             } else if kind == self.kind + 1 {
-                return Some((
-                    source,
-                    RoundMessage::Reply(Reply { buffer: payload.pop(), payload }),
-                ));
+                return Some((source, RoundMessage::Reply { buffer: payload.pop(), payload }));
             }
         }
         self.to_self.pop_front().map(|message| (self.rank, message))

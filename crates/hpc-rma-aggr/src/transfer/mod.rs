@@ -20,22 +20,30 @@ pub(crate) use direct::reads_of;
 pub(crate) use exchange::Exchange;
 pub(crate) use worker::Worker;
 
+use hpc_comm::Comm;
+
 use crate::Progress;
 use crate::storage::OpenFile;
 
+/// A transfer fails only if communication does. The faults of the file stay in the [`OpenFile`].
+type Result<T = ()> = std::result::Result<T, hpc_comm::Error>;
+
 /// The state of one call on one rank.
 pub(crate) struct Transfer<'a, 'data> {
+    pub comm: &'a Comm,
     pub data: Data<'a, 'data>,
     pub file: &'a Arc<OpenFile>,
     /// Set for a background write.
     pub backlog: Option<&'a mut Backlog>,
     pub progress: Progress,
-    pub on_progress: &'a mut dyn FnMut(Progress),
+    pub on_progress: &'a mut Box<dyn FnMut(Progress)>,
 }
 
 impl Transfer<'_, '_> {
-    fn advance(&mut self, bytes: u64) {
+    /// Counts `bytes` more as done, and tells the user's callback.
+    pub fn advance(&mut self, bytes: u64) {
         self.progress.done += bytes;
-        (self.on_progress)(self.progress);
+        let report = || (self.on_progress)(self.progress);
+        hpc_comm::internal::progress::end_job_on_panic(self.comm, "a progress callback", report);
     }
 }

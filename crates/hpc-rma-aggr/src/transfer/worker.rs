@@ -15,7 +15,7 @@ type Work = Box<dyn FnOnce() + Send>;
 pub(crate) struct Worker(Option<mpsc::Sender<Work>>);
 
 /// A closure that was given to a [`Worker`].
-pub(super) struct Pending(mpsc::Receiver<thread::Result<()>>);
+pub(super) struct Pending(Option<mpsc::Receiver<thread::Result<()>>>);
 
 impl Worker {
     /// Starts a thread called `name`.
@@ -44,14 +44,19 @@ impl Worker {
             None => work(),
         }
         progress::note_progress(comm);
-        Pending(outcome)
+        Pending(Some(outcome))
     }
 }
 
 impl Pending {
-    /// For use inside a poll. It is true once, when the work has ended. Its panic resumes here.
+    /// Stands for work that needed no worker.
+    pub const DONE: Self = Self(None);
+
+    /// For use inside a poll: whether the work has ended, after which it must not be polled again.
+    /// A panic of the work resumes here.
     pub fn poll(&self, comm: &Comm) -> bool {
-        let Ok(outcome) = self.0.try_recv() else {
+        let Some(receiver) = &self.0 else { return true };
+        let Ok(outcome) = receiver.try_recv() else {
             progress::note_awaited_thread(comm);
             return false;
         };

@@ -25,9 +25,8 @@ impl Report {
     pub fn table(&self) -> Result<String, BoxError> {
         let mut table = TabWriter::new(Vec::new());
         writeln!(table, "HOST\tRANK\tCPUS\tTHREADS\tGPU\tNUMA\tNAME\tUUID")?;
-        for Rank { host, rank, assignment: Assignment { gpus, cpus, threads, .. }, .. } in
-            &self.ranks
-        {
+        for Rank { host, rank, assignment, .. } in &self.ranks {
+            let Assignment { gpus, cpus, threads, .. } = assignment;
             let cpus = if cpus.is_empty() { "?".to_owned() } else { cpus.to_string() };
             let start = format!("{host}\t{rank}\t{cpus}\t{threads}");
             if gpus.is_empty() {
