@@ -112,14 +112,14 @@ fn a_broken_driver_is_an_error(launcher: &Launcher) {
     ] {
         let outcome = job(launcher, "program", &[settings]).run();
         assert!(!outcome.stderr.contains("panicked"), "{outcome}");
-        outcome.expect_failure(&["rank 0 on ", "cannot list its GPUs", cause]);
+        outcome.expect_failure(&["rank 0 ", "cannot list its GPUs", cause]);
     }
 }
 
 fn one_broken_rank_is_named(launcher: &Launcher) {
     let cause = "cuInit failed: CUDA_ERROR_SYSTEM_DRIVER_MISMATCH: the kernel module has another";
     let job = job(launcher, "program", &["", "", "DOUBLE_CUDA_INIT=803", ""]);
-    job.run().expect_failure(&["rank 2 on ", cause]);
+    job.run().expect_failure(&["rank 2 ", "cannot list its GPUs", cause]);
 }
 
 fn each_rank_has_its_own_visibility(launcher: &Launcher) {

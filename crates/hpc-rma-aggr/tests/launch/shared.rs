@@ -82,11 +82,11 @@ fn missing_and_interrupted_calls_do_no_harm(launcher: &Launcher) {
 
 fn a_failure_that_may_lose_data_is_an_error(launcher: &Launcher) {
     for (quirk, phrase, byte) in [
-        ("fdatasync=5", "rank 0 cannot sync", 1),
-        ("fdatasync=13", "rank 0 cannot sync", 1),
-        ("fsync=13", "rank 0 cannot sync", 1),
-        ("close=122", "rank 0 cannot finish writing", 1),
-        ("sync_folder=5", "rank 0 cannot sync the folder", 2),
+        ("fdatasync=5", "rank 0 failed: it cannot sync", 1),
+        ("fdatasync=13", "rank 0 failed: it cannot sync", 1),
+        ("fsync=13", "rank 0 failed: it cannot sync", 1),
+        ("close=122", "rank 0 failed: it cannot finish writing", 1),
+        ("sync_folder=5", "rank 0 failed: it cannot sync the folder", 2),
     ] {
         let (job, folder) = job(launcher, "cycle", quirk);
         job.run().expect_failure(&[phrase]);
