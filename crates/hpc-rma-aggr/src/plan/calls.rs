@@ -45,6 +45,8 @@ impl Plan {
     /// Collective: all ranks must pass the same `path`. All get the same [`Stats`] or error.
     ///
     /// Bad arguments change nothing. After a fault in mid-write, each declared byte is old or new.
+    /// Equal copies of the file in folders that the ranks do not share are refused, provided that
+    /// rank 0 can make a temporary file beside its own.
     pub fn update(&mut self, path: impl AsRef<Path>, data: &[&[u8]]) -> Result<Stats> {
         self.start(Mode::Update, path.as_ref(), &[], Data::source(data))?.finish()
     }
@@ -59,7 +61,8 @@ impl Plan {
         self.start(Mode::Read, path.as_ref(), &[], Data::sink(data))?.finish()
     }
 
-    /// Does a call up to its commit. The file must start with `header`, on each rank that gives one.
+    /// Does a call up to its commit. The file must start with `header`, on each rank that gives
+    /// one.
     pub(crate) fn start(
         &mut self,
         mode: Mode,
