@@ -89,11 +89,12 @@ impl LinkTx {
         let (label, len) = (Label::new(round, is_marked), self.draft.len);
         self.sizing.note(len);
         let sent = match self.draft.fits_shm() {
-            true => self.draft.publish(label).map(|()| self.channel.count_sent(self.dest, len)),
+            true => self.draft.publish(label),
             false => self.try_post(label),
         };
-        if sent.is_none() {
-            self.channel.note_awaited([self.dest]);
+        match sent {
+            Some(()) => self.channel.count_sent(self.dest, len),
+            None => self.channel.note_awaited([self.dest]),
         }
         sent.is_some()
     }
@@ -110,14 +111,15 @@ impl LinkTx {
         let offer = self.offer(&mut message).map_or(0, |()| Label::OFFER);
         message.push(Label(label.0 | offer));
         match &self.preposted {
-            _ if self.reach == Reach::Itself => {
-                self.channel.count_sent(self.dest, len);
-                self.channel.count_received(self.dest, len);
-                self.looped = Some(message);
-            }
+            _ if self.reach == Reach::Itself => self.looped = Some(message),
             Some(preposted) if preposted.message_len() == message.len() => preposted.send(message),
-            _ if self.is_expected => self.channel.send(self.dest, DATA, message),
-            _ => self.channel.send_synchronous(self.dest, DATA, message),
+            _ => self.channel.post(
+                self.dest,
+                DATA,
+                message,
+                !self.is_expected,
+                self.channel.unsent(),
+            ),
         }
         Some(())
     }

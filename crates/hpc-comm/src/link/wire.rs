@@ -3,6 +3,7 @@
 use crate::base::buffer::Buffer;
 use crate::comm::handle::Comm;
 use crate::net::channel::Channel;
+use crate::net::inbox::kinds::FIRST_RESERVED;
 use crate::net::inbox::{Kind, Message};
 
 pub(super) const GREETING: Kind = 0;
@@ -21,9 +22,12 @@ impl Mail {
     /// For use inside a poll: the oldest mail on `channel`.
     #[inline]
     pub fn take(channel: &Channel) -> Option<Self> {
-        let Message { source, kind, data } =
-            channel.has_messages().then(|| channel.take_any())??;
-        Some(if kind == CREDIT { Self::Credit(source) } else { Self::Data(source, data) })
+        let Message { source, kind, data } = channel.pop_if(|_, kind| kind < FIRST_RESERVED)?;
+        if kind != CREDIT {
+            return Some(Self::Data(source, data));
+        }
+        channel.count_received(source, 0);
+        Some(Self::Credit(source))
     }
 }
 

@@ -70,16 +70,26 @@ impl Channel {
         unsent: &Rc<Unsent>,
     ) {
         self.count_sent(dest, data.len());
+        self.post(dest, kind, data, synchronous, unsent);
+    }
+
+    /// Starts a send whose traffic the caller counts.
+    pub(crate) fn post(
+        &self,
+        dest: usize,
+        kind: Kind,
+        data: Buffer,
+        synchronous: bool,
+        unsent: &Rc<Unsent>,
+    ) {
         let Port { endpoint, id, .. } = &*self.port;
         let trailer = Trailer { channel: *id, source: self.group.rank as u32, kind };
         endpoint.send(self.address(dest), trailer, data, synchronous, Some(unsent));
     }
 
     /// For use inside a poll: the oldest message whose source and kind are `wanted`.
-    pub fn take_if(&self, mut wanted: impl FnMut(usize, Kind) -> bool) -> Option<Message> {
-        let mut messages = self.port.inbox.messages.borrow_mut();
-        let index = messages.iter().position(|message| wanted(message.source, message.kind));
-        let Some(message) = index.and_then(|index| messages.remove(index)) else {
+    pub fn take_if(&self, wanted: impl FnMut(usize, Kind) -> bool) -> Option<Message> {
+        let Some(message) = self.pop_if(wanted) else {
             self.port.endpoint.state.want_messages();
             return None;
         };
@@ -90,6 +100,15 @@ impl Channel {
     /// For use inside a poll: the oldest message that the owner, not the core, sent.
     pub fn take_any(&self) -> Option<Message> {
         self.take_if(|_, kind| kind < kinds::FIRST_RESERVED)
+    }
+
+    /// The oldest `wanted` message, whose traffic the caller counts. Finding none does not
+    /// hasten the network's polls.
+    #[inline]
+    pub(crate) fn pop_if(&self, mut wanted: impl FnMut(usize, Kind) -> bool) -> Option<Message> {
+        let mut messages = self.port.inbox.messages.borrow_mut();
+        let index = messages.iter().position(|message| wanted(message.source, message.kind))?;
+        messages.remove(index)
     }
 
     /// Whether a message is waiting. Unlike a failed take, this does not hasten the network's polls.
@@ -201,7 +220,7 @@ impl Channel {
         &self.group
     }
 
-    pub(super) fn unsent(&self) -> &Rc<Unsent> {
+    pub(crate) fn unsent(&self) -> &Rc<Unsent> {
         &self.port.unsent
     }
 

@@ -51,9 +51,8 @@ impl PrepostedRecv {
     pub fn take(&self) -> Option<Buffer> {
         let (endpoint, tag) = (self.channel.endpoint(), self.address.tag);
         let data = endpoint.preposted.take(&endpoint.carrier, &endpoint.counts, tag);
-        match &data {
-            Some(data) => self.channel.count_received(self.source, data.len()),
-            None => endpoint.note_transfer(self.channel.address(self.source)),
+        if data.is_none() {
+            endpoint.note_transfer(self.channel.address(self.source));
         }
         data
     }
@@ -88,7 +87,6 @@ impl PrepostedSend {
     /// has taken the message before it. Panics if the length is not the preposted receive's.
     pub fn send(&self, data: Buffer) {
         assert_eq!(data.len(), self.address.len, "a preposted receive has one length");
-        self.channel.count_sent(self.dest, data.len());
         self.depart(data, Some(self.channel.unsent()));
     }
 

@@ -55,7 +55,17 @@ impl Audit {
     pub fn close_gap(&mut self) -> bool {
         let now = cpu_time();
         let gap = now.saturating_sub(self.gap_start.1);
-        self.finds_work(now, gap, self.gap_start.0.elapsed() > gap + self.shortest_work)
+        let has_switched = self.gap_start.0.elapsed() > gap + self.shortest_work;
+        // Falling asleep and waking can take as long as a short piece of work.
+        if has_switched && gap < SURELY_WORK && self.has_blocked() {
+            self.has_had_long_gap = true;
+            return false;
+        }
+        self.finds_work(now, gap, has_switched)
+    }
+
+    fn has_blocked(&mut self) -> bool {
+        std::mem::replace(&mut self.times_blocked, times_blocked()) != self.times_blocked
     }
 
     fn finds_work(&mut self, now: Duration, gap: Duration, has_switched: bool) -> bool {
@@ -77,10 +87,8 @@ impl Audit {
         if now - then >= THREAD_SAMPLE {
             self.other_threads = (now, cpu_time_beside_ranks());
         }
-        let has_blocked =
-            std::mem::replace(&mut self.times_blocked, times_blocked()) != self.times_blocked;
-        std::mem::take(&mut self.has_had_long_gap)
-            || has_blocked
+
+        (std::mem::take(&mut self.has_had_long_gap) | self.has_blocked())
             || self.other_threads.1 > before + (now - then) / 10
     }
 }

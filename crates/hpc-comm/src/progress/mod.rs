@@ -3,8 +3,8 @@
 mod audit;
 mod bulk;
 pub(crate) mod engine;
-pub(crate) mod queue;
 mod polls;
+pub(crate) mod queue;
 pub(crate) mod request;
 pub(crate) mod scheduler;
 mod service;
