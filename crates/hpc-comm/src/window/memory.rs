@@ -2,6 +2,8 @@
 //!
 //! Each member has a page of locks and then its bytes, in whole pages. A lock covers one stripe.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -19,9 +21,12 @@ const LOCK_SPACING: usize = PAGE / STRIPES;
 const SMALLEST_STRIPE: usize = 64 << 10;
 /// Most locks are held for a short copy, and are free again within this many tries.
 const TRIES_BEFORE_RESERVING: u32 = 100;
-/// After this long a waiter naps between its tries, and in the end lets the wait loop have a turn.
+/// After this long a waiter sleeps between its tries.
 const TIME_TO_NAP: Duration = Duration::from_millis(2);
-const LONGEST_RESERVATION: Duration = Duration::from_millis(100);
+/// A waiter gives the wait loop a turn after this long. Each further reservation lasts twice as
+/// long as the one before, up to `LONGEST_RESERVATION`.
+const FIRST_RESERVATION: Duration = Duration::from_millis(100);
+const LONGEST_RESERVATION: Duration = Duration::from_millis(3200);
 
 /// The bytes that one lock covers, on a rank that has `window_len`.
 pub fn stripe_len_for(window_len: usize) -> usize {
@@ -111,25 +116,19 @@ impl Region {
         self.unlock(segment, self.stripes().start..refused);
     }
 
-    /// Ranks whose copies overlap in time would starve one that needs several stripes, or that tries
-    /// less often. So this reserves them all, and the rank that has waited longest goes first.
+    /// Reserves all of its stripes and tries to lock them, for about `limit` at most. Of the ranks
+    /// that have reserved a stripe, the one with the highest `seniority` goes first.
     ///
-    /// It stays in this loop, since a reservation must not outlast its rank's attention.
-    #[cold]
-    fn lock_in_turn(&self, segment: &Segment) -> bool {
-        for _ in 0..TRIES_BEFORE_RESERVING {
-            if self.try_lock(segment, 0) {
-                return true;
-            }
-            std::hint::spin_loop();
-        }
-        let (seniority, start) = (seniority(), Instant::now());
+    /// The reservations end before this returns: the rank may not come back for a long time, and
+    /// they would keep all others out meanwhile.
+    fn lock_reserving(&self, segment: &Segment, seniority: u64, limit: Duration) -> bool {
+        let start = Instant::now();
         let locks = || self.stripes().map(|stripe| self.lock(segment, stripe));
         let is_locked = loop {
             locks().for_each(|lock| lock.reserve(seniority));
             match (self.try_lock(segment, seniority), start.elapsed()) {
-                (false, waited) if waited < TIME_TO_NAP => std::thread::yield_now(),
-                (false, waited) if waited < LONGEST_RESERVATION => std::thread::sleep(waited / 128),
+                (false, waited) if waited < TIME_TO_NAP.min(limit) => std::thread::yield_now(),
+                (false, waited) if waited < limit => std::thread::sleep(waited / 128),
                 (is_locked, _) => break is_locked,
             }
         };
@@ -180,11 +179,14 @@ pub(super) struct Memory {
     layout: Layout,
     pub own_index: usize,
     leases: Arc<AtomicUsize>,
+    /// The seniority and the next time limit of each wait whose reservation has run out, by the
+    /// member and the first stripe. A rank's program and its tasks may wait at the same time.
+    waits: RefCell<BTreeMap<(usize, usize), (u64, Duration)>>,
 }
 
 impl Memory {
     pub fn new(segment: Segment, layout: Layout, own_index: usize) -> Self {
-        Self { segment, layout, own_index, leases: Arc::default() }
+        Self { segment, layout, own_index, leases: Arc::default(), waits: RefCell::default() }
     }
 
     #[inline(always)]
@@ -205,10 +207,33 @@ impl Memory {
         let region = Region { part: self.layout.0[index], range, access };
         // No guard comes out of the slow path, so that the fast one keeps its own in registers.
         if !region.try_lock(&self.segment, 0) {
-            let (region, segment) = (region.clone(), &self.segment);
-            wait(&mut move || region.lock_in_turn(segment).then_some(()))?;
+            let region = region.clone();
+            wait(&mut move || self.lock_in_turn(index, &region).then_some(()))?;
         }
         Ok(Guard(&self.segment, region))
+    }
+
+    /// One round of a wait for `region`. Returns whether it is locked.
+    ///
+    /// With plain tries, ranks whose copies overlap in time would starve one that needs several
+    /// stripes, or that tries less often. So a waiter reserves its stripes. Others can slip in
+    /// between two rounds, so the rounds grow until one outlasts the holders.
+    #[cold]
+    fn lock_in_turn(&self, index: usize, region: &Region) -> bool {
+        let (mut waits, key) = (self.waits.borrow_mut(), (index, region.stripes().start));
+        let earlier = waits.remove(&key);
+        for _ in 0..TRIES_BEFORE_RESERVING {
+            if region.try_lock(&self.segment, 0) {
+                return true;
+            }
+            std::hint::spin_loop();
+        }
+        let (seniority, limit) = earlier.unwrap_or_else(|| (seniority(), FIRST_RESERVATION));
+        let is_locked = region.lock_reserving(&self.segment, seniority, limit);
+        if !is_locked {
+            waits.insert(key, (seniority, LONGEST_RESERVATION.min(2 * limit)));
+        }
+        is_locked
     }
 
     /// For use inside a poll: runs `write`, unless the bytes stay locked for long.
@@ -219,7 +244,7 @@ impl Memory {
         write: impl FnOnce(ViewMut<'_>) -> R,
     ) -> Option<R> {
         let region = Region { part: self.layout.0[index], range, access: Access::Exclusive };
-        let is_locked = region.try_lock(&self.segment, 0) || region.lock_in_turn(&self.segment);
+        let is_locked = region.try_lock(&self.segment, 0) || self.lock_in_turn(index, &region);
         is_locked.then(|| write(Guard(&self.segment, region).bytes_mut()))
     }
 
@@ -307,14 +332,32 @@ mod tests {
                 memory.try_lock(0, stripe * SMALLEST_STRIPE..stripe * SMALLEST_STRIPE + 1, access)
             };
             let mut held = take(0);
+            let peer = Memory::new(memory.segment.clone(), Layout::new([LEN].into_iter()), 0);
             std::thread::scope(|scope| {
                 let waiter =
-                    scope.spawn(|| while memory.write_in_turn(0, 0..LEN, |_| ()).is_none() {});
+                    scope.spawn(move || while peer.write_in_turn(0, 0..LEN, |_| ()).is_none() {});
                 for stripe in (1..).take_while(|_| !waiter.is_finished()) {
                     held = take(stripe % 3);
                 }
             });
         }
+    }
+
+    /// A new holder slips in before each round, and stays for longer than the first reservation.
+    #[test]
+    fn a_waiter_keeps_its_seniority_and_outlasts_slow_holders() {
+        let (memory, mut seniorities) = (memory(), Vec::new());
+        let round = |_| {
+            let holder = read(&memory, 0).unwrap();
+            seniorities.extend(memory.waits.borrow().values().map(|wait| wait.0));
+            std::thread::scope(|scope| {
+                scope.spawn(move || (std::thread::sleep(3 * FIRST_RESERVATION), drop(holder)));
+                memory.write_in_turn(0, 0..LEN, |_| ()).is_some()
+            })
+        };
+        assert!((0..6).any(round));
+        assert!(seniorities.windows(2).all(|pair| pair[0] == pair[1]));
+        assert!(memory.waits.borrow().is_empty());
     }
 
     #[test]
