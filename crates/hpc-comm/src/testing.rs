@@ -19,9 +19,12 @@
 //! ```
 //!
 //! `cargo test` runs each body on threads and in the simulator, on 1 to 8 ranks in several node
-//! layouts. Built with the `mpi` feature and started by `mpirun`, the same binary runs each body
-//! on the launcher's ranks, and every rank ends with the line `rank R of P passed N tests`. Look
-//! for those lines: MPICH reports success for a job whose ranks exit early with status 0.
+//! layouts. Some of the simulated runs have a slow rank and a low message limit, and some have
+//! [`Sim::mpi_windows`].
+//!
+//! Built with the `mpi` feature and started by `mpirun`, the same binary runs each body on the
+//! launcher's ranks, and every rank ends with the line `rank R of P passed N tests`. Look for those
+//! lines: MPICH reports success for a job whose ranks exit early with status 0.
 
 use std::process::ExitCode;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -146,7 +149,11 @@ impl RankTest {
                 .seed(seed + 1)
                 .slow_rank(nodes.len() / 2)
                 .message_limit(LOWERED_MESSAGE_LIMIT);
-            for job in [plain, harsh] {
+            // Only windows that span nodes use MPI's calls.
+            let spans_nodes = nodes.iter().any(|&node| node != nodes[0]);
+            let base = if seed % 4 == 0 { &plain } else { &harsh };
+            let one_sided = spans_nodes.then(|| base.clone().mpi_windows(true));
+            for job in [plain, harsh].into_iter().chain(one_sided) {
                 self.within_time_limit(|| job.run(self.body))
                     .map_err(|error| format!("{error}\n{job:?}"))?;
             }

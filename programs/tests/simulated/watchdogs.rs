@@ -3,11 +3,12 @@
 use hpc_comm::{Error, Sim};
 use hpc_programs::{Program, seeds};
 
-/// A random layout with one slow rank, and its number of ranks.
+/// A random layout with one slow rank, and its number of ranks. Odd seeds use MPI's windows.
 fn job(seed: u64) -> (Sim, usize) {
     let mut random = fastrand::Rng::with_seed(!seed);
     let (ranks, nodes) = (random.usize(1..8), random.usize(1..4));
     let sim = Sim::new(ranks).seed(seed).slow_rank(random.usize(..ranks)).with_watchdogs();
+    let sim = sim.mpi_windows(seed % 2 == 1);
     (sim.nodes((0..ranks).map(|_| random.usize(..nodes))), ranks)
 }
 

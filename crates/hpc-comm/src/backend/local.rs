@@ -11,7 +11,9 @@ use slab::Slab;
 
 use crate::base::buffer::Buffer;
 use crate::transport::messages::{Handle, Transport};
+use crate::transport::native::{NativeType, RmaSupport};
 use crate::transport::tags::Tag;
+use crate::transport::window::RawWindow;
 
 pub(super) enum Packet {
     Data(Envelope),
@@ -36,6 +38,21 @@ pub(super) trait Wire {
     /// Whether a plain send should wait for its receive, as MPI's may.
     fn holds_send(&self) -> bool {
         false
+    }
+
+    /// Whether [`Wire::window`] makes windows.
+    fn has_windows(&self) -> bool {
+        false
+    }
+
+    /// # Safety
+    /// As for [`Transport::window`].
+    unsafe fn window(
+        &self,
+        _addresses: &[usize],
+        _memory: *mut [u8],
+    ) -> Option<Box<dyn RawWindow>> {
+        None
     }
 }
 
@@ -173,5 +190,19 @@ impl<W: Wire> Transport for Local<W> {
             }
         }
         state.arrived = arrived;
+    }
+
+    fn rma_support(&self) -> RmaSupport {
+        if self.wire.has_windows() { RmaSupport::Preferred } else { RmaSupport::Broken }
+    }
+
+    unsafe fn window(
+        &self,
+        addresses: &[usize],
+        memory: *mut [u8],
+        _: Option<NativeType>,
+    ) -> Option<Box<dyn RawWindow>> {
+        // SAFETY: the caller vouches for `memory`.
+        unsafe { self.wire.window(addresses, memory) }
     }
 }

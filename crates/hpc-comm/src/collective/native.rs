@@ -61,6 +61,7 @@ impl<'a> CollectiveCtx<'a> {
     }
 
     /// MPI's communicator for all ranks, which must call this straight after a header exchange.
+    #[cfg(feature = "mpi")]
     pub(crate) async fn native_group(&mut self) -> Option<Box<dyn NativeGroup>> {
         self.channel().flush().await;
         let addresses: Vec<_> =

@@ -5,13 +5,13 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use crate::shm::segment::Segment;
-use crate::transport::native::NativeWindow;
+use crate::transport::window::NativeWindow;
 
 pub(crate) struct NativeEntry {
     /// The id, and the address of rank 0: sibling communicators may derive the same id.
     pub key: (u64, usize),
     pub ranks: usize,
-    pub window: Rc<dyn NativeWindow>,
+    pub window: Rc<NativeWindow>,
     pub _memory: Segment,
 }
 

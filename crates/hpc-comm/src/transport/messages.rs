@@ -1,8 +1,9 @@
 //! What a back end must do to move bytes: a small subset of MPI's point-to-point calls.
 #![allow(unsafe_code)]
 
-use super::native::{NativeGroup, RmaSupport};
+use super::native::{NativeGroup, NativeType, RmaSupport};
 use super::tags::Tag;
+use super::window::RawWindow;
 
 /// A send or receive in flight.
 #[derive(Debug, Clone, Copy)]
@@ -37,9 +38,19 @@ pub(crate) trait Transport {
     fn progress(&self) {}
 
     /// Whether windows should go through MPI when `HPC_RMA` is not set, and whether they can.
-    fn rma_support(&self) -> RmaSupport {
-        RmaSupport::Broken
-    }
+    fn rma_support(&self) -> RmaSupport;
+
+    /// `MPI_Win_create` over the ranks at `addresses`, which must all call this next. It blocks.
+    /// Returns `None` on all of them if this MPI refuses, or miscomputes accumulates of `element`.
+    ///
+    /// # Safety
+    /// `memory` must be whole pages, and stay valid until the window is freed or dropped.
+    unsafe fn window(
+        &self,
+        addresses: &[usize],
+        memory: *mut [u8],
+        element: Option<NativeType>,
+    ) -> Option<Box<dyn RawWindow>>;
 
     /// MPI's own communicator for these ranks, on the MPI back end. They must all call this next.
     fn native_group(&self, _addresses: &[usize]) -> Option<Box<dyn NativeGroup>> {

@@ -3,3 +3,4 @@
 pub(crate) mod messages;
 pub(crate) mod native;
 pub(crate) mod tags;
+pub(crate) mod window;

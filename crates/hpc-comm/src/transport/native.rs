@@ -1,12 +1,8 @@
 //! Hooks for what an MPI does natively between nodes, so that its tuning and hardware are used.
-#![allow(unsafe_code)]
 
 use std::any::Any;
-use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
-
-use crate::base::buffer::Buffer;
 
 /// An element type that MPI knows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -79,19 +75,6 @@ pub(crate) trait NativeGroup: Any {
 
     /// Copies `data`, which fits the size limit, from `root` to every rank.
     fn broadcast(&self, data: &mut [u8], root: usize);
-
-    /// Exposes `memory`, or returns `None` on every rank if this MPI cannot, or would get
-    /// accumulates of `element` wrong.
-    ///
-    /// # Safety
-    /// `memory` must be whole pages, and stay valid until the window is freed. Each rank must
-    /// expose at least its bytes of `lens`.
-    unsafe fn window(
-        &self,
-        memory: *mut [u8],
-        lens: Rc<[usize]>,
-        element: Option<NativeType>,
-    ) -> Option<Box<dyn NativeWindow>>;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -135,51 +118,23 @@ pub struct NativeCall<'a> {
     pub action: NativeAction,
 }
 
-/// An MPI window, locked for all ranks as long as it lives. Offsets are in bytes, and a call that
-/// leaves its target's bytes panics.
-pub trait NativeWindow {
-    /// Returns once `data` may be reused; it is in place after a flush.
-    fn put(&self, target: usize, offset: usize, data: &[u8]);
-
-    /// Returns once `into` is filled.
-    fn get(&self, target: usize, offset: usize, into: &mut [u8]);
-
-    /// Starts `call`, in no order with other calls. Returns the ticket for its result.
-    fn start(&self, call: &NativeCall<'_>, operand: Buffer) -> u64;
-
-    /// The result of a call, once `target` has been flushed. It is empty if the call has none.
-    fn take(&self, target: usize, ticket: u64) -> Option<Buffer>;
-
-    /// Carries out `call`, and returns its result. It waits in MPI, not in the wait loop.
-    fn complete(&self, call: &NativeCall<'_>, operand: Buffer) -> Buffer {
-        self.sync();
-        let ticket = self.start(call, operand);
-        self.flush(Some(call.target));
-        self.sync();
-        self.take(call.target, ticket).expect("the target is flushed")
+impl NativeCall<'_> {
+    /// The number of elements.
+    pub(crate) fn count(&self) -> usize {
+        match self.layout {
+            NativeLayout::Strided(run, axes) => axes.iter().fold(run, |count, axis| count * axis.0),
+            NativeLayout::Listed(run, offsets) => run * offsets.len(),
+        }
     }
 
-    /// Whether a fetching accumulate with an operand may have several runs at `target`.
-    fn can_fetch_with_gaps(&self, target: usize) -> bool;
-
-    /// Whether MPI itself sends many short runs as one message.
-    fn packs_short_runs(&self) -> bool;
-
-    /// Frees the results that nobody has taken.
-    fn discard_results(&self);
-
-    /// Completes this rank's operations at `target`, or at all ranks.
-    fn flush(&self, target: Option<usize>);
-
-    /// For use inside a poll: like `flush`, but only once a target has shown that it responds.
-    fn try_flush(&self, target: Option<usize>) -> bool;
-
-    /// Orders this rank's own loads and stores with MPI's access to the memory.
-    fn sync(&self);
-
-    /// Collective and blocking.
-    ///
-    /// # Safety
-    /// No rank may use the window again.
-    unsafe fn free(&self);
+    /// The bytes from `offset` to the end of the last element.
+    pub(crate) fn reach(&self) -> usize {
+        let (run, last) = match self.layout {
+            NativeLayout::Strided(run, axes) => {
+                (run, axes.iter().map(|&(len, stride)| (len - 1) * stride).sum())
+            }
+            NativeLayout::Listed(run, offsets) => (run, offsets.iter().copied().max().unwrap_or(0)),
+        };
+        last + run * self.element.size()
+    }
 }

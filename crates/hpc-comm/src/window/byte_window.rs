@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::exposure::{self, Exposure};
+use super::exposure::{self, expose};
 use super::memory::{Layout, Memory};
 use super::shared::{Handler, Shared};
 use crate::base::buffer::Buffer;
@@ -14,7 +14,7 @@ use crate::collective::context::{CollectiveCtx, collective};
 use crate::collective::signature::Signature;
 use crate::comm::handle::Comm;
 use crate::shm::segment::{Segment, check_room};
-use crate::transport::native::{NativeType, RmaSupport};
+use crate::transport::native::NativeType;
 
 pub(super) const POISONED: &str = "the window is poisoned: an epoch on it did not end";
 
@@ -164,29 +164,4 @@ async fn allocate(
             Rc::new(shm_groups.with_loners(|rank| failed.contains(&shm_groups.part_of(rank))));
     }
     Ok((shm_groups, memory.expect("all ranks have their memory")))
-}
-
-/// Hands the memory to MPI as well, if some ranks need that and it is the route to take.
-async fn expose(
-    ctx: &mut CollectiveCtx<'_>,
-    memory: &Memory,
-    lens: &Rc<[usize]>,
-    element: Option<NativeType>,
-    route: Option<RmaRoute>,
-) -> Result<Option<Exposure>> {
-    let comm = ctx.comm();
-    let is_wanted = match comm.endpoint().carrier.transport.rma_support() {
-        RmaSupport::Preferred => route != Some(RmaRoute::Messages),
-        RmaSupport::OnRequest => route == Some(RmaRoute::Mpi),
-        RmaSupport::Broken => false,
-    };
-    if !is_wanted {
-        return Ok(None);
-    }
-    if !exposure::reap(ctx, &Signature::new("the exposure of a window")).await? {
-        return Ok(None);
-    }
-    let id = ctx.new_id();
-    let group = ctx.native_group().await;
-    Ok(group.and_then(|group| Exposure::new(comm, id, group, memory, lens, element)))
 }

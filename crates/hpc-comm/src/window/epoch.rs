@@ -14,7 +14,8 @@ use crate::comm::handle::Comm;
 use crate::progress::task::Task;
 use crate::progress::wait::Interruptible;
 use crate::shm::atomics::Access;
-use crate::transport::native::{NativeCall, NativeWindow};
+use crate::transport::native::NativeCall;
+use crate::transport::window::NativeWindow;
 
 /// Access to all ranks' bytes. Ranks and ranges must be in bounds, or its calls panic.
 ///
@@ -48,7 +49,7 @@ impl Epoch<'_> {
 
     /// MPI's window over all ranks, if that is the route between shm groups.
     #[inline]
-    pub fn native(&self) -> Option<&dyn NativeWindow> {
+    pub fn native(&self) -> Option<&NativeWindow> {
         self.window.native()
     }
 

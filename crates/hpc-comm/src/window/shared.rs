@@ -11,7 +11,7 @@ use crate::base::buffer::Buffer;
 use crate::base::group::Partition;
 use crate::comm::handle::Comm;
 use crate::net::channel::Channel;
-use crate::transport::native::NativeWindow;
+use crate::transport::window::NativeWindow;
 
 /// Serves a request of the message route: `(request, the bytes that it named, an empty answer)`.
 /// It runs on the target, under the lock of those bytes, and must not communicate.
@@ -46,7 +46,7 @@ pub(super) struct Shared {
 
 impl Shared {
     #[inline]
-    pub fn native(&self) -> Option<&dyn NativeWindow> {
+    pub fn native(&self) -> Option<&NativeWindow> {
         self.exposure.as_ref().map(|exposure| &*exposure.0)
     }
 

@@ -7,7 +7,8 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use crate::base::buffer::{Buffer, decode};
-use crate::transport::native::{NativeAction, NativeCall, NativeLayout, NativeType, NativeWindow};
+use crate::transport::native::{NativeAction, NativeCall, NativeLayout, NativeType};
+use crate::transport::window::NativeWindow;
 
 /// What follows the operand. It ends with its own length.
 #[derive(Serialize, Deserialize)]
@@ -34,7 +35,7 @@ pub(super) fn encode(call: &NativeCall<'_>, mut operand: Buffer) -> Buffer {
 }
 
 /// Makes the call on this rank, which is `target`, and returns its result.
-pub(super) fn serve(native: &dyn NativeWindow, target: usize, mut request: Buffer) -> Buffer {
+pub(super) fn serve(native: &NativeWindow, target: usize, mut request: Buffer) -> Buffer {
     let trailer_len: usize = request.pop();
     let operand_len = request.len() - trailer_len;
     let Trailer { offset, element, action, run, axes, offsets } = decode(&request[operand_len..]);

@@ -3,6 +3,7 @@
 mod blame;
 mod growth;
 mod interleavings;
+mod mpi_windows;
 mod panics;
 mod schedules;
 mod stuck_jobs;

@@ -45,7 +45,7 @@ pub(super) fn is_better_packed(router: &Router<'_>, place: Place<'_>) -> bool {
 }
 
 impl Router<'_> {
-    pub(crate) fn native(&self) -> &dyn NativeWindow {
+    pub(crate) fn native(&self) -> &NativeWindow {
         self.epoch.native().expect("the route is MPI's")
     }
 }

@@ -19,25 +19,6 @@ struct Entry {
 #[derive(Default)]
 pub(super) struct Datatypes(VecDeque<Entry>);
 
-/// The number of elements.
-pub(super) fn count(layout: NativeLayout<'_>) -> usize {
-    match layout {
-        NativeLayout::Strided(run, axes) => axes.iter().fold(run, |count, axis| count * axis.0),
-        NativeLayout::Listed(run, offsets) => run * offsets.len(),
-    }
-}
-
-/// The bytes from the start of the call to the end of its last element.
-pub(super) fn reach(call: &NativeCall<'_>) -> usize {
-    let (run, last) = match call.layout {
-        NativeLayout::Strided(run, axes) => {
-            (run, axes.iter().map(|&(len, stride)| (len - 1) * stride).sum())
-        }
-        NativeLayout::Listed(run, offsets) => (run, offsets.iter().copied().max().unwrap_or(0)),
-    };
-    last + run * call.element.size()
-}
-
 impl Datatypes {
     /// Lends `issue` a count and a datatype for the call's layout. MPI keeps a freed datatype alive
     /// for the calls that still use it.

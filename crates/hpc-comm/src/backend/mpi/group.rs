@@ -6,11 +6,9 @@
 use std::cell::{Cell, RefCell};
 use std::ffi::c_int;
 use std::mem::ManuallyDrop;
-use std::rc::Rc;
 
 use super::ffi::{self, MPI_Comm, ask, call, int};
-use super::window::MpiWindow;
-use crate::transport::native::{NativeGroup, NativeOp, NativeType, NativeWindow};
+use crate::transport::native::{NativeGroup, NativeOp, NativeType};
 use crate::transport::tags;
 
 /// MPICH has room for 2,046 communicators. Further groups make one for each collective.
@@ -125,22 +123,5 @@ impl NativeGroup for MpiGroup {
 
     fn broadcast(&self, data: &mut [u8], root: usize) {
         self.with_comm(|comm| broadcast(comm, data, root));
-    }
-
-    unsafe fn window(
-        &self,
-        memory: *mut [u8],
-        lens: Rc<[usize]>,
-        element: Option<NativeType>,
-    ) -> Option<Box<dyn NativeWindow>> {
-        let mut comm = self.create();
-        // SAFETY: the caller vouches for `memory`. If there is no window, all ranks free `comm` here.
-        unsafe {
-            let Some(window) = MpiWindow::new(comm, memory, lens, element) else {
-                call!(MPI_Comm_free(&mut comm));
-                return None;
-            };
-            Some(Box::new(window))
-        }
     }
 }

@@ -8,9 +8,11 @@ use slab::Slab;
 
 use super::ffi::{self, MPI_Comm, MPI_Request, MPI_Status, ask, call, int};
 use super::group::MpiGroup;
+use super::window::MpiWindow;
 use crate::transport::messages::{Handle, Transport};
 use crate::transport::native::{NativeGroup, NativeType, RmaSupport};
 use crate::transport::tags::Tag;
+use crate::transport::window::RawWindow;
 
 struct Request {
     raw: MPI_Request,
@@ -117,6 +119,17 @@ impl Transport for MpiTransport {
 
     fn rma_support(&self) -> RmaSupport {
         self.rma_support
+    }
+
+    unsafe fn window(
+        &self,
+        addresses: &[usize],
+        memory: *mut [u8],
+        element: Option<NativeType>,
+    ) -> Option<Box<dyn RawWindow>> {
+        let comm = MpiGroup::new(self.comm, addresses).create();
+        // SAFETY: the communicator is new, and the caller vouches for `memory`.
+        Some(Box::new(unsafe { MpiWindow::new(comm, memory, element) }?))
     }
 
     fn native_group(&self, addresses: &[usize]) -> Option<Box<dyn NativeGroup>> {

@@ -31,6 +31,7 @@ pub struct Sim {
     pub(super) layout: Layout,
     pub(super) seed: u64,
     pub(super) shared_memory: bool,
+    pub(super) mpi_windows: bool,
     pub(super) message_limit: usize,
     pub(super) step_budget: u64,
     pub(super) stack_size: usize,
@@ -65,6 +66,7 @@ impl Sim {
             layout: Layout::ONE_NODE,
             seed: 0,
             shared_memory: true,
+            mpi_windows: false,
             message_limit: LARGEST_MESSAGE_LIMIT,
             step_budget: (ranks as u64).saturating_mul(20_000).saturating_add(20_000_000),
             stack_size: STACK_SIZE,
@@ -92,6 +94,15 @@ impl Sim {
     /// With `false`, ranks of one node use messages too, as under `HPC_SHM=off`.
     pub fn shared_memory(self, shared_memory: bool) -> Self {
         Self { shared_memory, ..self }
+    }
+
+    /// With `true`, windows that span nodes take the route of MPI's one-sided calls, as under
+    /// `HPC_RMA=mpi`, and not that of messages.
+    ///
+    /// A stand-in for MPI then delays, splits and reorders those calls by the seed, as far as the
+    /// standard allows. That exposes a missing flush.
+    pub fn mpi_windows(self, mpi_windows: bool) -> Self {
+        Self { mpi_windows, ..self }
     }
 
     /// Splits messages at `bytes` (32 B to 1 GiB), so that small data takes the paths of huge data.

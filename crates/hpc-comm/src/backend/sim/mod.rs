@@ -2,5 +2,8 @@
 
 pub(crate) mod builder;
 mod rank;
+mod rma;
 mod scheduler;
+mod window;
+mod wire;
 mod world;

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, Yielder};
 
+use super::builder::Sim;
 use super::world::World;
 use crate::backend::life::Patience;
-use crate::backend::local::{Packet, Wire};
 use crate::base::error::{Error, Result};
 use crate::shm::segment::Sharing;
 use crate::state::host::{Host, Simulator};
@@ -55,13 +55,16 @@ impl<'a, T: 'a> Fibre<'a, T> {
 }
 
 pub(super) struct Rank {
-    world: Rc<RefCell<World>>,
-    rank: usize,
+    pub world: Rc<RefCell<World>>,
+    pub rank: usize,
+    pub has_windows: bool,
     yielder: Cell<*const Yielder<(), ()>>,
     /// Whether the scheduler has resumed this rank, and it has not given up its turn yet.
     pub has_turn: Cell<bool>,
     /// How many more calls the program may make, if it is to fail.
     pub calls_left: Cell<Option<u64>>,
+    /// Set if the rank must poll once more before it may sleep, since its last poll is out of date.
+    pub must_poll_again: Cell<bool>,
     is_counting: Cell<bool>,
     patience: Patience,
     /// The rank's own clock, if its watchdog runs.
@@ -69,22 +72,38 @@ pub(super) struct Rank {
 }
 
 impl Rank {
-    pub fn new(world: &Rc<RefCell<World>>, rank: usize, has_watchdog: bool) -> Rc<Self> {
+    pub fn new(world: &Rc<RefCell<World>>, rank: usize, sim: &Sim) -> Rc<Self> {
         Rc::new(Self {
             world: Rc::clone(world),
             rank,
+            has_windows: sim.mpi_windows,
             yielder: Cell::new(std::ptr::null()),
             has_turn: Cell::new(false),
             calls_left: Cell::new(None),
+            must_poll_again: Cell::new(false),
             is_counting: Cell::new(true),
             patience: Patience::default(),
-            time: Cell::new(has_watchdog.then(Instant::now)),
+            time: Cell::new(sim.has_watchdogs.then(Instant::now)),
         })
     }
 
     fn check_job(&self) -> Result<()> {
         let ended = self.world.borrow().ended.clone();
         ended.map_or(Ok(()), |reason| Err(self.patience.refuse(reason)))
+    }
+
+    /// Lets other ranks run in the middle of a call that cannot fail, and that may be part of a
+    /// poll. This is not a change of the world, so a wait that polls a window can still be found
+    /// in a deadlock.
+    pub fn let_others_run(&self) {
+        let changes = self.world.borrow().changes;
+        if !std::thread::panicking() && self.world.borrow().ended.is_none() {
+            // The rank's next checkpoint reports any error.
+            let _ = self.give_up_turn(World::requeue);
+        }
+        if self.world.borrow().changes != changes {
+            self.must_poll_again.set(true);
+        }
     }
 
     fn give_up_turn(&self, requeue: fn(&mut World, usize)) -> Result<()> {
@@ -154,8 +173,13 @@ impl Host for Rc<Rank> {
 
 impl Simulator for Rank {
     fn idle(&self, worked: bool) -> Result<bool> {
-        let stays_awake = worked || self.time.get().is_some();
-        self.give_up_turn(if stays_awake { World::pause } else { World::sleep })?;
+        self.give_up_turn(
+            match (worked || self.time.get().is_some(), self.must_poll_again.take()) {
+                (true, _) => World::pause,
+                (false, true) => World::requeue,
+                (false, false) => World::sleep,
+            },
+        )?;
         Ok(self.world.borrow().waits.is_some())
     }
 
@@ -176,19 +200,5 @@ impl Simulator for Rank {
 
     fn coin(&self) -> bool {
         self.world.borrow_mut().random.bool()
-    }
-}
-
-impl Wire for Rc<Rank> {
-    fn post(&self, dest: usize, packet: Packet) {
-        self.world.borrow_mut().post(self.rank, dest, packet);
-    }
-
-    fn collect(&self, packets: &mut Vec<Packet>) {
-        std::mem::swap(&mut self.world.borrow_mut().mailboxes[self.rank], packets);
-    }
-
-    fn holds_send(&self) -> bool {
-        self.coin()
     }
 }

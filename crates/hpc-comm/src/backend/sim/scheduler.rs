@@ -41,8 +41,7 @@ fn schedule<T>(
 ) -> Result<Vec<T>> {
     let nodes = &Rc::new(sim.layout.nodes(sim.ranks));
     let world = Rc::new(RefCell::new(World::new(nodes, sim.seed, sim.slow_rank)));
-    let ranks: Vec<_> =
-        (0..sim.ranks).map(|rank| Rank::new(&world, rank, sim.has_watchdogs)).collect();
+    let ranks: Vec<_> = (0..sim.ranks).map(|rank| Rank::new(&world, rank, sim)).collect();
     let mut fibres = Vec::new();
     for (address, rank) in ranks.iter().enumerate() {
         let life = move || {

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 
+use super::rma::{Group, Pending, Piece};
 use crate::backend::local::Packet;
 use crate::base::error::Error;
 use crate::base::group::Partition;
@@ -10,6 +11,9 @@ use crate::state::report::Wait;
 use crate::transport::tags::Tag;
 
 const SLOWDOWN: u32 = 50;
+/// How much less often than other events a rank's next one-sided operation may take effect. With
+/// the largest it often outlasts a barrier.
+const RMA_SLOWDOWNS: [u32; 4] = [1, 10, 300, 300];
 
 /// Source, destination and tag (none for receipts). Packets keep their order on a link only.
 type Link = (usize, usize, Option<Tag>);
@@ -19,6 +23,8 @@ enum Event {
     Deliver(Link),
     /// Wakes a node's ranks, because its shared memory may have changed.
     Stir(usize),
+    /// Some one-sided operation of this rank takes effect. The number is the event's slowdown.
+    Apply(usize, u32),
 }
 
 pub(super) struct World {
@@ -29,12 +35,17 @@ pub(super) struct World {
     pub mailboxes: Vec<Vec<Packet>>,
     /// Rises whenever a rank does something that another could see.
     pub changes: u64,
+    /// The one-sided operations that each rank has not flushed.
+    pub pending: Vec<Pending>,
+    /// The windows that some of their ranks have yet to join, by those ranks.
+    pub forming: HashMap<Vec<usize>, Rc<Group>>,
     nodes: Rc<Partition>,
     slow_rank: Option<usize>,
     events: Vec<Event>,
     in_flight: HashMap<Link, VecDeque<Packet>>,
     is_asleep: Vec<bool>,
     is_stirred: Vec<bool>,
+    has_apply_event: Vec<bool>,
 }
 
 impl World {
@@ -46,12 +57,15 @@ impl World {
             waits: None,
             mailboxes: (0..ranks).map(|_| Vec::new()).collect(),
             changes: 0,
+            pending: (0..ranks).map(|_| Pending::default()).collect(),
+            forming: HashMap::new(),
             nodes: Rc::clone(nodes),
             slow_rank,
             events: (0..ranks).map(Event::Run).collect(),
             in_flight: HashMap::new(),
             is_asleep: vec![false; ranks],
             is_stirred: vec![false; nodes.count()],
+            has_apply_event: vec![false; ranks],
         }
     }
 
@@ -68,8 +82,37 @@ impl World {
 
     /// `rank` has paused after doing something, and can go on.
     pub fn pause(&mut self, rank: usize) {
-        self.events.push(Event::Run(rank));
+        self.requeue(rank);
         self.stir(rank);
+    }
+
+    /// `rank` has paused without doing anything that others could see, and can go on.
+    pub fn requeue(&mut self, rank: usize) {
+        self.events.push(Event::Run(rank));
+    }
+
+    /// Lets the pending operations of `origin` take effect by and by, even if it never flushes.
+    pub fn apply_later(&mut self, origin: usize) {
+        if !std::mem::replace(&mut self.has_apply_event[origin], true) {
+            let slowdown = RMA_SLOWDOWNS[self.random.usize(..RMA_SLOWDOWNS.len())];
+            self.events.push(Event::Apply(origin, slowdown));
+        }
+    }
+
+    /// Applies one of the pending pieces of `origin` that `is_due`. Returns whether there was one.
+    pub fn apply_one(&mut self, origin: usize, is_due: impl Fn(&Piece) -> bool) -> bool {
+        let Some(piece) = self.pending[origin].take(&mut self.random, is_due) else { return false };
+        if piece.is_write() {
+            self.wake_group(&piece.group);
+        }
+        self.pending[origin].apply(piece);
+        true
+    }
+
+    /// Something has changed that the ranks of a window may be waiting for.
+    pub fn wake_group(&mut self, group: &Group) {
+        self.changes += 1;
+        group.addresses.iter().for_each(|&rank| self.wake(rank));
     }
 
     pub fn stir(&mut self, rank: usize) {
@@ -108,6 +151,7 @@ impl World {
                 Event::Stir(node) => {
                     (self.nodes.members(node).len() / (4 * self.events.len())) as u32
                 }
+                Event::Apply(_, slowdown) => slowdown,
                 _ => 1,
             };
             if odds > 1 && self.events.len() > 1 && self.random.u32(..odds) != 0 {
@@ -122,6 +166,12 @@ impl World {
                         self.in_flight.remove(&link);
                     }
                     self.wake(dest);
+                }
+                Event::Apply(origin, _) => {
+                    self.has_apply_event[origin] = false;
+                    if self.apply_one(origin, |_| true) {
+                        self.apply_later(origin);
+                    }
                 }
                 Event::Stir(node) => {
                     self.is_stirred[node] = false;
