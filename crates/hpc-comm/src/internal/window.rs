@@ -4,8 +4,9 @@
 //! bytes. Others are reached by MPI's one-sided calls, or by requests that the target's waits serve.
 
 pub use crate::base::settings::RmaRoute;
+pub use crate::shm::stripes::stripe_len_for;
 pub use crate::window::byte_window::ByteWindow;
 pub use crate::window::epoch::{Epoch, Question};
-pub use crate::window::memory::{Lease, stripe_len_for};
+pub use crate::window::memory::Lease;
 pub use crate::window::shared::{Handler, Route};
 pub use crate::window::view::{View, ViewMut};

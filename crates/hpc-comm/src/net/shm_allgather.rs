@@ -1,77 +1,37 @@
-//! Where the ranks of a shm group show each other bytes, in lockstep.
+//! An allgather through a shm group's memory: its waits, its traffic counts, and long parts.
 //!
-//! Each member has two shm buffers and uses them in turn. A step ends when every member has raised its
-//! flag for it. A member does that only after its reads of the step before, so by then that
-//! step's shm buffers are free again.
-//!
-//! A cache line is several times cheaper to write for the core that read it last. So the members of
-//! a pair keep trading their shm buffers, and a member avoids reading back what it has shown.
-#![allow(unsafe_code)]
+//! [`crate::shm::allgather`] has the protocol.
 
-use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::ops::Deref;
 
 use super::channel::Channel;
 use crate::base::buffer::Buffer;
 use crate::base::future::until;
-use crate::shm::atomics::SeqFlag;
+use crate::shm::allgather::Member;
+pub(crate) use crate::shm::allgather::Shape;
 use crate::shm::segment::Segment;
 
-#[repr(C)]
-struct Header {
-    flag: SeqFlag,
-    len: AtomicU64,
-    fingerprint: AtomicU64,
-}
-
-/// The size of a shm allgather's shm buffers.
-#[derive(Clone, Copy)]
-pub(crate) struct Shape {
-    data_offset: usize,
-    capacity: usize,
-}
-
-impl Shape {
-    /// For headers. A few values share the flag's cache line, and so arrive with it.
-    pub const NARROW: Self = Self { data_offset: 32, capacity: 16 << 10 };
-    /// For bulk data, in pieces that stay in the L2 cache.
-    pub const WIDE: Self = Self { data_offset: 64, capacity: 256 << 10 };
-
-    fn stride(self) -> usize {
-        (self.data_offset + self.capacity).next_multiple_of(128)
-    }
-
-    /// Where the shm buffers of `members` lie.
-    pub fn bytes_of(self, members: Range<usize>) -> Range<usize> {
-        2 * self.stride() * members.start..2 * self.stride() * members.end
-    }
-}
-
-/// One member's handle to a shm allgather. All members must make the same number of exchanges.
+/// One member's handle to an allgather among the ranks of a shm group.
+///
+/// In an *exchange* every member publishes some bytes, its *part*. All can then read all parts in
+/// place, until their next exchange. All members must make the same number of exchanges.
 pub struct ShmAllgather {
-    segment: Segment,
-    shape: Shape,
+    member: Member,
     channel: Channel,
     ranks: Box<[u32]>,
-    index: usize,
-    step: u64,
-    /// Set while an exchange is under way, and for good if it was abandoned.
-    pending: bool,
-    /// The length and the fingerprint that this rank showed last.
-    own_header: (usize, u64),
-    /// The parts of the last `share`, if one of them was too long for a shm buffer.
+    /// Copies of the last parts, if one of them was longer than the capacity.
     assembled: Vec<Buffer>,
 }
 
-/// What the members showed in the last exchange.
+/// What the members published in the last exchange.
 #[derive(Clone, Copy)]
-pub struct Parts<'a>(&'a ShmAllgather);
+pub struct Parts<'a>(&'a Member, &'a [Buffer]);
 
 impl<'a> Parts<'a> {
     /// The bytes of the member at `index`, aligned to at least 32.
     #[inline]
     pub fn get(self, index: usize) -> &'a [u8] {
-        self.0.part(index)
+        self.1.get(index).map_or_else(|| self.0.part(index), Buffer::deref)
     }
 }
 
@@ -80,18 +40,8 @@ impl ShmAllgather {
     pub(crate) fn new(segment: Segment, shape: Shape, channel: &Channel, ranks: &[u32]) -> Self {
         let rank = channel.group().rank as u32;
         let index = ranks.binary_search(&rank).expect("this rank is a member");
-        let (channel, ranks) = (channel.clone(), ranks.into());
-        Self {
-            segment,
-            shape,
-            channel,
-            ranks,
-            index,
-            step: 0,
-            pending: false,
-            own_header: (0, 0),
-            assembled: Vec::new(),
-        }
+        let member = Member::new(segment, shape, index, ranks.len());
+        Self { member, channel: channel.clone(), ranks: ranks.into(), assembled: Vec::new() }
     }
 
     /// The number of members.
@@ -103,69 +53,35 @@ impl ShmAllgather {
     /// This rank's position among the members, which are in rank order.
     #[inline]
     pub fn index(&self) -> usize {
-        self.index
+        self.member.index()
     }
 
-    /// The most bytes that a member can show in one exchange.
+    /// The most bytes that a member can publish in one exchange.
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.shape.capacity
+        self.member.capacity()
     }
 
-    #[inline]
-    fn shm_buffer(&self, index: usize, step: u64) -> usize {
-        assert!(index < self.members());
-        let traded = usize::from(self.members() == 2 && step / 2 % 2 == 1);
-        (2 * (index ^ traded) + (step % 2) as usize) * self.shape.stride()
-    }
-
-    #[inline]
-    fn header(&self, index: usize, step: u64) -> &Header {
-        // SAFETY: a shm buffer starts with a header on every rank, and its data comes after that.
-        unsafe { self.segment.atomics(self.shm_buffer(index, step)) }
-    }
-
-    /// The length and the fingerprint that the member at `index` showed in the last exchange.
-    #[inline]
-    fn shown(&self, index: usize) -> (usize, u64) {
-        if index == self.index {
-            return self.own_header;
-        }
-        let header = self.header(index, self.step);
-        (header.len.load(Relaxed) as usize, header.fingerprint.load(Relaxed))
-    }
-
-    /// What the member at `index` showed in the last exchange.
+    /// What the member at `index` published in the last exchange.
     #[inline]
     pub fn part(&self, index: usize) -> &[u8] {
-        assert!(!self.pending, "an exchange was abandoned");
-        if let Some(assembled) = self.assembled.get(index) {
-            return assembled;
-        }
-        let offset = self.shm_buffer(index, self.step) + self.shape.data_offset;
-        // SAFETY: its writer has raised the flag, and nobody writes here again until our next
-        // exchange has begun, which needs `&mut self`.
-        unsafe { &*self.segment.bytes(offset, self.shown(index).0.min(self.capacity())) }
+        Parts(&self.member, &self.assembled).get(index)
     }
 
-    /// The last exchange's parts, and the space for what this rank shows in the next.
+    /// The last exchange's parts, and the [draft](ShmAllgather::draft) for the next.
     #[inline]
     pub fn split(&mut self) -> (Parts<'_>, &mut [u8]) {
-        assert!(!self.pending, "an exchange was abandoned");
-        let offset = self.shm_buffer(self.index, self.step + 1) + self.shape.data_offset;
-        // SAFETY: all members have finished reading this shm buffer (see the module's comment), and
-        // read it again only after we raise its flag. `Parts` reaches the other shm buffers only.
-        let draft = unsafe { &mut *self.segment.bytes(offset, self.capacity()) };
-        (Parts(self), draft)
+        let (member, draft) = self.member.split();
+        (Parts(member, &self.assembled), draft)
     }
 
-    /// The space for what this rank shows in the next exchange.
+    /// The space for what this rank publishes in the next exchange.
     #[inline]
     pub fn draft(&mut self) -> &mut [u8] {
         self.split().1
     }
 
-    /// Shows the first `len` bytes of the draft, and waits until all members have shown theirs.
+    /// Publishes the first `len` bytes of the draft, and waits until all members have published.
     #[inline]
     pub async fn exchange(&mut self, len: usize) {
         assert!(len <= self.capacity());
@@ -174,41 +90,30 @@ impl ShmAllgather {
 
     #[inline]
     async fn exchange_marked(&mut self, len: usize, fingerprint: u64) {
-        assert!(!self.pending, "an exchange was abandoned");
         self.assembled.clear();
-        (self.step, self.pending) = (self.step + 1, true);
-        self.own_header = (len, fingerprint);
-        let header = self.header(self.index, self.step);
-        header.len.store(len as u64, Relaxed);
-        header.fingerprint.store(fingerprint, Relaxed);
-        header.flag.raise(self.step);
-        let rank = self.ranks[self.index] as usize;
+        self.member.publish(len, fingerprint);
+        let rank = self.ranks[self.index()] as usize;
         self.channel.count_sent(rank, len.min(self.capacity()));
-
-        let is_late = |&index: &usize| {
-            index != self.index && !self.header(index, self.step).flag.has_reached(self.step)
-        };
-        let mut arrived = 0;
         until(|| {
-            let Some(late) = (arrived..self.members()).find(is_late) else { return Some(()) };
-            arrived = late;
+            if self.member.try_finish() {
+                return Some(());
+            }
             let address = |index: usize| self.channel.address(self.ranks[index] as usize);
-            let state = &self.channel.endpoint().state;
-            state.note_awaited(|| (late..self.members()).filter(is_late).map(address));
+            self.channel.endpoint().state.note_awaited(|| self.member.late().map(address));
             None
         })
         .await;
-        self.pending = false;
-        let others = (0..self.members()).filter(|&index| index != self.index);
+        let others = (0..self.members()).filter(|&index| index != self.index());
         self.channel.count_received(rank, others.map(|index| self.part(index).len()).sum());
     }
 
-    /// An exchange of `bytes` of any length. All members copy the parts if one exceeds a shm buffer.
+    /// An exchange of `bytes` of any length. All members copy the parts if one exceeds the capacity.
     pub async fn publish(&mut self, bytes: &[u8]) {
         self.publish_checked(0, bytes).await;
     }
 
-    /// Shows `bytes` of any length. Returns `fingerprint` if all members gave the same, else zero.
+    /// Publishes `bytes` of any length. Returns `fingerprint` if all members gave the same, and
+    /// otherwise zero.
     #[inline]
     pub(crate) async fn publish_checked(&mut self, fingerprint: u64, bytes: &[u8]) -> u64 {
         let head = &bytes[..bytes.len().min(self.capacity())];
@@ -216,7 +121,7 @@ impl ShmAllgather {
         self.exchange_marked(bytes.len(), fingerprint).await;
         let mut longest = 0;
         for index in 0..self.members() {
-            let (len, theirs) = self.shown(index);
+            let (len, theirs) = self.member.published(index);
             if theirs != fingerprint {
                 return 0;
             }

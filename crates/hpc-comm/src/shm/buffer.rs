@@ -5,9 +5,9 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::address::SegmentAddress;
+use super::atomic::{AtomicU64, Ordering::Relaxed};
 use super::atomics::{Claim, SeqFlag};
 use super::prefetch;
 use super::segment::{Offer, Segment, Sharing};

@@ -12,7 +12,6 @@ use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
 use super::address::{Location, PAGE};
-use crate::base::error::Result;
 
 /// The most that one call reserves, which takes about a millisecond.
 const LARGEST_RESERVATION: usize = 4 << 20;

@@ -1,6 +1,7 @@
 //! Layer 1: memory that the ranks of one node share, and the safe views into it.
 
 pub(crate) mod address;
+pub(crate) mod allgather;
 pub(crate) mod atomics;
 pub(crate) mod buffer;
 pub(crate) mod handshake;
@@ -8,6 +9,8 @@ pub(crate) mod handshake;
 mod memfd;
 mod prefetch;
 pub(crate) mod segment;
+pub(crate) mod stripes;
 
-// The loom test compiles `atomics` against its own types.
+// The protocols take their atomics from here, so that the loom tests can compile the same files
+// against loom's.
 use std::sync::atomic;

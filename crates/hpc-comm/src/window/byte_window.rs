@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::exposure::{self, expose};
-use super::memory::{Layout, Memory};
+use super::memory::Memory;
 use super::shared::{Handler, Shared};
 use crate::base::buffer::Buffer;
 use crate::base::error::Result;
@@ -14,6 +14,7 @@ use crate::collective::context::{CollectiveCtx, collective};
 use crate::collective::signature::Signature;
 use crate::comm::handle::Comm;
 use crate::shm::segment::{Segment, check_room};
+use crate::shm::stripes::Layout;
 use crate::transport::native::NativeType;
 
 pub(super) const POISONED: &str = "the window is poisoned: an epoch on it did not end";

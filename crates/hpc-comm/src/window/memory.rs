@@ -1,151 +1,25 @@
-//! A shm group's window memory, and the locks under which its ranks touch it.
-//!
-//! Each member has a page of locks and then its bytes, in whole pages. A lock covers one stripe.
+//! A shm group's window memory: guards and leases for its bytes, and the wait for their locks.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::view::{View, ViewMut};
 use crate::base::clock::seniority;
 use crate::base::error::Result;
-use crate::shm::address::PAGE;
-use crate::shm::atomics::{Access, Lock};
+use crate::shm::atomics::Access;
 use crate::shm::segment::Segment;
+use crate::shm::stripes::{Layout, Region};
 
-const STRIPES: usize = 64;
-const LOCK_SPACING: usize = PAGE / STRIPES;
-const SMALLEST_STRIPE: usize = 64 << 10;
 /// Most locks are held for a short copy, and are free again within this many tries.
 const TRIES_BEFORE_RESERVING: u32 = 100;
-/// After this long a waiter sleeps between its tries.
-const TIME_TO_NAP: Duration = Duration::from_millis(2);
 /// A waiter gives the wait loop a turn after this long. Each further reservation lasts twice as
 /// long as the one before, up to `LONGEST_RESERVATION`.
 const FIRST_RESERVATION: Duration = Duration::from_millis(100);
 const LONGEST_RESERVATION: Duration = Duration::from_millis(3200);
-
-/// The bytes that one lock covers, on a rank that has `window_len`.
-pub fn stripe_len_for(window_len: usize) -> usize {
-    window_len.div_ceil(STRIPES).max(SMALLEST_STRIPE).next_power_of_two()
-}
-
-#[derive(Clone, Copy)]
-struct Part {
-    start: usize,
-    len: usize,
-    stripe_bits: u32,
-}
-
-impl Part {
-    /// MPICH 4 puts data in the wrong place unless sizes are multiples of 16, hence whole pages.
-    fn padded_len(self) -> usize {
-        self.len.max(1).div_ceil(PAGE).saturating_mul(PAGE)
-    }
-
-    /// Saturates, so that an absurd length becomes a failed allocation.
-    fn end(self) -> usize {
-        self.start.saturating_add(PAGE).saturating_add(self.padded_len())
-    }
-}
-
-pub(super) struct Layout(Box<[Part]>);
-
-impl Layout {
-    pub fn new(lens: impl Iterator<Item = usize>) -> Self {
-        let mut start = 0;
-        let place = |len: usize| {
-            let part = Part { start, len, stripe_bits: stripe_len_for(len).ilog2() };
-            start = part.end();
-            part
-        };
-        Self(lens.map(place).collect())
-    }
-
-    pub fn total(&self) -> usize {
-        self.0.last().map_or(0, |part| part.end())
-    }
-
-    pub fn bytes_of(&self, index: usize) -> Range<usize> {
-        self.0[index].start..self.0[index].end()
-    }
-}
-
-/// A range of one member's bytes.
-#[derive(Clone)]
-struct Region {
-    part: Part,
-    range: Range<usize>,
-    access: Access,
-}
-
-impl Region {
-    #[inline]
-    fn stripes(&self) -> Range<usize> {
-        let (bits, Range { start, end }) = (self.part.stripe_bits, &self.range);
-        if start == end { 0..0 } else { start >> bits..((end - 1) >> bits) + 1 }
-    }
-
-    #[inline]
-    fn lock<'a>(&self, segment: &'a Segment, stripe: usize) -> &'a Lock {
-        // SAFETY: every rank uses a part's first page for its locks only.
-        unsafe { segment.atomics(self.part.start + stripe * LOCK_SPACING) }
-    }
-
-    /// Takes all of its stripes or none, so nobody waits while holding a lock.
-    #[inline(always)]
-    fn try_lock(&self, segment: &Segment, seniority: u64) -> bool {
-        assert!(
-            self.range.start <= self.range.end && self.range.end <= self.part.len,
-            "outside the window"
-        );
-        for stripe in self.stripes() {
-            if !self.lock(segment, stripe).try_lock(self.access, seniority) {
-                self.clone().give_up(segment, stripe);
-                return false;
-            }
-        }
-        true
-    }
-
-    #[cold]
-    fn give_up(self, segment: &Segment, refused: usize) {
-        self.unlock(segment, self.stripes().start..refused);
-    }
-
-    /// Reserves all of its stripes and tries to lock them, for about `limit` at most. Of the ranks
-    /// that have reserved a stripe, the one with the highest `seniority` goes first.
-    ///
-    /// The reservations end before this returns: the rank may not come back for a long time, and
-    /// they would keep all others out meanwhile.
-    fn lock_reserving(&self, segment: &Segment, seniority: u64, limit: Duration) -> bool {
-        let start = Instant::now();
-        let locks = || self.stripes().map(|stripe| self.lock(segment, stripe));
-        let is_locked = loop {
-            locks().for_each(|lock| lock.reserve(seniority));
-            match (self.try_lock(segment, seniority), start.elapsed()) {
-                (false, waited) if waited < TIME_TO_NAP.min(limit) => std::thread::yield_now(),
-                (false, waited) if waited < limit => std::thread::sleep(waited / 128),
-                (is_locked, _) => break is_locked,
-            }
-        };
-        locks().for_each(|lock| lock.withdraw(seniority));
-        is_locked
-    }
-
-    #[inline(always)]
-    fn unlock(&self, segment: &Segment, stripes: Range<usize>) {
-        stripes.for_each(|stripe| self.lock(segment, stripe).unlock(self.access));
-    }
-
-    #[inline(always)]
-    fn bytes(&self, segment: &Segment) -> *mut [u8] {
-        segment.bytes(self.part.start + PAGE + self.range.start, self.range.len())
-    }
-}
 
 /// Some bytes, and their locks.
 pub(super) struct Guard<'a>(&'a Segment, Region);
@@ -169,7 +43,7 @@ impl Guard<'_> {
 impl Drop for Guard<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.1.unlock(self.0, self.1.stripes());
+        self.1.unlock(self.0);
     }
 }
 
@@ -191,7 +65,7 @@ impl Memory {
 
     #[inline(always)]
     pub fn try_lock(&self, index: usize, range: Range<usize>, access: Access) -> Option<Guard<'_>> {
-        let region = Region { part: self.layout.0[index], range, access };
+        let region = self.layout.region(index, range, access);
         region.try_lock(&self.segment, 0).then(|| Guard(&self.segment, region))
     }
 
@@ -204,7 +78,7 @@ impl Memory {
         access: Access,
         wait: impl FnOnce(&mut dyn FnMut() -> Option<()>) -> Result<()>,
     ) -> Result<Guard<'_>> {
-        let region = Region { part: self.layout.0[index], range, access };
+        let region = self.layout.region(index, range, access);
         // No guard comes out of the slow path, so that the fast one keeps its own in registers.
         if !region.try_lock(&self.segment, 0) {
             let region = region.clone();
@@ -243,14 +117,13 @@ impl Memory {
         range: Range<usize>,
         write: impl FnOnce(ViewMut<'_>) -> R,
     ) -> Option<R> {
-        let region = Region { part: self.layout.0[index], range, access: Access::Exclusive };
+        let region = self.layout.region(index, range, Access::Exclusive);
         let is_locked = region.try_lock(&self.segment, 0) || self.lock_in_turn(index, &region);
         is_locked.then(|| write(Guard(&self.segment, region).bytes_mut()))
     }
 
     pub fn try_lease(&self, range: Range<usize>) -> Option<Lease> {
-        let region =
-            Region { part: self.layout.0[self.own_index], range, access: Access::Exclusive };
+        let region = self.layout.region(self.own_index, range, Access::Exclusive);
         region.try_lock(&self.segment, 0).then(|| {
             self.leases.fetch_add(1, Ordering::Relaxed);
             Lease { segment: self.segment.clone(), region, count: Arc::clone(&self.leases) }
@@ -259,19 +132,19 @@ impl Memory {
 
     /// The length of the stripes of the member at `index`.
     pub fn stripe_len(&self, index: usize) -> usize {
-        1 << self.layout.0[index].stripe_bits
+        self.layout.stripe_len(index)
     }
 
     pub fn own_bytes_unleased(&self) -> *mut [u8] {
         assert_eq!(self.leases.load(Ordering::Acquire), 0, "part of the window is still on lease");
-        let part = self.layout.0[self.own_index];
-        self.segment.bytes(part.start + PAGE, part.len)
+        let (pages, len) = self.layout.pages_of(self.own_index);
+        self.segment.bytes(pages.start, len)
     }
 
     /// This rank's bytes up to the end of their last page, and what keeps them alive.
     pub fn own_pages(&self) -> (*mut [u8], Segment) {
-        let part = self.layout.0[self.own_index];
-        (self.segment.bytes(part.start + PAGE, part.padded_len()), self.segment.clone())
+        let (pages, _) = self.layout.pages_of(self.own_index);
+        (self.segment.bytes(pages.start, pages.len()), self.segment.clone())
     }
 }
 
@@ -302,7 +175,7 @@ impl DerefMut for Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.region.unlock(&self.segment, self.region.stripes());
+        self.region.unlock(&self.segment);
         self.count.fetch_sub(1, Ordering::Release);
     }
 }
@@ -310,6 +183,7 @@ impl Drop for Lease {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::shm::stripes::SMALLEST_STRIPE;
 
     const LEN: usize = 3 * SMALLEST_STRIPE;
 

@@ -1,135 +1,161 @@
-//! `loom` runs the library's own atomics through every interleaving, in the order that shm allgathers,
-//! shm buffers and windows use them. It panics if two accesses to the plain data race.
+//! Loom runs the library's shared-memory protocols through their interleavings, and through the
+//! stale values that their memory orderings allow. It panics if two accesses to plain bytes race.
 #![allow(unsafe_code)]
 
-use loom::cell::UnsafeCell;
-use loom::sync::Arc;
+use std::time::Duration;
+
 use loom::thread;
 
-use crate::protocol::{Access, Claim, Lock, SeqFlag};
+use crate::loom_memory::{self, read, write};
+use crate::shm::allgather::{Member, Shape};
+use crate::shm::atomics::Access;
+use crate::shm::buffer::{ShmBufferReader, ShmBufferWriter};
+use crate::shm::segment::{Segment, Sharing};
+use crate::shm::stripes::{Layout, SMALLEST_STRIPE};
 
-/// Plain bytes in a segment.
-#[derive(Default)]
-struct Data(UnsafeCell<u64>);
-
-// SAFETY: loom runs one thread at a time, and checks each access before it happens.
-unsafe impl Sync for Data {}
-
-impl Data {
-    fn read(&self) -> u64 {
-        // SAFETY: as above.
-        self.0.with(|value| unsafe { *value })
-    }
-
-    fn write(&self, new: u64) {
-        // SAFETY: as above.
-        self.0.with_mut(|value| unsafe { *value = new });
-    }
+fn model(preemptions: usize, job: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = Some(preemptions);
+    builder.check(move || {
+        loom_memory::start();
+        job();
+    });
 }
 
-fn until(condition: impl Fn() -> bool) {
+/// Runs `rank` on that many threads, and returns their results.
+fn on_ranks<T: 'static>(ranks: usize, rank: impl Fn(usize) -> T + Clone + 'static) -> Vec<T> {
+    let start = |index| {
+        let rank = rank.clone();
+        thread::spawn(move || rank(index))
+    };
+    let others = Vec::from_iter((1..ranks).map(start));
+    [rank(0)].into_iter().chain(others.into_iter().map(|other| other.join().unwrap())).collect()
+}
+
+fn until(mut condition: impl FnMut() -> bool) {
     while !condition() {
         thread::yield_now();
     }
 }
 
-/// Runs `rank` on `ranks` threads that share one zeroed `S`, and then `check`.
-fn model<S: Default + Send + Sync + 'static>(ranks: usize, rank: fn(&S, usize), check: fn(&S)) {
-    let mut builder = loom::model::Builder::new();
-    builder.preemption_bound = Some(4);
-    builder.check(move || {
-        let shared = Arc::new(S::default());
-        let start = |index| {
-            let shared = Arc::clone(&shared);
-            thread::spawn(move || rank(&shared, index))
-        };
-        let others: Vec<_> = (1..ranks).map(start).collect();
-        rank(&shared, 0);
-        others.into_iter().for_each(|thread| thread.join().unwrap());
-        check(&shared);
+/// Three steps, in which a pair has traded its buffers and more members have reused theirs. One
+/// thread acts for the first member and one for the rest, since loom cannot bound two that spin.
+fn allgather(members: usize, reads_too_late: bool) {
+    let segment = Segment::private(Shape::NARROW.bytes_of(0..members).end).unwrap();
+    on_ranks(2, move |thread| {
+        let member = |index| Member::new(segment.clone(), Shape::NARROW, index, members);
+        let mut own = Vec::from_iter([0..1, 1..members][thread].clone().map(member));
+        let mut kept: Option<*const [u8]> = None;
+        for step in 1..=3 {
+            for member in &mut own {
+                let value = 10 * step + member.index() as u8;
+                write(member.split().1, value);
+                member.publish(step.into(), step.into());
+            }
+            // SAFETY: the segment lives, and loom runs one thread at a time.
+            kept.filter(|_| reads_too_late).map(|part| read(unsafe { &*part }));
+            for member in &mut own {
+                until(|| member.try_finish());
+            }
+            let other = 1 - thread;
+            assert_eq!(own[0].published(other), (step.into(), step.into()));
+            assert_eq!(read(own[0].part(other)), 10 * step + other as u8);
+            kept = Some(own[0].part(other));
+        }
     });
 }
 
-fn shm_allgather<const BUFFERS: usize>(members: &[[(SeqFlag, Data); 2]; 2], me: usize) {
-    for step in 1..=3 {
-        let traded = step as usize / 2 % 2;
-        let shm_buffer = |member: usize| &members[member ^ traded][step as usize % BUFFERS];
-        shm_buffer(me).1.write(step);
-        shm_buffer(me).0.raise(step);
-        until(|| shm_buffer(1 - me).0.has_reached(step));
-        assert_eq!(shm_buffer(1 - me).1.read(), step);
-    }
-}
-
 #[test]
-fn a_shm_allgather_reuses_a_shm_buffer_only_after_all_have_read_it() {
-    model(2, shm_allgather::<2>, |_| {});
+fn an_allgather_reuses_a_buffer_only_after_all_have_read_it() {
+    model(3, || allgather(2, false));
+    model(2, || allgather(3, false));
 }
 
+/// Checks these tests themselves: loom does see the bytes of a segment.
 #[test]
 #[should_panic(expected = "Causality violation")]
-fn a_shm_allgather_with_one_shm_buffer_would_race() {
-    model(2, shm_allgather::<1>, |_| {});
-}
-
-#[derive(Default)]
-struct ShmBuffer {
-    published: SeqFlag,
-    released: SeqFlag,
-    data: Data,
+fn a_part_that_is_read_during_the_next_step_races() {
+    model(2, || allgather(3, true));
 }
 
 #[test]
-fn a_mailbox_hands_over_in_order_and_holds_the_sender_back() {
-    let rank = |shm_buffers: &[ShmBuffer; 2], me| {
-        for message in 0..3 {
-            let (shm_buffer, count) = (&shm_buffers[message as usize % 2], message / 2);
-            if me == 0 {
-                until(|| shm_buffer.released.has_reached(count));
-                shm_buffer.data.write(message + 1);
-                shm_buffer.published.raise(count + 1);
-            } else {
-                until(|| shm_buffer.published.has_reached(count + 1));
-                assert_eq!(shm_buffer.data.read(), message + 1);
-                shm_buffer.released.raise(count + 1);
+fn shm_buffers_hand_over_in_order_and_hold_the_writer_back() {
+    model(3, || {
+        let (mut writers, offer) = ShmBufferWriter::pair(Sharing::Heap, 8).unwrap();
+        let mut readers = ShmBufferReader::pair(Sharing::Heap, offer.address()).unwrap();
+        let writer = thread::spawn(move || {
+            for message in 1..=3 {
+                let writer = &mut writers[usize::from(message) % 2];
+                until(|| writer.draft().map(|draft| write(draft, message)).is_some());
+                writer.publish(message.into(), message.into());
             }
+        });
+        for message in 1..=3 {
+            let reader = &mut readers[usize::from(message) % 2];
+            until(|| reader.peek().is_some());
+            let (label, bytes) = reader.peek().unwrap();
+            assert_eq!(
+                (label, bytes.len(), read(bytes)),
+                (message.into(), message.into(), message)
+            );
+            reader.release();
         }
-    };
-    model(2, rank, |_| {});
-}
-
-#[test]
-fn a_window_s_lock_keeps_writers_apart_from_all_others() {
-    // Ranks 0 and 1 add to the sum if they get the lock, and note that. Rank 2 reads.
-    let rank = |(lock, sum, added): &(Lock, Data, [Data; 2]), me: usize| {
-        let access = if me < 2 { Access::Exclusive } else { Access::Shared };
-        if lock.try_lock(access, me as u64) {
-            let seen = sum.read();
-            if me < 2 {
-                sum.write(seen + 1);
-                added[me].write(1);
-            }
-            lock.unlock(access);
-        } else {
-            lock.reserve(me as u64);
-            lock.withdraw(me as u64);
-        }
-    };
-    model(3, rank, |(lock, sum, added)| {
-        assert_eq!(sum.read(), added[0].read() + added[1].read());
-        assert!(lock.try_lock(Access::Exclusive, 0));
+        writer.join().unwrap();
     });
 }
 
 #[test]
-fn shm_buffers_get_one_reader_at_most() {
-    let rank = |(claim, readers): &(Claim, Data), me| match me {
-        0 => {
-            readers.write(10);
-            claim.offer();
-        }
-        _ if claim.take() => readers.write(readers.read() + 1),
-        _ => {}
-    };
-    model(3, rank, |(claim, readers)| assert_eq!(readers.read() + u64::from(claim.take()), 11));
+fn a_shm_buffer_is_not_abandoned_before_its_last_message_is_read() {
+    model(3, || {
+        let (mut writers, offer) = ShmBufferWriter::pair(Sharing::Heap, 8).unwrap();
+        let [reader, _] = ShmBufferReader::pair(Sharing::Heap, offer.address()).unwrap();
+        let writer = thread::spawn(move || writers[0].publish(0, 0));
+        assert!(!reader.is_abandoned());
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn shm_buffers_get_exactly_one_reader() {
+    model(3, || {
+        let (_writers, offer) = ShmBufferWriter::pair(Sharing::Heap, 8).unwrap();
+        let address = offer.address();
+        let attached = on_ranks(2, move |_| ShmBufferReader::pair(Sharing::Heap, address).is_ok());
+        assert_ne!(attached[0], attached[1]);
+    });
+}
+
+/// The second stripe holds a counter. Rank 0 adds to it under that stripe's lock, rank 1 adds to it
+/// after reserving both stripes, and rank 2 reads it.
+#[test]
+fn stripe_locks_keep_a_writer_apart_from_all_others() {
+    const END: usize = SMALLEST_STRIPE + 1;
+    let layout = || Layout::new([END].into_iter());
+    model(2, move || {
+        let segment = Segment::private(layout().total()).unwrap();
+        let region = move |start, access| layout().region(0, start..END, access);
+        let counter = region(END - 1, Access::Shared).bytes(&segment);
+        let shared = segment.clone();
+        let added = on_ranks(3, move |rank| {
+            let access = if rank < 2 { Access::Exclusive } else { Access::Shared };
+            let region = region(if rank == 1 { 0 } else { END - 1 }, access);
+            let is_locked = match rank {
+                1 => region.lock_reserving(&shared, 1, Duration::ZERO),
+                _ => region.try_lock(&shared, 0),
+            };
+            if is_locked {
+                // SAFETY: the segment lives, and loom runs one thread at a time.
+                let seen = read(unsafe { &*counter });
+                if rank < 2 {
+                    // SAFETY: as above.
+                    write(unsafe { &mut *counter }, seen + 1);
+                }
+                region.unlock(&shared);
+            }
+            u8::from(is_locked && rank < 2)
+        });
+        // SAFETY: as above.
+        assert_eq!(read(unsafe { &*counter }), added.iter().sum());
+        assert!(region(0, Access::Exclusive).try_lock(&segment, 0), "a stripe is still taken");
+    });
 }

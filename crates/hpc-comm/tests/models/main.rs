@@ -3,15 +3,28 @@
 mod blame;
 mod growth;
 mod interleavings;
+mod loom_memory;
 mod mpi_windows;
 mod panics;
 mod schedules;
 mod stuck_jobs;
 
-/// What `protocol` is compiled against.
-use loom::sync::atomic;
-#[path = "../../src/shm/atomics.rs"]
-mod protocol;
+/// The library's own files, compiled against loom's atomics.
+#[allow(dead_code)]
+#[path = "../../src/shm"]
+mod shm {
+    pub(crate) mod address;
+    pub(crate) mod allgather;
+    pub(crate) mod atomics;
+    pub(crate) mod buffer;
+    #[cfg(target_os = "linux")]
+    mod memfd;
+    mod prefetch;
+    pub(crate) mod segment;
+    pub(crate) mod stripes;
+
+    use crate::loom_memory as atomic;
+}
 
 use hpc_comm::internal::collective::Signature;
 use hpc_comm::internal::window::ByteWindow;
