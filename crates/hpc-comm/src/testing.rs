@@ -6,8 +6,9 @@
 //! use hpc_comm::{BoxError, Comm, rank_tests, testing};
 //!
 //! fn the_ring_closes(comm: &Comm) -> Result<(), BoxError> {
-//!     let (next, previous) = ((comm.rank() + 1) % comm.size(), (comm.rank() + comm.size() - 1) % comm.size());
-//!     let sent = comm.isend(next, vec![comm.rank()])?;
+//!     let (rank, size) = (comm.rank(), comm.size());
+//!     let (next, previous) = ((rank + 1) % size, (rank + size - 1) % size);
+//!     let sent = comm.isend(next, vec![rank])?;
 //!     assert_eq!(comm.recv::<usize>(previous)?, [previous]);
 //!     sent.wait()?;
 //!     Ok(())

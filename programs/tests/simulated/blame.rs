@@ -1,4 +1,5 @@
-//! Whichever crate an agreed error comes from, a job that it ends blames only the rank that caused it.
+//! A job that ends in an agreed error blames only the rank that caused it, whichever crate the
+//! error comes from.
 
 use hpc_bufsys::{BufferSystem, Peers};
 use hpc_collectives::Collectives;

@@ -48,9 +48,10 @@ fn panic_message(panic: &(dyn Any + Send)) -> &str {
 
 /// Counts the calls that a rank makes after the job's end, and unwinds one that ignores the errors.
 #[derive(Default)]
-pub(super) struct Patience(std::cell::Cell<u32>);
+pub(super) struct Refusals(std::cell::Cell<u32>);
 
-impl Patience {
+impl Refusals {
+    /// The error for one more call.
     #[cold]
     pub fn refuse(&self, reason: Error) -> Error {
         if self.0.replace(self.0.get().saturating_add(1)) > 1000 && !std::thread::panicking() {

@@ -28,6 +28,7 @@ pub(super) struct Envelope {
     receipt: Option<Handle>,
 }
 
+/// How packets get from one rank to another.
 pub(super) trait Wire {
     /// Messages to one rank with one tag must stay in order.
     fn post(&self, dest: usize, packet: Packet);
@@ -91,6 +92,7 @@ impl State {
     }
 }
 
+/// The transport of one rank, on threads or in the simulator.
 pub(super) struct Local<W> {
     wire: W,
     address: usize,
@@ -111,7 +113,7 @@ impl<W> Local<W> {
 /// The results of a job that succeeded, given each rank's result and [`Local::surplus`].
 pub(super) fn results<T>(ranks: impl IntoIterator<Item = (T, i64)>) -> Vec<T> {
     let (values, surpluses): (_, Vec<_>) = ranks.into_iter().unzip();
-    // MPICH 5 aborts when it frees a communicator that holds one.
+    // MPICH 5 aborts when it frees a communicator that holds an unmatched message.
     debug_assert_eq!(surpluses.iter().sum::<i64>(), 0, "hpc-comm has left messages unmatched");
     values
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 
 use super::layout::Layout;
-use super::life::{Patience, STACK_SIZE, live};
+use super::life::{Refusals, STACK_SIZE, live};
 use super::local::{self, Local, Packet, Wire};
 use crate::base::error::{BoxError, Error, Result};
 use crate::base::settings::{MOST_THREADS, Settings, checked_message_limit};
@@ -42,7 +42,8 @@ impl Threads {
         Self { ranks, layout: Layout::ONE_NODE, message_limit: None }
     }
 
-    /// Fills made-up nodes with `count` consecutive ranks each. Ranks of different nodes use messages.
+    /// Fills made-up nodes with `count` consecutive ranks each. Ranks of different nodes share no
+    /// memory, and use messages.
     pub fn ranks_per_node(self, count: usize) -> Self {
         Self { layout: Layout::RanksPerNode(count), ..self }
     }
@@ -68,7 +69,8 @@ impl Threads {
         self.run_watched(program, None)
     }
 
-    /// `watcher` hears of a failure at once, and is hung up on when all threads have stopped.
+    /// Like [`Threads::run`], and sends the first failure to `watcher` as soon as it happens.
+    /// `watcher` is dropped when all threads have stopped.
     pub(crate) fn run_watched<T: Send>(
         &self,
         program: impl Fn(&Comm) -> Result<T, BoxError> + Sync,
@@ -78,21 +80,17 @@ impl Threads {
         let mut settings = Settings::from_env()?;
         settings.message_limit =
             checked_message_limit(self.message_limit.unwrap_or(settings.message_limit))?;
-        let mailboxes = (0..self.ranks).map(|_| Mailbox::default()).collect();
-        let job = Arc::new(Job { mailboxes, ended: OnceLock::new(), watcher: Mutex::new(watcher) });
+        let queues = (0..self.ranks).map(|_| Queue::default()).collect();
+        let job = Arc::new(Job { queues, ended: OnceLock::new(), watcher: Mutex::new(watcher) });
         let run_rank = |rank| {
-            let host = Rank { job: Arc::clone(&job), patience: Patience::default() };
+            let host = Rank { job: Arc::clone(&job), refusals: Refusals::default() };
             let engine = Engine::new(Box::new(host), settings.clone());
-            let transport = Box::new(Local::new(Line { job: Arc::clone(&job), rank }, rank));
+            let transport = Box::new(Local::new(QueueWire { job: Arc::clone(&job), rank }, rank));
             let surplus = transport.surplus();
             let waiter = Waiter::new(&engine, transport, (rank, self.ranks), None);
-            let value = live(
-                &engine.state,
-                rank,
-                || connect::whole(&waiter, Rc::new(self.layout.nodes(self.ranks))),
-                &program,
-            )
-            .map(|value| (value, surplus.get()));
+            let connect = || connect::whole(&waiter, Rc::new(self.layout.nodes(self.ranks)));
+            let value = live(&engine.state, rank, connect, &program);
+            let value = value.map(|value| (value, surplus.get()));
             engine.shut_down();
             value
         };
@@ -117,40 +115,39 @@ impl Threads {
     }
 }
 
+/// The packets that have been sent to one rank.
 #[derive(Default)]
 #[repr(align(128))]
-struct Mailbox {
+struct Queue {
     /// Lets a rank that polls skip the lock.
-    has_mail: AtomicBool,
+    has_packets: AtomicBool,
     packets: Mutex<Vec<Packet>>,
 }
 
 struct Job {
-    mailboxes: Box<[Mailbox]>,
+    queues: Box<[Queue]>,
     ended: OnceLock<Error>,
     watcher: Mutex<Option<Sender<Error>>>,
 }
 
 impl Job {
     fn end(&self, reason: Error) {
-        if self.ended.set(reason.clone()).is_ok() {
-            self.watcher
-                .lock()
-                .iter()
-                .flat_map(|watcher| &**watcher)
-                .for_each(|watcher| _ = watcher.send(reason.clone()));
+        if self.ended.set(reason.clone()).is_ok()
+            && let Ok(Some(watcher)) = self.watcher.lock().as_deref()
+        {
+            let _ = watcher.send(reason);
         }
     }
 }
 
 struct Rank {
     job: Arc<Job>,
-    patience: Patience,
+    refusals: Refusals,
 }
 
 impl Host for Rank {
     fn checkpoint(&self) -> Result<()> {
-        self.job.ended.get().map_or(Ok(()), |reason| Err(self.patience.refuse(reason.clone())))
+        self.job.ended.get().map_or(Ok(()), |reason| Err(self.refusals.refuse(reason.clone())))
     }
 
     fn end_job(&self, reason: Error) {
@@ -162,24 +159,25 @@ impl Host for Rank {
     }
 }
 
-struct Line {
+/// One rank's access to the queues.
+struct QueueWire {
     job: Arc<Job>,
     rank: usize,
 }
 
-impl Wire for Line {
+impl Wire for QueueWire {
     fn post(&self, dest: usize, packet: Packet) {
-        let mailbox = &self.job.mailboxes[dest];
-        let mut packets = mailbox.packets.lock().expect("nothing panics under this lock");
+        let queue = &self.job.queues[dest];
+        let mut packets = queue.packets.lock().expect("nothing panics under this lock");
         packets.push(packet);
-        mailbox.has_mail.store(true, Ordering::Relaxed);
+        queue.has_packets.store(true, Ordering::Relaxed);
     }
 
     fn collect(&self, into: &mut Vec<Packet>) {
-        let mailbox = &self.job.mailboxes[self.rank];
-        if mailbox.has_mail.load(Ordering::Relaxed) {
-            let mut packets = mailbox.packets.lock().expect("nothing panics under this lock");
-            mailbox.has_mail.store(false, Ordering::Relaxed);
+        let queue = &self.job.queues[self.rank];
+        if queue.has_packets.load(Ordering::Relaxed) {
+            let mut packets = queue.packets.lock().expect("nothing panics under this lock");
+            queue.has_packets.store(false, Ordering::Relaxed);
             std::mem::swap(&mut *packets, into);
         }
     }

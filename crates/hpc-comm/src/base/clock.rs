@@ -27,6 +27,11 @@ impl Stopwatch {
     }
 }
 
+/// How every report of a wait that has outlasted `limit` begins.
+pub(crate) fn timed_out(rank: usize, limit: Duration) -> String {
+    format!("rank {rank} has waited longer than HPC_TIMEOUT ({limit:?})")
+}
+
 /// A number that changes every 1 to 10 ms, and is several times cheaper to read than the time.
 #[inline]
 pub(crate) fn jiffy() -> u64 {

@@ -1,4 +1,5 @@
-//! The windows that MPI still knows. Freeing one is collective, so a drop only retires it.
+//! The windows that MPI still knows. Freeing one is collective, and a drop must not wait. So a
+//! dropped window is only *retired*, and a later collective call frees it.
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
@@ -26,12 +27,14 @@ impl NativeEntry {
 pub(crate) struct NativeWindows(pub RefCell<Vec<NativeEntry>>);
 
 impl NativeWindows {
-    /// Returns whether all of this rank's one-sided calls have taken effect.
+    /// A poll: flushes what it can, and returns whether all of this rank's one-sided calls have
+    /// taken effect.
     pub fn try_flush_all(&self) -> bool {
         self.0.borrow().iter().filter(|entry| !entry.window.try_flush(None)).count() == 0
     }
 
-    /// Collective. Making a window blocks, so no two ranks hold theirs in opposite orders.
+    /// Frees the windows, oldest first. Collective. That cannot deadlock: making one blocks, so all
+    /// ranks have made theirs in the same order.
     pub fn free_all(&self) {
         // SAFETY: the ranks' programs have ended, and the entries go.
         self.0.take().iter().for_each(|entry| unsafe { entry.window.free() });

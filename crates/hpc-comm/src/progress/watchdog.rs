@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::stuck::{self, Status};
 use super::survey::{self, Surveys, tree_neighbours};
-use crate::base::clock::Stopwatch;
+use crate::base::clock::{Stopwatch, timed_out};
 use crate::base::error::{Error, Result};
 use crate::net::endpoint::{Effort, Endpoint, Endpoints};
 use crate::state::notices::Topic;
@@ -203,7 +203,7 @@ impl Watchdog {
         let limit = endpoint.state.settings.timeout.unwrap_or_default();
         let absent = "no answer: computing, or blocked outside this library";
         let lines = report::summarize(&waits, absent);
-        format!("rank {} has waited longer than HPC_TIMEOUT ({limit:?}):{lines}", own.rank)
+        format!("{}:{lines}", timed_out(own.rank, limit))
     }
 }
 

@@ -30,7 +30,8 @@ pub(crate) enum Access {
 /// A readers-writer lock that never blocks.
 ///
 /// Any rank may take it ahead of one that waits, unless that one has *reserved* it. Of several
-/// reservations the one with the highest seniority holds. A rank that has not waited has seniority 0.
+/// reservations the one with the highest *seniority* holds: a number that is higher the earlier the
+/// wait began, and 0 for a rank that has not waited.
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct Lock {
@@ -59,6 +60,7 @@ impl Lock {
         }
     }
 
+    /// Ends this waiter's reservation, unless a more senior one has displaced it.
     pub fn withdraw(&self, seniority: u64) {
         let _ = self.reservation.compare_exchange(seniority, 0, Relaxed, Relaxed);
     }
@@ -72,12 +74,12 @@ impl Lock {
     }
 }
 
-/// Lets exactly one rank take what another has set up.
+/// Lets exactly one rank take what another has set up and offered.
 #[derive(Default)]
 #[repr(transparent)]
 pub(crate) struct Claim(AtomicU64);
 
-const CLAIMABLE: u64 = u64::from_le_bytes(*b"hpc-slot");
+const CLAIMABLE: u64 = u64::from_le_bytes(*b"hpc-free");
 
 impl Claim {
     pub fn offer(&self) {

@@ -1,4 +1,6 @@
-//! A pair of shm buffers through which one rank hands bytes to another, which reads them in place.
+//! Buffers in shared memory through which one rank hands bytes to another, which reads them in
+//! place. A buffer holds one message, from the writer's `publish` to the reader's `release`. They
+//! come in pairs, so that the writer can fill one while the other is being read.
 //!
 //! The ends are `Send` and never call MPI. So their owner must tell the `Comm` of each handover,
 //! with `Channel::count_sent` and `Channel::count_received`.
@@ -49,7 +51,7 @@ unsafe impl Sync for ShmBuffer {}
 impl ShmBuffer {
     fn both(segment: &Segment) -> [Self; 2] {
         let len = segment.len() / 2;
-        assert!(len >= DATA_OFFSET && len.is_multiple_of(64), "the segment holds no shm buffers");
+        assert!(len >= DATA_OFFSET && len.is_multiple_of(64), "the segment holds no buffers");
         [0, len].map(|start| Self {
             base: segment.bytes(start, len).cast(),
             capacity: len - DATA_OFFSET,
@@ -60,13 +62,13 @@ impl ShmBuffer {
 
     #[inline]
     fn receipt(&self) -> &Receipt {
-        // SAFETY: inside the shm buffer and aligned. Both ends use these bytes as a receipt only.
+        // SAFETY: inside the buffer and aligned. Both ends use these bytes as a receipt only.
         unsafe { &*self.base.cast() }
     }
 
     #[inline]
     fn header(&self) -> &Header {
-        // SAFETY: inside the shm buffer and aligned. Both ends use these bytes as a header only.
+        // SAFETY: inside the buffer and aligned. Both ends use these bytes as a header only.
         unsafe { &*self.base.add(HEADER_OFFSET).cast() }
     }
 
@@ -80,12 +82,12 @@ impl ShmBuffer {
 /// The sending end of one shm buffer.
 pub(crate) struct ShmBufferWriter {
     buffer: ShmBuffer,
-    /// Saves the look at the receipt for each item that is packed.
+    /// Spares a read of the receipt, which is on the reader's cache line, for each packed item.
     is_known_free: bool,
 }
 
 impl ShmBufferWriter {
-    /// Makes two shm buffers of at least `capacity` bytes each, for a reader in this rank's shm group.
+    /// Makes two buffers of at least `capacity` bytes each, for a reader in this rank's shm group.
     pub(crate) fn pair(sharing: Sharing, capacity: usize) -> io::Result<([Self; 2], Offer)> {
         let buffer =
             capacity.checked_add(DATA_OFFSET).and_then(|len| len.checked_next_multiple_of(2048));
@@ -115,7 +117,7 @@ impl ShmBufferWriter {
         self.is_known_free || self.buffer.receipt().released.has_reached(self.buffer.count)
     }
 
-    /// The shm buffer's bytes, aligned to 64, if it is free.
+    /// The buffer's bytes, aligned to 64, if it is free.
     #[inline]
     pub fn draft(&mut self) -> Option<&mut [u8]> {
         if !self.is_known_free {
@@ -126,7 +128,7 @@ impl ShmBufferWriter {
         self.is_known_free.then(|| unsafe { &mut *self.buffer.data(self.buffer.capacity) })
     }
 
-    /// If the shm buffer is free, starts to fetch the memory for a message of about `len` bytes.
+    /// If the buffer is free, starts to fetch the memory for a message of about `len` bytes.
     #[inline]
     pub fn warm_up(&mut self, len: usize) {
         if let Some(bytes) = self.draft() {
@@ -134,7 +136,7 @@ impl ShmBufferWriter {
         }
     }
 
-    /// Hands over the first `len` bytes, and a `label`. Panics unless the shm buffer is free.
+    /// Hands over the first `len` bytes, and a `label`. Panics unless the buffer is free.
     #[inline]
     pub fn publish(&mut self, len: usize, label: u64) {
         assert!(self.is_free() && len <= self.capacity());
@@ -157,13 +159,13 @@ impl Drop for ShmBufferWriter {
 pub(crate) struct ShmBufferReader(ShmBuffer);
 
 impl ShmBufferReader {
-    /// Attaches to the shm buffers of [`ShmBufferWriter::pair`]. This succeeds once at most.
+    /// Attaches to the buffers of [`ShmBufferWriter::pair`]. This succeeds once at most.
     pub(crate) fn pair(sharing: Sharing, address: SegmentAddress) -> io::Result<[Self; 2]> {
         let buffers = ShmBuffer::both(&Segment::attach(sharing, address, 0..0)?);
         if !buffers[0].receipt().claim.take() {
             return Err(io::Error::new(
                 io::ErrorKind::AddrInUse,
-                "the shm buffers have a reader already",
+                "the buffers have a reader already",
             ));
         }
         buffers.iter().for_each(|buffer| buffer.receipt().attached.raise(1));
@@ -199,7 +201,7 @@ impl ShmBufferReader {
         }
     }
 
-    /// Frees the shm buffer for the next message. Panics unless one is waiting.
+    /// Frees the buffer for the next message. Panics unless one is waiting.
     #[inline]
     pub fn release(&mut self) {
         assert!(self.0.header().published.has_reached(self.0.count + 1));

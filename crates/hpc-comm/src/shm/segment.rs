@@ -70,13 +70,14 @@ unsafe impl Send for Segment {}
 unsafe impl Sync for Segment {}
 
 impl Segment {
-    /// `own` is the range that this rank will use most.
+    /// Makes a segment of `len` bytes, and the offer by which peers attach. `own` is the range that
+    /// this rank will use most: its pages are reserved now, on this rank's NUMA node.
     pub fn create(sharing: Sharing, len: usize, own: Range<usize>) -> io::Result<(Self, Offer)> {
         Self::offer(sharing, len, own, |_| false)
     }
 
-    /// Like [`Segment::create`], for an offer that may stay open for long. A process keeps only a few
-    /// descriptors for those, and beyond that this fails with [`io::ErrorKind::WouldBlock`].
+    /// Like [`Segment::create`], for an offer that may stay open for long. A process keeps only a
+    /// few descriptors for those, and beyond that this fails with [`io::ErrorKind::WouldBlock`].
     pub(super) fn create_for_later(
         sharing: Sharing,
         len: usize,
@@ -116,6 +117,7 @@ impl Segment {
         Ok((segment, Offer(location)))
     }
 
+    /// Maps a peer's segment, which must still be on offer. `own` is as in [`Segment::create`].
     pub fn attach(
         sharing: Sharing,
         address: SegmentAddress,
@@ -204,7 +206,8 @@ fn cannot_allocate(len: usize, error: &io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("cannot allocate a segment of {len} bytes: {error}"))
 }
 
-/// Linux grants a segment of any size, and kills a process when the pages run out.
+/// Fails if `len` is more than the memory that is available. Linux itself grants a segment of any
+/// size, and kills a process when the pages run out.
 #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
 pub(crate) fn check_room(len: usize) -> io::Result<()> {
     #[cfg(target_os = "linux")]

@@ -68,7 +68,8 @@ pub enum NativeOp {
     NoOp,
 }
 
-/// An MPI communicator. Its calls block, so they come straight after an agreement of our own.
+/// An MPI communicator. Its calls block and check nothing, so make them only after the ranks have
+/// agreed on the call.
 pub(crate) trait NativeGroup: Any {
     /// Reduces in place, with the same bits on every rank. `data` fits the size limit.
     fn allreduce(&self, data: &mut [u8], element: NativeType, op: NativeOp);
@@ -77,6 +78,7 @@ pub(crate) trait NativeGroup: Any {
     fn broadcast(&self, data: &mut [u8], root: usize);
 }
 
+/// Whether windows use this MPI's one-sided calls: by default, under `HPC_RMA=mpi`, or never.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(not(feature = "mpi"), allow(dead_code))]
 pub(crate) enum RmaSupport {
@@ -107,7 +109,8 @@ pub enum NativeAction {
     CompareSwap,
 }
 
-/// One one-sided call. It must move 1 B to 1 GiB.
+/// A one-sided call on the elements that `layout` names, counted from the byte `offset` of
+/// `target`. It must move 1 B to 1 GiB.
 #[derive(Debug, Clone, Copy)]
 #[allow(missing_docs)]
 pub struct NativeCall<'a> {

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::exposure::{self, expose};
 use super::memory::Memory;
+use super::requests::Requests;
 use super::shared::{Handler, Shared};
 use crate::base::buffer::Buffer;
 use crate::base::error::Result;
@@ -26,10 +27,12 @@ pub struct ByteWindow {
 }
 
 impl ByteWindow {
-    /// Collective. `call` names the constructor, and carries its checked arguments and any local
-    /// failure.
+    /// Makes a window with `len` bytes on this rank. Collective: `call` and `route` must agree,
+    /// and `len` may differ.
     ///
-    /// `route` overrides the default of this MPI, but not `HPC_RMA`.
+    /// `call` names the constructor, and carries its checked arguments and any local failure.
+    /// `route` overrides the default of this MPI, but not `HPC_RMA`. `handler` serves the peers'
+    /// requests.
     pub fn new(
         comm: &Comm,
         call: &Signature,
@@ -40,7 +43,8 @@ impl ByteWindow {
         Self::of_integers(comm, call, len, None, route, handler)
     }
 
-    /// Like [`ByteWindow::new`]. It takes messages if MPI would get accumulates of `element` wrong.
+    /// Like [`ByteWindow::new`], but falls back to two-sided messages if this MPI miscomputes
+    /// accumulates of `element`, which must agree too.
     pub fn of_integers(
         comm: &Comm,
         call: &Signature,
@@ -64,7 +68,8 @@ impl ByteWindow {
                 1 => None,
                 _ => expose(ctx, &memory, &lens, element, route).await?,
             };
-            let (comm, (requests, deferred, is_open)) = (comm.clone(), Default::default());
+            let requests = Requests::new(channel.clone()).into();
+            let (comm, (deferred, is_open)) = (comm.clone(), Default::default());
             let shared = Shared {
                 comm,
                 channel,
@@ -104,7 +109,7 @@ impl ByteWindow {
         unsafe { &*self.own_bytes() }
     }
 
-    /// The mutable form of [`ByteWindow::local`].
+    /// This rank's bytes, to write. Panics as [`ByteWindow::local`] does.
     pub fn local_mut(&mut self) -> &mut [u8] {
         // SAFETY: as in `local`.
         unsafe { &mut *self.own_bytes() }
@@ -116,7 +121,8 @@ impl ByteWindow {
         self.shared.memory.own_bytes_unleased()
     }
 
-    /// Drops the window, and frees MPI's part of it now and not at a later constructor. Collective.
+    /// Drops the window and frees MPI's part of it, which a plain drop leaves to a later
+    /// constructor. Collective.
     pub fn close(self) -> Result<()> {
         let (comm, id) = (self.comm().clone(), self.shared.channel.id());
         drop(self);
@@ -127,8 +133,8 @@ impl ByteWindow {
     }
 }
 
-/// Gives each shm group one segment. The ranks of a shm group that cannot have it each take private
-/// memory, and become shm groups of their own.
+/// Gives each shm group one segment. Where that fails, each rank of the group takes private memory
+/// and counts as a group of its own. Returns the groups, and this rank's memory.
 async fn allocate(
     ctx: &mut CollectiveCtx<'_>,
     call: Signature,

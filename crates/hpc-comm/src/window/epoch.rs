@@ -19,6 +19,9 @@ use crate::transport::window::NativeWindow;
 
 /// Access to all ranks' bytes. Ranks and ranges must be in bounds, or its calls panic.
 ///
+/// No call is collective. A *direct* target is one whose [`Route`] is `Direct`. Calls "for use
+/// inside a poll" never enter the wait loop, so a closure that the wait loop polls may make them.
+///
 /// Once a peer has failed, the calls that return a `Result` return that failure.
 pub struct Epoch<'a> {
     pub(super) window: &'a Rc<Shared>,
@@ -56,14 +59,14 @@ impl Epoch<'_> {
     #[inline(always)]
     fn index_of(&self, target: usize) -> usize {
         let shm_groups = &self.window.shm_groups;
-        assert!(self.route(target) == Route::Direct, "the target is in another cell");
+        assert!(self.route(target) == Route::Direct, "the target is in another shm group");
         match shm_groups.is_contiguous() {
             true => target + self.window.memory.own_index - self.comm().rank(),
             false => shm_groups.index_in_part(target),
         }
     }
 
-    /// The bytes that one lock covers, at multiples of this. Shorter accesses contend less.
+    /// The length of a direct target's stripes. Accesses contend only if they share a stripe.
     pub fn stripe_len(&self, target: usize) -> usize {
         self.window.memory.stripe_len(self.index_of(target))
     }
@@ -79,7 +82,7 @@ impl Epoch<'_> {
         Some(read(self.try_lock(target, range, Access::Shared)?.bytes()))
     }
 
-    /// The exclusive form of [`Epoch::try_read`].
+    /// For use inside a poll: runs `write` on bytes of a direct target, unless they are locked.
     #[inline]
     pub fn try_write<R>(
         &self,
@@ -90,8 +93,8 @@ impl Epoch<'_> {
         Some(write(self.try_lock(target, range, Access::Exclusive)?.bytes_mut()))
     }
 
-    /// Like [`Epoch::try_write`], but takes its turn among the ranks that copy there. It gives up only
-    /// if the bytes stay locked for long.
+    /// For use inside a poll: runs `write` on bytes of a direct target, after the ranks that have
+    /// waited longer for them. Returns `None` only if they stay locked for 100 ms or more.
     pub fn write_in_turn<R>(
         &self,
         target: usize,
@@ -102,6 +105,7 @@ impl Epoch<'_> {
     }
 
     /// For use inside a poll: locks some of this rank's own bytes for as long as the lease lives.
+    /// Returns `None` if they are locked already.
     pub fn try_lease(&self, range: Range<usize>) -> Option<Lease> {
         self.window.memory.try_lease(range)
     }
@@ -135,7 +139,7 @@ impl Epoch<'_> {
         Ok(read(self.lock(target, range, Access::Shared)?.bytes()))
     }
 
-    /// The exclusive form of [`Epoch::read`].
+    /// Runs `write` on bytes of a direct target. It holds their lock and must not communicate.
     #[inline(always)]
     pub fn write<R>(
         &self,
@@ -175,25 +179,14 @@ impl Epoch<'_> {
     /// For use inside a poll: like [`Epoch::post`], but it never waits.
     pub fn post_now(&self, target: usize, range: Range<usize>, request: Buffer) {
         self.assert_inside(target, &range);
-        self.window.requests.borrow_mut().post(
-            &self.window.channel,
-            target,
-            requests::CUSTOM,
-            range,
-            request,
-        );
+        self.window.requests().post(target, requests::CUSTOM, range, request);
     }
 
     /// Asks `target` for an empty answer as soon as the bytes at `offset` equal `value`.
     pub fn watch(&self, target: usize, offset: usize, value: &[u8]) -> Result<Question> {
         let range = offset..offset + value.len();
         self.check(target, &range)?;
-        Ok(Question(self.window.requests.borrow_mut().watch(
-            &self.window.channel,
-            target,
-            range,
-            value,
-        )))
+        Ok(Question(self.window.requests().watch(target, range, value)))
     }
 
     fn post_as(
@@ -204,17 +197,12 @@ impl Epoch<'_> {
         request: Buffer,
     ) -> Result<()> {
         self.check(target, &range)?;
-        let is_behind = self.window.requests.borrow_mut().post(
-            &self.window.channel,
-            target,
-            kind,
-            range,
-            request,
-        );
+        let is_behind = self.window.requests().post(target, kind, range, request);
         if is_behind { self.flush(Some(target)) } else { Ok(()) }
     }
 
-    /// Like [`Epoch::post`], and the handler's answer comes back.
+    /// Has the window's handler run `request` on `range` of `target`, in order with this rank's
+    /// posts. [`Epoch::answer`] returns the handler's answer.
     pub fn ask(&self, target: usize, range: Range<usize>, request: Buffer) -> Result<Question> {
         self.ask_as(requests::CUSTOM, target, range, request)
     }
@@ -226,7 +214,7 @@ impl Epoch<'_> {
 
     /// Waits while `target` is far behind with its answers. Call it before a batch of questions.
     pub fn keep_pace(&self, target: usize) -> Result<()> {
-        let is_near = || self.window.requests.borrow_mut().is_near(&self.window.channel, target);
+        let is_near = || self.window.requests().is_near(target);
         let poll = || is_near().then_some(());
         self.comm().waiter().wait("a one-sided call", Interruptible::Yes, poll)
     }
@@ -239,18 +227,12 @@ impl Epoch<'_> {
         request: Buffer,
     ) -> Result<Question> {
         self.check(target, &range)?;
-        Ok(Question(self.window.requests.borrow_mut().ask(
-            &self.window.channel,
-            target,
-            kind,
-            range,
-            request,
-        )))
+        Ok(Question(self.window.requests().ask(target, kind, range, request)))
     }
 
     /// For use inside a poll: takes the answer, if it has come.
     pub fn try_answer(&self, question: &Question) -> Option<Buffer> {
-        self.window.requests.borrow_mut().take_answer(&self.window.channel, question.0)
+        self.window.requests().take_answer(question.0)
     }
 
     /// Waits for the answer.
@@ -282,7 +264,7 @@ impl Epoch<'_> {
     }
 
     pub(super) fn poll_flush(&self, target: Option<usize>) -> Option<()> {
-        let is_served = self.window.requests.borrow_mut().is_flushed(&self.window.channel, target);
+        let is_served = self.window.requests().is_flushed(target);
         (is_served && self.window.deferred.get() == 0).then_some(())
     }
 
@@ -290,11 +272,10 @@ impl Epoch<'_> {
     /// `true`. This never waits: any wait of the rank carries it on, and a flush waits for it.
     pub fn after_flush(&self, mut action: impl FnMut(&Epoch<'_>) -> bool + 'static) {
         let window = Rc::clone(self.window);
-        let last = window.requests.borrow_mut().start_flush(&window.channel, None);
+        let last = window.requests().start_flush(None);
         window.deferred.set(window.deferred.get() + 1);
         Task::spawn(self.comm().waiter(), "a flush", async move {
-            let is_served =
-                || window.requests.borrow_mut().is_answered(&window.channel, None, last);
+            let is_served = || window.requests().is_answered(None, last);
             until(|| is_served().then_some(())).await;
             until(|| window.native().is_none_or(|native| native.try_flush(None)).then_some(()))
                 .await;

@@ -54,8 +54,8 @@ pub(super) async fn expose(
 /// How many ranks have retired each window, and the most windows that one of them holds.
 type Census = (BTreeMap<(u64, usize), usize>, usize);
 
-/// A header exchange that frees the windows whose ranks are all in this `Comm` and have all
-/// retired them. Returns whether all ranks have room for one more.
+/// Frees the windows whose ranks are all in this `Comm` and have all retired them. Collective, and
+/// it checks `call`. Returns whether all ranks have room for one more window.
 pub(super) async fn reap(ctx: &mut CollectiveCtx<'_>, call: &Signature) -> Result<bool> {
     let entries = &ctx.comm().endpoint().native_windows.0;
     let ours: BTreeMap<_, usize> =

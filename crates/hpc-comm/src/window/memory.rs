@@ -1,4 +1,4 @@
-//! A shm group's window memory: guards and leases for its bytes, and the wait for their locks.
+//! The window memory of a shm group: guards and leases for its bytes, and the wait for their locks.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -47,7 +47,8 @@ impl Drop for Guard<'_> {
     }
 }
 
-/// Its calls that take a member's `index` are for use during an epoch only.
+/// One rank's handle to the segment. The calls that take a member's `index` are for use during an
+/// epoch only.
 pub(super) struct Memory {
     segment: Segment,
     layout: Layout,
@@ -150,7 +151,7 @@ impl Memory {
 
 /// Some of this rank's own bytes, locked until this is dropped. It can go to another thread.
 ///
-/// It is for windows that take no calls of MPI's.
+/// MPI's one-sided calls ignore the locks, so it is for windows on the route of messages only.
 pub struct Lease {
     segment: Segment,
     region: Region,

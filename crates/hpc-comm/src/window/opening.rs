@@ -20,7 +20,8 @@ const ENTRY: &str = "the start of an epoch";
 const EXIT: &str = "the end of an epoch";
 
 impl ByteWindow {
-    /// Runs `body` while the window is open. Collective at entry and at exit.
+    /// Runs `body` while the window is open, and returns its value. Collective at entry and at
+    /// exit.
     ///
     /// All operations have taken effect when it returns. If `body` fails on any rank, every rank
     /// gets the same [`Error::Failed`]. A panic in it ends the job.
@@ -82,7 +83,7 @@ impl Epoch<'_> {
         comm.waiter().wait(EXIT, Interruptible::No, || self.poll_flush(None))?;
         window.native().inspect(|native| native.flush(None));
         window.native().inspect(|native| native.discard_results());
-        window.requests.borrow_mut().discard_answers();
+        window.requests().discard_answers();
 
         let call = Signature::new(EXIT).same("window", window.channel.id());
         let (mut failure, error) =

@@ -1,4 +1,7 @@
 //! The message route: requests to a window's owner.
+//!
+//! A *question* is a request that gets an answer, and a *post* one that does not. A target serves
+//! one rank's requests in order, so an answer also confirms all earlier posts.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -21,8 +24,8 @@ const REQUEST_WEIGHT: usize = 4 << 10;
 const LARGEST_BACKLOG: usize = 8 << 20;
 
 /// The requests that one rank has made.
-#[derive(Default)]
 pub(super) struct Requests {
+    channel: Channel,
     /// The weight of what each target was sent since the last request with an answer.
     backlog: BTreeMap<usize, usize>,
     /// The target and the weight of each request whose answer has not come.
@@ -36,30 +39,34 @@ pub(super) struct Requests {
 }
 
 impl Requests {
-    /// Returns whether the target's backlog is due for a flush.
+    pub fn new(channel: Channel) -> Self {
+        let (backlog, unanswered, owed, watched, answers) = Default::default();
+        Self { channel, backlog, unanswered, owed, watched, answers, asked: 0 }
+    }
+
+    /// Sends a request that needs no answer. Returns whether the target is due for a flush.
     pub fn post(
         &mut self,
-        channel: &Channel,
         target: usize,
         kind: Kind,
         range: Range<usize>,
         mut request: Buffer,
     ) -> bool {
-        // A lone request is mostly flushed next, and its own answer saves that flush a message.
+        // A lone post is usually followed by a flush. As a question it saves that flush a message.
         if self.backlog.is_empty() && self.unanswered.is_empty() {
-            self.ask(channel, target, kind, range, request);
+            self.ask(target, kind, range, request);
             return false;
         }
         let backlog = self.backlog.entry(target).or_default();
         *backlog += request.len().max(REQUEST_WEIGHT);
         request.push([range.start as u64, range.end as u64, 0]);
-        channel.send(target, kind, request);
+        self.channel.send(target, kind, request);
         *backlog > LARGEST_BACKLOG
     }
 
+    /// Sends a question, and returns its number.
     pub fn ask(
         &mut self,
-        channel: &Channel,
         target: usize,
         kind: Kind,
         range: Range<usize>,
@@ -71,33 +78,29 @@ impl Requests {
         self.unanswered.insert(self.asked, (target, weight));
         *self.owed.entry(target).or_default() += weight;
         request.push([range.start as u64, range.end as u64, self.asked]);
-        channel.send(target, kind, request);
+        self.channel.send(target, kind, request);
         self.asked
     }
 
-    pub fn watch(
-        &mut self,
-        channel: &Channel,
-        target: usize,
-        range: Range<usize>,
-        value: &[u8],
-    ) -> u64 {
+    /// Sends a question that is answered once `range` equals `value`, and returns its number.
+    pub fn watch(&mut self, target: usize, range: Range<usize>, value: &[u8]) -> u64 {
         self.asked += 1;
         // The request itself must have been served before the epoch ends.
         *self.backlog.entry(target).or_default() += REQUEST_WEIGHT;
         self.watched.insert(self.asked, target);
         let mut request = Buffer::copy_of(value);
         request.push([range.start as u64, range.end as u64, self.asked]);
-        channel.send(target, WATCH, request);
+        self.channel.send(target, WATCH, request);
         self.asked
     }
 
-    fn collect(&mut self, channel: &Channel) {
-        while let Some(message) = channel.take_if(|_, kind| kind == ANSWER) {
+    fn collect(&mut self) {
+        while let Some(message) = self.channel.take_if(|_, kind| kind == ANSWER) {
             self.record(message.data);
         }
     }
 
+    /// Takes note of an answer that has arrived.
     pub fn record(&mut self, mut answer: Buffer) {
         let number = answer.pop();
         self.watched.remove(&number);
@@ -109,11 +112,11 @@ impl Requests {
         }
     }
 
-    pub fn take_answer(&mut self, channel: &Channel, number: u64) -> Option<Buffer> {
-        self.collect(channel);
+    pub fn take_answer(&mut self, number: u64) -> Option<Buffer> {
+        self.collect();
         let asked = self.unanswered.get(&number).map(|(target, _)| target);
         if let Some(&target) = asked.or(self.watched.get(&number)) {
-            channel.note_awaited([target]);
+            self.channel.note_awaited([target]);
             return None;
         }
         Some(self.answers.remove(&number).unwrap_or_default())
@@ -126,38 +129,38 @@ impl Requests {
     }
 
     /// A poll: whether `target` has answered all but a bounded weight of questions.
-    pub fn is_near(&mut self, channel: &Channel, target: usize) -> bool {
-        self.collect(channel);
-        channel.note_awaited([target]);
+    pub fn is_near(&mut self, target: usize) -> bool {
+        self.collect();
+        self.channel.note_awaited([target]);
         self.owed.get(&target).is_none_or(|&owed| owed <= LARGEST_BACKLOG)
     }
 
     /// Follows each backlog with a question. Returns the number of the last question so far.
-    pub fn start_flush(&mut self, channel: &Channel, target: Option<usize>) -> u64 {
+    pub fn start_flush(&mut self, target: Option<usize>) -> u64 {
         let ranks = target.map_or(0..=usize::MAX, |target| target..=target);
         while let Some((&rank, _)) = self.backlog.range(ranks.clone()).next() {
-            self.ask(channel, rank, GET, 0..0, Buffer::new());
+            self.ask(rank, GET, 0..0, Buffer::new());
         }
         self.asked
     }
 
     /// A poll: whether `target`, or every rank, has answered the questions up to `last`.
-    pub fn is_answered(&mut self, channel: &Channel, target: Option<usize>, last: u64) -> bool {
+    pub fn is_answered(&mut self, target: Option<usize>, last: u64) -> bool {
         if self.unanswered.is_empty() {
             return true;
         }
-        self.collect(channel);
+        self.collect();
         let is_concerned = |rank: &usize| target.is_none_or(|target| target == *rank);
         let ranks = self.unanswered.range(..=last).map(|(_, &(rank, _))| rank);
         let mut awaited = ranks.filter(is_concerned).peekable();
         let is_done = awaited.peek().is_none();
-        channel.note_awaited(awaited);
+        self.channel.note_awaited(awaited);
         is_done
     }
 
     /// A poll: whether `target`, or every rank, has served all that it was sent.
-    pub fn is_flushed(&mut self, channel: &Channel, target: Option<usize>) -> bool {
-        let last = self.start_flush(channel, target);
-        self.is_answered(channel, target, last)
+    pub fn is_flushed(&mut self, target: Option<usize>) -> bool {
+        let last = self.start_flush(target);
+        self.is_answered(target, last)
     }
 }

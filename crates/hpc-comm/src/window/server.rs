@@ -21,7 +21,7 @@ struct Watcher {
 }
 
 impl Watcher {
-    /// Returns whether the wait is over.
+    /// Answers if the bytes have the value, and returns whether they did.
     fn try_answer(&self, window: &Shared) -> bool {
         let (memory, is_equal) =
             (&window.memory, |bytes: ViewMut<'_>| *bytes.whole() == *self.value);
@@ -34,7 +34,7 @@ impl Watcher {
     }
 }
 
-/// Serves requests in the order of their arrival, until the job is cancelled.
+/// Serves requests in the order of their arrival, until the task is cancelled.
 pub(super) async fn serve(window: Rc<Shared>, epoch: u64) {
     let mut watchers: Vec<Watcher> = Vec::new();
     loop {
@@ -48,7 +48,7 @@ pub(super) async fn serve(window: Rc<Shared>, epoch: u64) {
         };
         let Message { source, kind, mut data } = until(next).await;
         if kind == ANSWER {
-            window.requests.borrow_mut().record(data);
+            window.requests().record(data);
             continue;
         }
         if kind == FAILURE {

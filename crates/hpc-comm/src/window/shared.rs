@@ -1,6 +1,6 @@
 //! What a window, its epoch and the task that serves it all work on.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
 use std::rc::Rc;
 
 use super::exposure::Exposure;
@@ -45,6 +45,10 @@ pub(super) struct Shared {
 }
 
 impl Shared {
+    pub fn requests(&self) -> RefMut<'_, Requests> {
+        self.requests.borrow_mut()
+    }
+
     #[inline]
     pub fn native(&self) -> Option<&NativeWindow> {
         self.exposure.as_ref().map(|exposure| &*exposure.0)

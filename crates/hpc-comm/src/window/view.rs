@@ -27,7 +27,7 @@ impl<'a> View<'a> {
         Self(bytes, PhantomData)
     }
 
-    /// All the bytes.
+    /// The address and the length of the bytes.
     #[inline]
     pub fn as_ptr(self) -> *const [u8] {
         self.0
@@ -40,7 +40,7 @@ impl<'a> View<'a> {
         unsafe { &*part_of(self.0.cast_mut(), range) }
     }
 
-    /// For an operation without gaps, or a window that takes no calls of MPI's.
+    /// All the bytes. Use it only if the operation has no gaps, or the window has no part in MPI.
     #[inline]
     pub fn whole(self) -> &'a [u8] {
         self.part(0..self.0.len())
@@ -55,7 +55,7 @@ impl<'a> ViewMut<'a> {
         Self(bytes, PhantomData)
     }
 
-    /// All the bytes.
+    /// The address and the length of the bytes.
     #[inline]
     pub fn as_mut_ptr(&mut self) -> *mut [u8] {
         self.0

@@ -1,6 +1,7 @@
 //! Ends a job that has been inside one call of MPI's for longer than `HPC_TIMEOUT`.
 //!
-//! The wait loop cannot run during such a call, so a thread looks on. It never calls MPI.
+//! The wait loop cannot run during such a call, so a thread of its own checks now and then which
+//! call is under way. That thread never calls MPI.
 
 use std::ffi::c_int;
 use std::fs::File;
@@ -8,23 +9,27 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use crate::base::clock::{Stopwatch, timed_out};
 
 /// MPICH's launcher drops output that it has not forwarded yet when a job ends.
 pub(super) const TIME_TO_FORWARD_OUTPUT: Duration = Duration::from_millis(100);
 
-/// Each look wakes a thread on a core that is busy computing, so there are few.
-const LOOKS_IN_A_TIMEOUT: u32 = 16;
+/// Each check wakes a thread on a core that is busy computing, so there are few.
+const CHECKS_IN_A_TIMEOUT: u32 = 16;
 const SHORTEST_PERIOD: Duration = Duration::from_millis(10);
 const NOBODY: usize = usize::MAX;
 
 // Only the thread that uses MPI writes these.
+/// How many calls have started, which tells one long call from many short ones.
 static CALLS: AtomicU64 = AtomicU64::new(0);
 /// Null between calls.
 static FUNCTION: AtomicPtr<&str> = AtomicPtr::new(ptr::null_mut());
 static TARGET: AtomicUsize = AtomicUsize::new(NOBODY);
 
-/// Shows `call` to the watchdog. Calls nest, since `MPI_Finalize` runs a hook of ours.
+/// Runs `call`, and tells the watchdog that `function` is under way meanwhile. Calls nest, since
+/// `MPI_Finalize` runs a hook of ours.
 #[inline(always)]
 pub(super) fn watch<R>(function: &'static &'static str, call: impl FnOnce() -> R) -> R {
     let _outer = Outer(FUNCTION.load(Relaxed));
@@ -33,7 +38,7 @@ pub(super) fn watch<R>(function: &'static &'static str, call: impl FnOnce() -> R
     call()
 }
 
-/// Restores what was shown before a call, even if its arguments panic.
+/// Restores `FUNCTION` after a call, even if its arguments panic.
 struct Outer(*mut &'static str);
 
 impl Drop for Outer {
@@ -62,22 +67,21 @@ impl Drop for Target {
     }
 }
 
+/// Starts the thread.
 pub(super) fn start(rank: usize, limit: Duration) -> io::Result<()> {
     // The program may hold the lock of `io::stderr` while it is stuck.
     let mut stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
-    let look_on = move || {
+    let watchdog = move || {
         let function = await_stuck_call(limit);
         let target = match TARGET.load(Relaxed) {
             NOBODY => String::new(),
             target => format!(", for rank {target} of a window"),
         };
-        let report = format!(
-            "error: rank {rank} has waited longer than HPC_TIMEOUT ({limit:?}) in {function}{target}\n"
-        );
+        let report = format!("error: {} in {function}{target}\n", timed_out(rank, limit));
         let _ = stderr.write_all(report.as_bytes());
         kill_this_rank()
     };
-    std::thread::Builder::new().name("hpc-timeout".to_owned()).spawn(look_on).map(drop)
+    std::thread::Builder::new().name("hpc-timeout".to_owned()).spawn(watchdog).map(drop)
 }
 
 unsafe extern "C" {
@@ -95,19 +99,21 @@ fn kill_this_rank() -> ! {
     _exit(1)
 }
 
-/// Counts its own naps and not the clock, so that a job may be suspended for any time.
+/// Returns the name of a call that has lasted longer than `limit`. As in the wait loop, the time
+/// during which the job is suspended does not count.
 fn await_stuck_call(limit: Duration) -> &'static str {
-    let period = (limit / LOOKS_IN_A_TIMEOUT).max(SHORTEST_PERIOD);
-    let (mut last, mut waited) = (None, Duration::ZERO);
+    let period = (limit / CHECKS_IN_A_TIMEOUT).max(SHORTEST_PERIOD);
+    let (mut stopwatch, mut calls, mut since) = (Stopwatch::default(), 0, Duration::ZERO);
     loop {
-        std::thread::sleep(period);
+        let now = stopwatch.read(Instant::now());
         // SAFETY: the pointer is null, or was a static reference.
         let function = unsafe { FUNCTION.load(Relaxed).as_ref() };
-        let call = function.map(|&function| (function, CALLS.load(Relaxed)));
-        waited = if call == last { waited.saturating_add(period) } else { Duration::ZERO };
-        last = call;
-        if let Some((function, _)) = call.filter(|_| waited > limit) {
-            return function;
+        let earlier_calls = std::mem::replace(&mut calls, CALLS.load(Relaxed));
+        match function.filter(|_| calls == earlier_calls) {
+            Some(function) if now - since > limit => return function,
+            Some(_) => {}
+            None => since = now,
         }
+        std::thread::sleep(period);
     }
 }

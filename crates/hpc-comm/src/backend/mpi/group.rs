@@ -14,7 +14,8 @@ use crate::transport::tags;
 /// MPICH has room for 2,046 communicators. Further groups make one for each collective.
 const MOST_KEPT: usize = 512;
 
-/// A communicator for collectives. Those block, so all groups of the same ranks can share it.
+/// A communicator for collectives. They block and so never overlap, which lets all groups of the
+/// same ranks share it.
 struct Kept {
     parent: MPI_Comm,
     ranks: Vec<c_int>,
@@ -26,7 +27,8 @@ thread_local! {
     static KEPT: ManuallyDrop<RefCell<Vec<Kept>>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
 }
 
-/// Collective. Making a communicator blocks, so no two ranks hold theirs in opposite orders.
+/// Frees the kept communicators, oldest first. Collective. That cannot deadlock: making one blocks,
+/// so all ranks have made theirs in the same order.
 pub(super) fn free_all() {
     for Kept { mut comm, .. } in KEPT.with(|kept| kept.take()) {
         // SAFETY: the communicator is ours, and MPI is being finalized.

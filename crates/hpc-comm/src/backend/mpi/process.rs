@@ -12,7 +12,7 @@ use super::ffi::{MPI_Comm, MPI_Request, ask, call};
 use super::transport::MpiTransport;
 use super::{call_watchdog, ffi, group};
 use crate::backend::life::live;
-use crate::base::clock::Stopwatch;
+use crate::base::clock::{Stopwatch, timed_out};
 use crate::base::error::{BoxError, Error, Result};
 use crate::base::group::Partition;
 use crate::base::settings::{self, Settings};
@@ -54,7 +54,7 @@ impl Host for MpiHost {
 pub(super) struct Root {
     pub raw: MPI_Comm,
     pub whole: Comm,
-    /// Whether `run` says goodbye on it, and not the hook in `MPI_Finalize`.
+    /// Whether `run` made it, and so finishes it. The hook in `MPI_Finalize` finishes the others.
     is_run: bool,
 }
 
@@ -92,20 +92,16 @@ pub(crate) fn run(program: impl FnOnce(&Comm) -> Result<(), BoxError>) -> Result
     Ok(())
 }
 
-/// This rank's engine. A bad setting is passed on apart, so that all ranks can hear of it.
+/// This rank's engine, and any error in the settings. The engine works despite that error, so that
+/// the ranks can agree on it.
 pub(super) fn engine() -> (Rc<Engine>, Result<()>) {
     let settings = Settings::from_env();
     let create = || {
         // SAFETY: MPI is initialized. It deletes the attributes of `MPI_COMM_SELF` first thing in
         // `MPI_Finalize`, while it still works.
         unsafe {
-            let mut key = 0;
-            call!(MPI_Comm_create_keyval(
-                Some(never_copy),
-                Some(on_finalize),
-                &mut key,
-                null_mut()
-            ));
+            let (mut key, no_state) = (0, null_mut());
+            call!(MPI_Comm_create_keyval(Some(never_copy), Some(on_finalize), &mut key, no_state));
             call!(MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, key, null_mut()));
         }
         let (rank, settings) = (ffi::world_rank(), settings.clone().unwrap_or_default());
@@ -115,10 +111,8 @@ pub(super) fn engine() -> (Rc<Engine>, Result<()>) {
         }
         Engine::new(Box::new(MpiHost), settings)
     };
-    (
-        ENGINE.with(|engine| Rc::clone(engine.borrow_mut().get_or_insert_with(create))),
-        settings.map(drop),
-    )
+    let engine = ENGINE.with(|engine| Rc::clone(engine.borrow_mut().get_or_insert_with(create)));
+    (engine, settings.map(drop))
 }
 
 /// Open MPI refuses a key without a copy function, and `mpi-sys` lacks `MPI_COMM_NULL_COPY_FN`.
@@ -136,22 +130,21 @@ unsafe extern "C" fn never_copy(
 }
 
 unsafe extern "C" fn on_finalize(_: MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
+    fn fail(cause: &str) -> ! {
+        ffi::abort(Error::failed(ffi::world_rank(), cause))
+    }
     // rsmpi finalizes as a panic unwinds, which would leave the other ranks waiting.
     if std::thread::panicking() {
-        ffi::abort(Error::failed(ffi::world_rank(), "it panicked"));
+        fail("it panicked");
     }
     let Some(engine) = ENGINE.with(|engine| engine.take()) else {
-        let cause = "it finalized MPI on another thread than the one that initialized it";
-        ffi::abort(Error::failed(ffi::world_rank(), cause));
+        fail("it finalized MPI on another thread than the one that initialized it");
     };
     let is_in_a_call = engine.state.blocking_collective.get().is_some()
         || !engine.state.epochs.borrow().is_empty()
         || engine.tasks.is_running();
     if is_in_a_call {
-        ffi::abort(Error::failed(
-            ffi::world_rank(),
-            "it finalized MPI inside an epoch or a collective",
-        ));
+        fail("it finalized MPI inside an epoch or a collective");
     }
     let roots = ROOTS.with(|roots| roots.take());
     for root in roots.iter().filter(|root| !root.is_run) {
@@ -186,11 +179,8 @@ fn complete(engine: &Engine, mut request: MPI_Request) -> Result<()> {
         std::thread::yield_now();
         let waited = stopwatch.read(Instant::now());
         if let Some(limit) = engine.state.settings.timeout.filter(|&limit| waited > limit) {
-            ffi::abort(format_args!(
-                "rank {} has waited longer than HPC_TIMEOUT ({limit:?}) for all ranks to call run \
-                 or Comm::from_mpi",
-                ffi::world_rank()
-            ));
+            let start = timed_out(ffi::world_rank(), limit);
+            ffi::abort(format_args!("{start} for all ranks to call run or Comm::from_mpi"));
         }
     }
     Ok(())
@@ -203,8 +193,8 @@ fn check_launcher() -> Result<()> {
     match settings::launcher() {
         Some((variable, ranks)) if ranks > 1 && size == 1 => Err(Error::Launcher {
             cause: format!(
-                "the launcher started {ranks} ranks (says {variable}), but MPI sees only one: this program \
-             was built with {}, and needs the launcher of that MPI",
+                "the launcher started {ranks} ranks (says {variable}), but MPI sees only one: \
+                 this program was built with {}, and needs the launcher of that MPI",
                 ffi::library()
             ),
         }),
@@ -231,24 +221,15 @@ pub(super) fn adopt(
 
         let mut node =
             ask!(MPI_Comm_split_type(raw, ffi::RSMPI_COMM_TYPE_SHARED, 0, ffi::RSMPI_INFO_NULL));
+        // Each rank contributes the first rank of its node, its message limit and its job rank.
         let mut row =
             [rank, ffi::int(engine.state.settings.message_limit), ffi::int(ffi::world_rank())];
         let int = ffi::datatype(NativeType::I32);
         complete(engine, ask!(MPI_Ibcast(row.as_mut_ptr().cast(), 1, int, 0, node)))?;
         call!(MPI_Comm_free(&mut node));
         let mut table = vec![[0; 3]; size as usize];
-        complete(
-            engine,
-            ask!(MPI_Iallgather(
-                row.as_ptr().cast(),
-                3,
-                int,
-                table.as_mut_ptr().cast(),
-                3,
-                int,
-                raw
-            )),
-        )?;
+        let (from, into) = (row.as_ptr().cast(), table.as_mut_ptr().cast());
+        complete(engine, ask!(MPI_Iallgather(from, 3, int, into, 3, int, raw)))?;
         (raw, rank as usize, table)
     };
     // Ranks that cut messages at different places could not even agree on an error.

@@ -22,8 +22,8 @@ const MOST_RANKS: usize = 16_384;
 /// assert!(report.contains("ranks 0-63: in recv, waiting for rank+1"), "{report}");
 /// ```
 ///
-/// It ignores the `HPC_*` variables. Ranks share the thread's thread-local values, and must not hold
-/// a lock across a communication call.
+/// It ignores the `HPC_*` variables. Ranks share the thread's thread-local values, and must not
+/// hold a lock across a communication call.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Sim {
@@ -86,7 +86,7 @@ impl Sim {
         Self { layout: Layout::Labels(labels.into_iter().collect()), ..self }
     }
 
-    /// Chooses the schedule.
+    /// Chooses the schedule: the order of the ranks' turns, and of the messages' arrivals.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
     }
@@ -122,7 +122,7 @@ impl Sim {
         Self { stack_size: bytes, ..self }
     }
 
-    /// Gives `rank` a fiftieth of its turns whenever anything else can happen.
+    /// Makes `rank` fifty times less likely to run next, whenever anything else can happen.
     pub fn slow_rank(self, rank: usize) -> Self {
         Self { slow_rank: Some(rank), ..self }
     }

@@ -10,7 +10,7 @@ use corosensei::{Coroutine, Yielder};
 
 use super::builder::Sim;
 use super::world::World;
-use crate::backend::life::Patience;
+use crate::backend::life::Refusals;
 use crate::base::error::{Error, Result};
 use crate::shm::segment::Sharing;
 use crate::state::host::{Host, Simulator};
@@ -66,7 +66,7 @@ pub(super) struct Rank {
     /// Set if the rank must poll once more before it may sleep, since its last poll is out of date.
     pub must_poll_again: Cell<bool>,
     is_counting: Cell<bool>,
-    patience: Patience,
+    refusals: Refusals,
     /// The rank's own clock, if its watchdog runs.
     time: Cell<Option<Instant>>,
 }
@@ -82,14 +82,14 @@ impl Rank {
             calls_left: Cell::new(None),
             must_poll_again: Cell::new(false),
             is_counting: Cell::new(true),
-            patience: Patience::default(),
+            refusals: Refusals::default(),
             time: Cell::new(sim.has_watchdogs.then(Instant::now)),
         })
     }
 
     fn check_job(&self) -> Result<()> {
         let ended = self.world.borrow().ended.clone();
-        ended.map_or(Ok(()), |reason| Err(self.patience.refuse(reason)))
+        ended.map_or(Ok(()), |reason| Err(self.refusals.refuse(reason)))
     }
 
     /// Lets other ranks run in the middle of a call that cannot fail, and that may be part of a

@@ -17,8 +17,9 @@ use crate::progress::engine::Engine;
 use crate::progress::wait::Waiter;
 use crate::state::report::summarize;
 
-/// The turns for each rank in which a job that is over its budget gets to say what it waits for.
-const LAST_WORDS: u64 = 200;
+/// A job that is over its budget runs on for this many turns for each rank, so that the ranks can
+/// report what they wait for.
+const TURNS_TO_REPORT: u64 = 200;
 
 impl Sim {
     /// Runs `program` on every rank, and returns the results in rank order.
@@ -64,11 +65,8 @@ fn schedule<T>(
         };
         // SAFETY: the fibre is dropped with `fibres`, before what it borrows.
         let fibre = unsafe { Fibre::new(sim.stack_size, Rc::clone(rank), life) };
-        fibres.push(Some(
-            fibre.map_err(|error| {
-                Error::failed(address, format_args!("it has no stack: {error}"))
-            })?,
-        ));
+        let no_stack = |error| Error::failed(address, format_args!("it has no stack: {error}"));
+        fibres.push(Some(fibre.map_err(no_stack)?));
     }
 
     let mut values: Vec<_> = ranks.iter().map(|_| None).collect();
@@ -89,10 +87,14 @@ fn schedule<T>(
     ended.map_or_else(|| Ok(local::results(values.into_iter().flatten())), Err)
 }
 
+/// Chooses each turn, and ends a job that is in a deadlock or over its budget.
+///
+/// When all ranks sleep, a *sweep* wakes them to poll once more and report their waits. If that
+/// changes nothing, the job is in a deadlock.
 struct Referee<'a> {
     sim: &'a Sim,
     steps: u64,
-    /// The world's count of changes when all ranks were last woken to look once more.
+    /// The world's count of changes at the start of the last sweep.
     changes_at_sweep: Option<u64>,
 }
 
@@ -102,7 +104,7 @@ impl Referee<'_> {
         let (budget, ranks) = (self.sim.step_budget, self.sim.ranks);
         match self.steps.checked_sub(budget) {
             Some(1) => self.sweep(world),
-            Some(over) if over == LAST_WORDS * ranks as u64 => {
+            Some(over) if over == TURNS_TO_REPORT * ranks as u64 => {
                 let headline = format!("the job has not ended after {budget} steps");
                 Self::stop(world, &headline, "polling, or working through a long program");
             }

@@ -15,7 +15,7 @@ impl Wire for Rc<Rank> {
     }
 
     fn collect(&self, packets: &mut Vec<Packet>) {
-        std::mem::swap(&mut self.world.borrow_mut().mailboxes[self.rank], packets);
+        std::mem::swap(&mut self.world.borrow_mut().arrived[self.rank], packets);
     }
 
     fn holds_send(&self) -> bool {

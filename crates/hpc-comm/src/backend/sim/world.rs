@@ -15,12 +15,12 @@ const SLOWDOWN: u32 = 50;
 /// the largest it often outlasts a barrier.
 const RMA_SLOWDOWNS: [u32; 4] = [1, 10, 300, 300];
 
-/// Source, destination and tag (none for receipts). Packets keep their order on a link only.
-type Link = (usize, usize, Option<Tag>);
+/// Source, destination and tag (none for receipts). Packets keep their order within a stream only.
+type Stream = (usize, usize, Option<Tag>);
 
 enum Event {
     Run(usize),
-    Deliver(Link),
+    Deliver(Stream),
     /// Wakes a node's ranks, because its shared memory may have changed.
     Stir(usize),
     /// Some one-sided operation of this rank takes effect. The number is the event's slowdown.
@@ -32,7 +32,8 @@ pub(super) struct World {
     pub ended: Option<Error>,
     /// Set while the scheduler collects what each rank waits for.
     pub waits: Option<Vec<Option<Wait>>>,
-    pub mailboxes: Vec<Vec<Packet>>,
+    /// The packets that each rank has yet to collect.
+    pub arrived: Vec<Vec<Packet>>,
     /// Rises whenever a rank does something that another could see.
     pub changes: u64,
     /// The one-sided operations that each rank has not flushed.
@@ -42,7 +43,7 @@ pub(super) struct World {
     nodes: Rc<Partition>,
     slow_rank: Option<usize>,
     events: Vec<Event>,
-    in_flight: HashMap<Link, VecDeque<Packet>>,
+    in_flight: HashMap<Stream, VecDeque<Packet>>,
     is_asleep: Vec<bool>,
     is_stirred: Vec<bool>,
     has_apply_event: Vec<bool>,
@@ -55,7 +56,7 @@ impl World {
             random: fastrand::Rng::with_seed(seed),
             ended: None,
             waits: None,
-            mailboxes: (0..ranks).map(|_| Vec::new()).collect(),
+            arrived: (0..ranks).map(|_| Vec::new()).collect(),
             changes: 0,
             pending: (0..ranks).map(|_| Pending::default()).collect(),
             forming: HashMap::new(),
@@ -115,6 +116,7 @@ impl World {
         group.addresses.iter().for_each(|&rank| self.wake(rank));
     }
 
+    /// `rank` may have written to shared memory, so the ranks of its node are woken in time.
     pub fn stir(&mut self, rank: usize) {
         self.changes += 1;
         let node = self.nodes.part_of(rank);
@@ -123,10 +125,10 @@ impl World {
         }
     }
 
-    /// `rank` has found nothing to do. Mail that it has not looked at keeps it awake.
+    /// `rank` has found nothing to do. It stays awake if it has packets to collect.
     pub fn sleep(&mut self, rank: usize) {
         self.is_asleep[rank] = true;
-        if !self.mailboxes[rank].is_empty() {
+        if !self.arrived[rank].is_empty() {
             self.wake(rank);
         }
     }
@@ -159,11 +161,11 @@ impl World {
             }
             match self.events.swap_remove(index) {
                 Event::Run(rank) => return Some(rank),
-                Event::Deliver(link @ (_, dest, _)) => {
-                    let queue = self.in_flight.get_mut(&link).expect("each event has its packet");
-                    self.mailboxes[dest].extend(queue.pop_front());
+                Event::Deliver(stream @ (_, dest, _)) => {
+                    let queue = self.in_flight.get_mut(&stream).expect("each event has its packet");
+                    self.arrived[dest].extend(queue.pop_front());
                     if queue.is_empty() {
-                        self.in_flight.remove(&link);
+                        self.in_flight.remove(&stream);
                     }
                     self.wake(dest);
                 }
