@@ -2,12 +2,8 @@
 
 use std::ops::AddAssign;
 
-use super::round::{self, Format};
-use super::{Float, slices};
+use super::round::{self, DIGIT_BITS, DIGITS, Format};
 
-pub(super) const DIGIT_BITS: usize = 32;
-/// An `f64` reaches bit 2,097. The rest holds the carries of 2^64 terms.
-pub(super) const DIGITS: usize = 68;
 /// A digit takes this many additions, of less than 2^94 each, before it must pass its carry on.
 const MOST_ADDITIONS: u32 = 1 << 30;
 
@@ -21,6 +17,28 @@ const KINDS: usize = 5;
 
 /// The digits and a count for each kind of term. These add up lane by lane, over 2^31 ranks.
 pub(super) type Packed = [i64; DIGITS + KINDS];
+
+/// `f32` or `f64`.
+pub trait Float: Copy + Into<f64> + Rounded {}
+
+pub trait Rounded {
+    #[doc(hidden)]
+    fn rounded(sum: &ExactSum) -> Self;
+}
+
+impl Float for f64 {}
+impl Rounded for f64 {
+    fn rounded(sum: &ExactSum) -> Self {
+        sum.to_f64()
+    }
+}
+
+impl Float for f32 {}
+impl Rounded for f32 {
+    fn rounded(sum: &ExactSum) -> Self {
+        sum.to_f32()
+    }
+}
 
 /// The exact sum of any number of `f64` and `f32` terms. It is rounded only when it is read, so the
 /// order of the terms does not matter.
@@ -64,11 +82,6 @@ impl ExactSum {
             _ if sign == 0 => self.seen |= PLUS_INFINITY,
             _ => self.seen |= MINUS_INFINITY,
         }
-    }
-
-    /// Adds many terms, several times faster than one by one.
-    pub fn add_slice<T: Float>(&mut self, terms: &[T]) {
-        slices::add(self, terms);
     }
 
     /// Adds all terms of `other`.

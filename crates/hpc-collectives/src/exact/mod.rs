@@ -6,33 +6,11 @@ mod slices;
 
 use hpc_comm::Comm;
 
-pub use self::accumulator::ExactSum;
 use self::accumulator::Packed;
+pub use self::accumulator::{ExactSum, Float};
 use crate::error::{Result, typed};
 use crate::op::Sum;
 use crate::reduce::allreduce;
-
-/// `f32` or `f64`.
-pub trait Float: Copy + Into<f64> + Rounded {}
-
-pub trait Rounded {
-    #[doc(hidden)]
-    fn rounded(sum: &ExactSum) -> Self;
-}
-
-impl Float for f64 {}
-impl Rounded for f64 {
-    fn rounded(sum: &ExactSum) -> Self {
-        sum.to_f64()
-    }
-}
-
-impl Float for f32 {}
-impl Rounded for f32 {
-    fn rounded(sum: &ExactSum) -> Self {
-        sum.to_f32()
-    }
-}
 
 pub(crate) fn sum_exact<T: Float>(comm: &Comm, terms: &[T]) -> Result<T> {
     let mut sum = ExactSum::new();

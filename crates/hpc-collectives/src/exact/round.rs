@@ -1,6 +1,8 @@
-//! Rounds the accumulator's digits to a floating-point format.
+//! The accumulator's digits: their carries, and their rounding to a floating-point format.
 
-use super::accumulator::{DIGIT_BITS, DIGITS};
+pub(super) const DIGIT_BITS: usize = 32;
+/// An `f64` reaches bit 2,097. The rest holds the carries of 2^64 terms.
+pub(super) const DIGITS: usize = 68;
 
 #[derive(Clone, Copy)]
 pub(super) struct Format {

@@ -4,7 +4,7 @@
 //! multiple as an integer in the low bits. Those integers add up exactly. The remainder is exact too,
 //! and goes through the same with a lower k, until the lowest bit of any term is reached.
 
-use super::{ExactSum, Float};
+use super::accumulator::{ExactSum, Float};
 use crate::simd::vectorized;
 
 /// The bits that one pass takes off.
@@ -19,18 +19,21 @@ const LOWEST_BIT: usize = 64;
 /// Keeps the constant finite.
 const HIGHEST_EXPONENT: usize = 2040;
 
-pub(super) fn add<T: Float>(sum: &mut ExactSum, terms: &[T]) {
-    if terms.len() < FEWEST_TERMS {
-        return sum.extend(terms.iter().copied());
-    }
-    let mut remainders = [0.0; BLOCK];
-    for block in terms.chunks(BLOCK) {
-        let is_done = vectorized(
-            #[inline(always)]
-            || add_block(sum, block, &mut remainders[..block.len()]),
-        );
-        if !is_done {
-            sum.extend(block.iter().copied());
+impl ExactSum {
+    /// Adds many terms, several times faster than one by one.
+    pub fn add_slice<T: Float>(&mut self, terms: &[T]) {
+        if terms.len() < FEWEST_TERMS {
+            return self.extend(terms.iter().copied());
+        }
+        let mut remainders = [0.0; BLOCK];
+        for block in terms.chunks(BLOCK) {
+            let is_done = vectorized(
+                #[inline(always)]
+                || add_block(self, block, &mut remainders[..block.len()]),
+            );
+            if !is_done {
+                self.extend(block.iter().copied());
+            }
         }
     }
 }

@@ -6,8 +6,8 @@ use hpc_comm::internal::collective::{CollectiveCtx, Signature};
 use hpc_comm::internal::ranks::shm_groups;
 use smallvec::SmallVec;
 
-use super::note::{self, HEAD_LEN, Note};
-use super::{Letters, relay};
+use super::note::{self, HEAD_LEN, Letters, Note};
+use super::relay;
 use crate::bytes::{HEADER_ROOM, read_at};
 use crate::error::Result;
 

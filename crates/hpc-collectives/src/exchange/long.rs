@@ -3,7 +3,7 @@
 use hpc_comm::internal::collective::CollectiveCtx;
 use hpc_comm::internal::ranks::shm_groups;
 
-use super::Letters;
+use super::note::Letters;
 use crate::error::Result;
 use crate::shm_group;
 

@@ -12,12 +12,11 @@ use hpc_comm::Comm;
 use hpc_comm::internal::collective::{Signature, collective};
 use smallvec::SmallVec;
 
+pub(crate) use self::note::Letters;
 use self::note::Note;
 use crate::bytes::{Store, agree_on_memory};
 use crate::error::Result;
 
-/// `(rank, bytes)` for each part that is not empty, ascending.
-pub(crate) type Letters<'a> = SmallVec<[(usize, &'a [u8]); 8]>;
 /// `(rank, length in bytes)` for each part that is not empty, ascending.
 pub(crate) type Senders = SmallVec<[(usize, usize); 8]>;
 

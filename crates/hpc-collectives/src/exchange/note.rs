@@ -2,6 +2,10 @@
 
 use bytemuck::{Pod, Zeroable};
 use hpc_comm::internal::bytes::Buffer;
+use smallvec::SmallVec;
+
+/// `(rank, bytes)` for each part that is not empty, ascending.
+pub(crate) type Letters<'a> = SmallVec<[(usize, &'a [u8]); 8]>;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Note<'a> {

@@ -3,7 +3,7 @@
 mod access;
 mod distribution;
 mod exchange;
-mod ghosts;
+mod ghost_update;
 mod layout;
 mod redistribute;
 
@@ -18,7 +18,7 @@ use ndarray::{ArrayBase, ArrayView, ArrayViewMut, Dimension, RawData, Slice};
 pub use self::access::ArrayRma;
 pub use self::distribution::Distribution;
 use self::exchange::Exchange;
-pub use self::ghosts::GhostUpdate;
+pub use self::ghost_update::GhostUpdate;
 pub use self::layout::Ghosts;
 use self::layout::Layout;
 use crate::error::{Error, Result};

@@ -5,7 +5,7 @@ use hpc_comm::internal::native::NativeType;
 use multiversion::multiversion;
 use num_complex::Complex;
 
-use super::kernels::Nest;
+use super::nest::Nest;
 use crate::number::{Op, Update};
 
 /// A loop that replaces old values with `combine(old, new)`.

@@ -4,6 +4,7 @@ use hpc_comm::internal::bytes::LINE;
 use multiversion::multiversion;
 
 use super::combine;
+use super::nest::{Loop, Nest};
 use super::plan::{Axis, Plan};
 use crate::number::{Op, Update};
 
@@ -14,54 +15,6 @@ const LONGEST_INLINE_RUN: usize = 2048;
 pub(super) enum Direction<'a> {
     Put(Option<&'a Update>),
     Get,
-}
-
-/// One loop, with its steps in bytes.
-#[derive(Clone, Copy)]
-struct Loop {
-    len: usize,
-    to: isize,
-    from: isize,
-}
-
-impl Loop {
-    const ONCE: Self = Self { len: 1, to: 0, from: 0 };
-
-    #[inline(always)]
-    fn each(self, mut to: *mut u8, mut from: *const u8, mut body: impl FnMut(*mut u8, *const u8)) {
-        for _ in 0..self.len {
-            body(to, from);
-            (to, from) = (to.wrapping_offset(self.to), from.wrapping_offset(self.from));
-        }
-    }
-}
-
-/// Three loops around a run of bytes, innermost first.
-pub(super) struct Nest {
-    pub run: usize,
-    loops: [Loop; 3],
-    to: *mut u8,
-    from: *const u8,
-}
-
-impl Nest {
-    #[inline(always)]
-    pub fn each_run(&self, body: impl Fn(*mut u8, *const u8) + Copy) {
-        let [inner, middle, outer] = self.loops;
-        outer.each(
-            self.to,
-            self.from,
-            #[inline(always)]
-            |to, from| {
-                middle.each(
-                    to,
-                    from,
-                    #[inline(always)]
-                    |to, from| inner.each(to, from, body),
-                );
-            },
-        );
-    }
 }
 
 /// # Safety

@@ -5,6 +5,7 @@ mod combine;
 mod kernels;
 mod list;
 mod local;
+mod nest;
 mod plan;
 
 use hpc_comm::internal::window::{View, ViewMut};

@@ -3,7 +3,8 @@
 use hpc_comm::internal::bytes::Buffer;
 use hpc_comm::internal::window::ViewMut;
 
-use super::{Action, Operation, Place, Router, flatten, unflatten};
+use super::packing::{flatten, unflatten};
+use super::{Action, Operation, Place, Router};
 use crate::copy::{self, Output};
 use crate::error::Result;
 

@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use hpc_comm::internal::bytes::Buffer;
 use hpc_comm::internal::window::Question;
 
-use super::{Router, unflatten};
+use super::Router;
+use super::packing::unflatten;
 use crate::copy::Output;
 use crate::error::Result;
 use crate::section::Section;

@@ -10,14 +10,12 @@ use hpc_comm::internal::native::NativeType;
 use hpc_comm::internal::window::ViewMut;
 
 use super::direct::apply_listed;
-use super::{Action, Mode, Receipt, Router};
+use super::flight::Receipt;
+use super::{Action, Mode, Router};
 use crate::copy::Plan;
 use crate::error::Result;
 use crate::number::{Op, Update};
 use crate::shape::{self, PerAxis};
-
-/// Enough for what follows the operand of most requests, so that their buffers need not grow.
-pub(super) const TRAILER_ROOM: usize = 160;
 
 const OPS: [Op; 4] = [Op::Sum, Op::Min, Op::Max, Op::Replace];
 

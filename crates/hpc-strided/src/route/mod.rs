@@ -1,131 +1,36 @@
 //! Takes a checked operation to its target: directly, through MPI, or as a message.
 
+mod atomics;
 mod direct;
 mod flight;
 mod messages;
 mod native;
-
-use std::ops::Range;
+mod operation;
+mod packing;
+mod router;
 
 use hpc_comm::internal::bytes::Buffer;
 use hpc_comm::internal::channel::message_limit;
-use hpc_comm::internal::native::NativeType;
 use hpc_comm::internal::progress;
-use hpc_comm::internal::window::{Epoch, Route};
+use hpc_comm::internal::window::Route;
 
 pub(crate) use self::flight::Flight;
-use self::flight::Receipt;
 pub(crate) use self::messages::{serve, sum_request};
+pub(crate) use self::operation::{Action, Mode, Operation, Place};
+use self::packing::{TRAILER_ROOM, flatten, pack};
+pub(crate) use self::router::Router;
 use crate::copy::{Input, Output};
 use crate::error::Result;
 use crate::number::Update;
-use crate::section::Section;
 
 /// A long transfer travels in pieces. Over TCP, smaller ones lose more to their handshakes than
 /// they gain by overlapping with the packing.
-const MESSAGE_PIECE: usize = (4 << 20) - messages::TRAILER_ROOM;
-/// Bounds the memory that is staged for MPI.
-const NATIVE_PIECE: usize = 16 << 20;
+const MESSAGE_PIECE: usize = (4 << 20) - TRAILER_ROOM;
 
 /// A blocking call has this many pieces under way at most, which bounds what it stages.
 const MOST_PIECES_UNDER_WAY: usize = 2;
 
-/// Some of a target's elements.
-#[derive(Clone, Copy)]
-pub enum Place<'a> {
-    Strided(&'a Section),
-    /// The indices, and the smallest range that holds them.
-    Listed(&'a [usize], &'a Range<usize>),
-}
-
-impl Place<'_> {
-    #[inline]
-    pub(crate) fn len(self) -> usize {
-        match self {
-            Self::Strided(section) => section.len(),
-            Self::Listed(indices, _) => indices.len(),
-        }
-    }
-
-    #[inline]
-    pub(crate) fn span(self) -> Range<usize> {
-        match self {
-            Self::Strided(section) => section.plan().remote(),
-            Self::Listed(_, span) => span.clone(),
-        }
-    }
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Action {
-    Put,
-    Get,
-    Accumulate(Update),
-    /// An accumulate, never scaled, whose result is the old values.
-    Fetch(Update),
-    AtomicGet(NativeType),
-    /// On a list of one index. The operand is the new value and then the expected one.
-    CompareSwap(NativeType),
-}
-
-impl Action {
-    #[inline]
-    fn is_atomic(&self) -> bool {
-        !matches!(self, Self::Put | Self::Get)
-    }
-
-    #[inline]
-    fn has_result(&self) -> bool {
-        !matches!(self, Self::Put | Self::Accumulate(_))
-    }
-
-    #[inline]
-    fn update(&self) -> Option<&Update> {
-        match self {
-            Self::Accumulate(update) | Self::Fetch(update) => Some(update),
-            _ => None,
-        }
-    }
-}
-
-/// An operation whose rank, bounds and shapes have been checked.
-#[derive(Clone, Copy)]
-pub(crate) struct Operation<'a> {
-    pub target: usize,
-    pub place: Place<'a>,
-    pub action: Action,
-    pub operand: Option<Input<'a>>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Mode {
-    /// It takes effect after earlier blocking calls. Once it is finished, later ones cannot pass it.
-    Blocking,
-    /// Once it is finished, it has taken effect.
-    NonBlocking,
-}
-
-/// An open window, seen as elements of `size` bytes that start at the byte `base`.
-#[derive(Clone, Copy)]
-pub(crate) struct Router<'a> {
-    pub epoch: &'a Epoch<'a>,
-    pub size: usize,
-    pub base: usize,
-}
-
 impl Router<'_> {
-    #[inline]
-    pub fn bytes(&self, elements: Range<usize>) -> Range<usize> {
-        self.base + elements.start * self.size..self.base + elements.end * self.size
-    }
-
-    /// The processor's atomics and the network's do not exclude each other, so if any rank uses
-    /// MPI for them, all do.
-    #[inline]
-    pub fn atomic_route(&self, target: usize) -> Route {
-        if self.epoch.native().is_some() { Route::Native } else { self.epoch.route(target) }
-    }
-
     #[inline(always)]
     fn route(&self, operation: &Operation<'_>) -> Route {
         if operation.action.is_atomic() {
@@ -212,7 +117,7 @@ impl Router<'_> {
                 send_listed(&Vec::from_iter(section.indices()))?;
             }
             Place::Strided(section) => {
-                let piece_bytes = if is_native { NATIVE_PIECE } else { MESSAGE_PIECE };
+                let piece_bytes = if is_native { native::NATIVE_PIECE } else { MESSAGE_PIECE };
                 let most = piece_bytes.min(message_limit(self.epoch.comm())) / self.size;
                 flight.shape = section.shape().into();
                 let pieces = section.pieces(most);
@@ -242,26 +147,4 @@ impl Router<'_> {
         }
         Ok(flight)
     }
-}
-
-fn pack(input: Input<'_>, packed: &Section, size: usize, scaling: Option<&Update>) -> Buffer {
-    let mut data = Buffer::with_len(packed.len() * size + messages::TRAILER_ROOM);
-    data.resize(packed.len() * size);
-    input.put(packed, scaling, (&mut *data).into());
-    data
-}
-
-fn flat_section(shape: &[usize]) -> Section {
-    Section::contiguous(0, shape).expect("local data fits the address space")
-}
-
-/// The elements end to end, last axis fastest.
-fn flatten(input: Input<'_>, size: usize, scaling: Option<&Update>) -> Buffer {
-    pack(input, &flat_section(input.extent().shape()), size, scaling)
-}
-
-/// The reverse of [`flatten`].
-fn unflatten(data: &[u8], output: &mut Output<'_>) {
-    let flat = flat_section(output.extent().shape());
-    output.get(&flat, data.into());
 }

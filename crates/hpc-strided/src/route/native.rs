@@ -2,17 +2,18 @@
 
 use hpc_comm::internal::bytes::Buffer;
 use hpc_comm::internal::channel::message_limit;
-use hpc_comm::internal::native::{
-    NativeAction, NativeCall, NativeLayout, NativeOp, NativeType, NativeWindow,
-};
+use hpc_comm::internal::native::{NativeAction, NativeCall, NativeLayout, NativeOp, NativeType};
 use hpc_comm::internal::progress;
 
-use super::{Action, Flight, NATIVE_PIECE, Operation, Place, Receipt, Router};
+use super::flight::{Flight, Receipt};
+use super::{Action, Operation, Place, Router};
 use crate::copy::{self, Output, Plan};
 use crate::error::Result;
 use crate::number::{Op, Update};
 use crate::shape::PerAxis;
 
+/// Bounds the memory that is staged for MPI.
+pub(super) const NATIVE_PIECE: usize = 16 << 20;
 const SHORTEST_RUN: usize = 4 << 10;
 const MOST_SHORT_RUNS: usize = 8;
 /// A longer request costs a handshake, which an MPI that packs by itself does without.
@@ -42,12 +43,6 @@ pub(super) fn is_better_packed(router: &Router<'_>, place: Place<'_>) -> bool {
     size > NATIVE_PIECE
         || (are_many_and_short(plan.len() / run.max(1), run * size) && !is_left_to_mpi)
         || section.overlaps_itself()
-}
-
-impl Router<'_> {
-    pub(crate) fn native(&self) -> &NativeWindow {
-        self.epoch.native().expect("the route is MPI's")
-    }
 }
 
 /// Carries out a blocking put or get straight from or to the caller's memory, if it is contiguous

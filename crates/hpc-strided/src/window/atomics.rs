@@ -1,15 +1,12 @@
 //! Atomic operations on one element, and flags.
 
-use hpc_comm::internal::bytes::Buffer;
-use hpc_comm::internal::native::{NativeAction, NativeCall, NativeLayout, NativeOp, NativeType};
 use hpc_comm::internal::progress;
-use hpc_comm::internal::window::Route;
 
 use super::{Rma, Selection};
-use crate::copy::{Input, Output, Source};
-use crate::error::{Error, Result};
+use crate::copy::Source;
+use crate::error::Result;
 use crate::number::{Integer, Number, Op, Update};
-use crate::route::{Action, Operation, Place, Router};
+use crate::route::Action;
 
 impl<T: Number> Rma<'_, T> {
     /// Adds `amount` to the element `index` of `target`, and returns its old value.
@@ -54,54 +51,4 @@ impl<T: Integer> Rma<'_, T> {
     pub fn compare_swap(&self, target: usize, index: usize, expected: T, new: T) -> Result<T> {
         self.router.atomic(target, index, Action::CompareSwap(T::KIND), &[new, expected])
     }
-}
-
-impl Router<'_> {
-    fn check_index(&self, target: usize, index: usize) -> Result<()> {
-        self.check_bounds(target, index.checked_add(1).ok_or(Error::TooLarge { what: "an index" })?)
-    }
-
-    /// Returns the element's old value.
-    pub(super) fn atomic<T: Number>(
-        &self,
-        target: usize,
-        index: usize,
-        action: Action,
-        operand: &[T],
-    ) -> Result<T> {
-        self.check_index(target, index)?;
-        let (place, mut old) = (Place::Listed(&[index], &(index..index + 1)), [T::zeroed()]);
-        let operand = (!operand.is_empty()).then(|| Input::of(operand));
-        self.run(&Operation { target, place, action, operand }, Some(&mut Output::of(&mut old)))?;
-        Ok(old[0])
-    }
-
-    /// For use inside a poll: an atomic read, on any route but that of messages, which does not
-    /// count as progress. So a wait for a value that never comes is reported as stuck.
-    pub(super) fn peek<T: Number>(&self, target: usize, index: usize) -> Option<T> {
-        let range = self.bytes(index..index + 1);
-        if self.atomic_route(target) == Route::Direct {
-            // The writers' lock is cheaper to release.
-            return self
-                .epoch
-                .write_in_turn(target, range, |bytes| bytemuck::pod_read_unaligned(bytes.whole()));
-        }
-        let read = NativeAction::Fetch(NativeOp::NoOp);
-        let old = complete_native(self, target, range.start, T::KIND, read, Buffer::new());
-        Some(bytemuck::pod_read_unaligned(&old))
-    }
-}
-
-/// One call to MPI on the element at the byte `offset`, without the wait loop.
-pub(super) fn complete_native(
-    router: &Router<'_>,
-    target: usize,
-    offset: usize,
-    element: NativeType,
-    action: NativeAction,
-    operand: Buffer,
-) -> Buffer {
-    let layout = NativeLayout::Strided(1, &[]);
-    let call = NativeCall { target, offset, element, layout, action };
-    router.native().complete(&call, operand)
 }

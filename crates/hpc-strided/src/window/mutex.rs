@@ -5,14 +5,10 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use bytemuck::Pod;
-use hpc_comm::internal::bytes::Buffer;
 use hpc_comm::internal::native::{NativeAction, NativeOp, NativeType};
 use hpc_comm::internal::progress;
 use hpc_comm::internal::window::{Epoch, Route, ViewMut};
 
-use super::Rma;
-use super::atomics::complete_native;
 use crate::error::{Error, Result};
 use crate::number::{Op, Update};
 use crate::route::{Action, Router, sum_request};
@@ -60,7 +56,7 @@ impl<'a> Mutexes<'a> {
         )))
     }
 
-    fn lock(&self, name @ (rank, mutex): Name) -> Result<MutexGuard<'_>> {
+    pub fn lock(&self, name @ (rank, mutex): Name) -> Result<MutexGuard<'_>> {
         self.check(name)?;
         if self.held.borrow().contains_key(&name) {
             let message = format!("this rank holds mutex {mutex} of rank {rank} already");
@@ -85,7 +81,7 @@ impl<'a> Mutexes<'a> {
         Ok(self.guard(name, ticket))
     }
 
-    fn try_lock(&self, name @ (rank, mutex): Name) -> Result<Option<MutexGuard<'_>>> {
+    pub fn try_lock(&self, name @ (rank, mutex): Name) -> Result<Option<MutexGuard<'_>>> {
         self.check(name)?;
         // This rank's own last release may still be on its way.
         self.words.epoch.flush(Some(rank))?;
@@ -115,11 +111,8 @@ impl<'a> Mutexes<'a> {
                     while epoch.write_in_turn(rank, range.clone(), add).is_none() {}
                 }
                 Route::Native => {
-                    let (add, step) = (
-                        NativeAction::Accumulate(NativeOp::Sum),
-                        Buffer::copy_of(&step.to_ne_bytes()),
-                    );
-                    complete_native(&words(epoch), rank, range.start, NativeType::U64, add, step);
+                    let (add, step) = (NativeAction::Accumulate(NativeOp::Sum), step.to_ne_bytes());
+                    words(epoch).complete_native(rank, range.start, NativeType::U64, add, &step);
                 }
                 Route::Messages => epoch.post_now(rank, range, sum_request(step)),
             }
@@ -129,36 +122,6 @@ impl<'a> Mutexes<'a> {
 
     pub fn release_forgotten(&self) {
         self.held.take().into_iter().for_each(|(name, ticket)| self.release(name, ticket));
-    }
-}
-
-impl<T: Pod> Rma<'_, T> {
-    /// Waits for the mutex number `mutex` of `rank`. Ranks get it in the order in which they ask.
-    ///
-    /// The window must come from [`Window::with_mutexes`](super::Window::with_mutexes). Asking for
-    /// a mutex that this rank holds is an error.
-    ///
-    /// ```
-    /// hpc_comm::Threads::new(3).run(|comm| {
-    ///     let mut window = hpc_strided::Window::<u32>::with_mutexes(comm, 1, 1)?;
-    ///     window.epoch(|rma| {
-    ///         let (guard, mut value) = (rma.lock(0, 0)?, [0]);
-    ///         rma.get(0, 0..1, &mut value)?;
-    ///         rma.put(0, 0..1, [2 * value[0] + 1])?;
-    ///         Ok(guard.unlock()?)
-    ///     })?;
-    ///     assert!(comm.rank() > 0 || window.local() == [7]);
-    ///     Ok(())
-    /// })?;
-    /// # Ok::<(), hpc_comm::Error>(())
-    /// ```
-    pub fn lock(&self, rank: usize, mutex: usize) -> Result<MutexGuard<'_>> {
-        self.mutexes.lock((rank, mutex))
-    }
-
-    /// Like [`Rma::lock`], but gives `None` if any rank holds the mutex, and does not wait for it.
-    pub fn try_lock(&self, rank: usize, mutex: usize) -> Result<Option<MutexGuard<'_>>> {
-        self.mutexes.try_lock((rank, mutex))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Blocking puts, gets and accumulates, and the calls that complete them.
+//! Blocking puts, gets and accumulates, the calls that complete them, and locking.
 
 use std::marker::PhantomData;
 
@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use hpc_comm::Comm;
 
 use super::Selection;
-use super::mutex::Mutexes;
+use super::mutex::{MutexGuard, Mutexes};
 use super::selection::sealed::Elements;
 use crate::copy::{Input, Output, Sink, Source};
 use crate::error::Result;
@@ -69,6 +69,34 @@ impl<'a, T: Pod> Rma<'a, T> {
         self.comm().barrier()?;
         sync();
         Ok(())
+    }
+
+    /// Waits for the mutex number `mutex` of `rank`. Ranks get it in the order in which they ask.
+    ///
+    /// The window must come from [`Window::with_mutexes`](super::Window::with_mutexes). Asking for
+    /// a mutex that this rank holds is an error.
+    ///
+    /// ```
+    /// hpc_comm::Threads::new(3).run(|comm| {
+    ///     let mut window = hpc_strided::Window::<u32>::with_mutexes(comm, 1, 1)?;
+    ///     window.epoch(|rma| {
+    ///         let (guard, mut value) = (rma.lock(0, 0)?, [0]);
+    ///         rma.get(0, 0..1, &mut value)?;
+    ///         rma.put(0, 0..1, [2 * value[0] + 1])?;
+    ///         Ok(guard.unlock()?)
+    ///     })?;
+    ///     assert!(comm.rank() > 0 || window.local() == [7]);
+    ///     Ok(())
+    /// })?;
+    /// # Ok::<(), hpc_comm::Error>(())
+    /// ```
+    pub fn lock(&self, rank: usize, mutex: usize) -> Result<MutexGuard<'_>> {
+        self.mutexes.lock((rank, mutex))
+    }
+
+    /// Like [`Rma::lock`], but gives `None` if any rank holds the mutex, and does not wait for it.
+    pub fn try_lock(&self, rank: usize, mutex: usize) -> Result<Option<MutexGuard<'_>>> {
+        self.mutexes.try_lock((rank, mutex))
     }
 }
 

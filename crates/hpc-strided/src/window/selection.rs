@@ -51,23 +51,6 @@ selections!(
 );
 
 impl Router<'_> {
-    #[inline]
-    pub(crate) fn check_rank(&self, rank: usize) -> Result<()> {
-        let size = self.epoch.lens().len();
-        if rank < size { Ok(()) } else { Err(Error::NoSuchRank { rank, size }) }
-    }
-
-    /// Checks the rank, and that it has the elements before `end`.
-    #[inline]
-    pub(crate) fn check_bounds(&self, target: usize, end: usize) -> Result<()> {
-        self.check_rank(target)?;
-        let bytes = self.epoch.lens()[target] - self.base;
-        match end.checked_mul(self.size) {
-            Some(end) if end <= bytes => Ok(()),
-            _ => Err(outside(end - 1, target, bytes / self.size)),
-        }
-    }
-
     /// Passes the operation to `body` if it is sound. It has an operand, a result, or both.
     #[inline(always)]
     pub(super) fn checked<R>(
@@ -106,11 +89,6 @@ impl Router<'_> {
         }
         body(&Operation { target, place, action, operand })
     }
-}
-
-#[cold]
-fn outside(index: usize, target: usize, len: usize) -> Error {
-    Error::out_of_bounds(format!("element {index} is outside the {len} elements of rank {target}"))
 }
 
 #[cold]
