@@ -19,7 +19,6 @@ mod scan;
 mod sendrecv;
 mod shield;
 mod shm_group;
-mod simd;
 mod sparse;
 mod team;
 mod value;

@@ -4,8 +4,9 @@
 //! multiple as an integer in the low bits. Those integers add up exactly. The remainder is exact too,
 //! and goes through the same with a lower k, until the lowest bit of any term is reached.
 
+use hpc_comm::internal::kernels::vectorized;
+
 use super::accumulator::{ExactSum, Float};
-use crate::simd::vectorized;
 
 /// The bits that one pass takes off.
 const SLICE_BITS: usize = 50;

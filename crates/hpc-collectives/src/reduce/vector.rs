@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use bytemuck::Pod;
+use hpc_comm::internal::kernels::vectorized;
 use hpc_comm::internal::native::{NativeOp, NativeType};
 
 use crate::op::Op;
-use crate::simd::vectorized;
 
 /// Whether an operand comes from lower or from higher ranks than ours.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

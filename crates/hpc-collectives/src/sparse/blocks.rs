@@ -7,12 +7,12 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::kernels::vectorized;
 
 use super::masks::{self, RUN, SPILL};
 use crate::bytes::{bytes, bytes_mut, read_all};
 use crate::number::Scalar;
 use crate::reduce::vector::{Origin, Vector, zip};
-use crate::simd::vectorized;
 
 const SHORTEST_BLOCK: usize = 512;
 const LONGEST_BLOCK: usize = 8 << 10;

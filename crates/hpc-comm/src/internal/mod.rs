@@ -7,6 +7,7 @@ pub mod channel;
 pub mod collective;
 pub mod errors;
 pub mod link;
+pub mod kernels;
 pub mod native;
 pub mod progress;
 pub mod ranks;

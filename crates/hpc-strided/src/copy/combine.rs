@@ -1,8 +1,8 @@
 //! The arithmetic of accumulates.
 
 use bytemuck::Pod;
+use hpc_comm::internal::kernels::vectorized;
 use hpc_comm::internal::native::NativeType;
-use multiversion::multiversion;
 use num_complex::Complex;
 
 use super::nest::Nest;
@@ -106,15 +106,18 @@ pub(super) unsafe fn in_nest(update: &Update, nest: &Nest) {
 
         #[inline(always)]
         fn visit_common<T: Pod>(self, combine: impl Fn(T, T) -> T + Copy) {
-            // SAFETY: as in `visit`.
-            unsafe { vectorized(self.0, combine) }
+            vectorized(
+                #[inline(always)]
+                // SAFETY: as in `visit`.
+                move || unsafe { by_run_length(self.0, combine) },
+            );
         }
     }
     dispatch(update, Valid(nest));
 }
 
-#[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl", "x86_64+avx2"))]
-unsafe fn vectorized<T: Pod, F: Fn(T, T) -> T + Copy>(nest: &Nest, combine: F) {
+#[inline(always)]
+unsafe fn by_run_length<T: Pod>(nest: &Nest, combine: impl Fn(T, T) -> T + Copy) {
     // SAFETY: the caller vouches for the runs, and every arm covers `0..count` once.
     unsafe {
         match nest.run / size_of::<T>() {

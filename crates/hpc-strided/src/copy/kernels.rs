@@ -1,7 +1,7 @@
 //! The loops that carry out a plan.
 
 use hpc_comm::internal::bytes::LINE;
-use multiversion::multiversion;
+use hpc_comm::internal::kernels::vectorized;
 
 use super::combine;
 use super::nest::{Loop, Nest};
@@ -117,12 +117,11 @@ impl Walk<'_> {
 
 /// # Safety
 /// As for [`run`].
-#[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl", "x86_64+avx2"))]
+#[inline(never)]
 unsafe fn copy(nest: &Nest) {
-    let run = nest.run;
-    // SAFETY: every arm moves exactly the bytes `0..run` of each run.
+    // SAFETY: every arm moves exactly the bytes of each run.
     unsafe {
-        match run {
+        match nest.run {
             1 => exactly::<1>(nest),
             2..4 => both_ends::<2>(nest),
             4 => exactly::<4>(nest),
@@ -131,6 +130,22 @@ unsafe fn copy(nest: &Nest) {
             16 if (nest.to.addr() | nest.from.addr()).is_multiple_of(16) => exactly::<16>(nest),
             // Two moves are quicker than one that straddles two cache lines.
             9..=16 => both_ends::<8>(nest),
+            // Only longer runs gain from wide vectors, so the others are spared the dispatch.
+            _ => vectorized(
+                #[inline(always)]
+                move || copy_long_runs(nest),
+            ),
+        }
+    }
+}
+
+/// As [`copy`], for runs of more than 16 bytes.
+#[inline(always)]
+unsafe fn copy_long_runs(nest: &Nest) {
+    let run = nest.run;
+    // SAFETY: every arm moves exactly the bytes `0..run` of each run.
+    unsafe {
+        match run {
             17..32 => both_ends::<16>(nest),
             32 => exactly::<32>(nest),
             33..=64 => both_ends::<32>(nest),

@@ -28,7 +28,7 @@ impl Router<'_> {
         if self.epoch.native().is_some() { Route::Native } else { self.epoch.route(target) }
     }
 
-    pub fn native(&self) -> &dyn NativeWindow {
+    pub fn native(&self) -> &NativeWindow {
         self.epoch.native().expect("the route is MPI's")
     }
 

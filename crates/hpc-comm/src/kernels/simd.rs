@@ -6,6 +6,6 @@
     "x86_64+avx512f+avx512bw+avx512dq+avx512vl+bmi1+bmi2+popcnt",
     "x86_64+avx2+bmi1+bmi2+popcnt",
 ))]
-pub(crate) fn vectorized<R, F: FnOnce() -> R>(body: F) -> R {
+pub fn vectorized<R, F: FnOnce() -> R>(body: F) -> R {
     body()
 }

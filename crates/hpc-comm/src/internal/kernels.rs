@@ -1,0 +1,3 @@
+//! Computing on arrays of numbers.
+
+pub use crate::kernels::simd::vectorized;
