@@ -1,7 +1,9 @@
 //! The element types that the built-in operations take.
 
+use std::ops::{BitAnd, BitOr, BitXor};
+
 use bytemuck::Pod;
-use hpc_comm::internal::native::NativeType;
+use hpc_comm::internal::native::Element;
 use num_complex::Complex;
 
 /// An integer of up to 128 bits, `f32`, `f64`, a [`Complex`] of those two, or a fixed-size array of
@@ -20,18 +22,10 @@ pub trait Composed {
     type Scalar: Scalar;
     /// The parts that multiply independently.
     #[doc(hidden)]
-    type Factor: Factor;
+    type Factor: Element;
 }
 
-pub trait Factor: Pod {
-    /// Only types of 32 and 64 bits go to MPI: Open MPI's vector code saturates narrower sums.
-    const NATIVE: Option<NativeType>;
-
-    fn times(self, other: Self) -> Self;
-}
-
-pub trait Scalar: Factor + PartialEq {
-    fn plus(self, other: Self) -> Self;
+pub trait Scalar: Element + PartialEq {
     /// Whether `self` wins a minimum against `other`. A NaN wins against any number.
     fn is_below(self, other: Self) -> bool;
     /// The same for a maximum.
@@ -40,11 +34,7 @@ pub trait Scalar: Factor + PartialEq {
 }
 
 pub trait Bits:
-    Scalar
-    + std::ops::BitAnd<Output = Self>
-    + std::ops::BitOr<Output = Self>
-    + std::ops::BitXor<Output = Self>
-    + From<bool>
+    Scalar + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self> + From<bool>
 {
 }
 
@@ -60,26 +50,12 @@ macro_rules! scalar {
 }
 
 macro_rules! integers {
-    ($($type:ty: $native:expr),*) => {$(
+    ($($type:ty),*) => {$(
         scalar!($type);
         impl Integer for $type {}
         impl Bits for $type {}
 
-        impl Factor for $type {
-            const NATIVE: Option<NativeType> = $native;
-
-            #[inline(always)]
-            fn times(self, other: Self) -> Self {
-                self.wrapping_mul(other)
-            }
-        }
-
         impl Scalar for $type {
-            #[inline(always)]
-            fn plus(self, other: Self) -> Self {
-                self.wrapping_add(other)
-            }
-
             #[inline(always)]
             fn is_below(self, other: Self) -> bool {
                 self < other
@@ -98,32 +74,13 @@ macro_rules! integers {
     )*};
 }
 
-integers!(
-    u8: None, u16: None, u32: Some(NativeType::U32), u64: Some(NativeType::U64), u128: None,
-    i8: None, i16: None, i32: Some(NativeType::I32), i64: Some(NativeType::I64), i128: None,
-    usize: if usize::BITS == 64 { Some(NativeType::U64) } else { None },
-    isize: if isize::BITS == 64 { Some(NativeType::I64) } else { None }
-);
+integers!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
 
 macro_rules! floats {
-    ($($type:ty: $native:ident),*) => {$(
+    ($($type:ty),*) => {$(
         scalar!($type);
 
-        impl Factor for $type {
-            const NATIVE: Option<NativeType> = Some(NativeType::$native);
-
-            #[inline(always)]
-            fn times(self, other: Self) -> Self {
-                self * other
-            }
-        }
-
         impl Scalar for $type {
-            #[inline(always)]
-            fn plus(self, other: Self) -> Self {
-                self + other
-            }
-
             #[inline(always)]
             fn is_below(self, other: Self) -> bool {
                 !other.is_nan() & (self.is_nan() | self.total_cmp(&other).is_lt())
@@ -145,19 +102,10 @@ macro_rules! floats {
             type Scalar = $type;
             type Factor = Self;
         }
-
-        impl Factor for Complex<$type> {
-            const NATIVE: Option<NativeType> = None;
-
-            #[inline(always)]
-            fn times(self, other: Self) -> Self {
-                self * other
-            }
-        }
     )*};
 }
 
-floats!(f32: F32, f64: F64);
+floats!(f32, f64);
 
 impl<T: Number, const N: usize> Number for [T; N] {}
 impl<T: Real, const N: usize> Real for [T; N] {}

@@ -1,9 +1,10 @@
 //! The operations of reductions and scans.
 
 use bytemuck::{Pod, Zeroable};
-use hpc_comm::internal::native::{NativeOp, NativeType};
+use hpc_comm::internal::kernels::Arithmetic;
+use hpc_comm::internal::native::{Element, NativeOp, NativeType};
 
-use crate::number::{Factor, Integer, Number, Real, Scalar};
+use crate::number::{Integer, Number, Real, Scalar};
 
 /// A way to combine two values of type `T`: one of this crate's operations, or a closure.
 ///
@@ -45,11 +46,16 @@ impl<T: Pod, F: Fn(T, T) -> T> Apply<T> for F {
     }
 }
 
+/// The type and operation to give to MPI, if every library gets that reduction right.
 const fn native(element: Option<NativeType>, op: NativeOp) -> Option<(NativeType, NativeOp)> {
+    use NativeType::*;
     match (element, op) {
-        // MPI leaves open what a NaN does to a minimum, and some libraries compare all as signed.
-        (Some(element @ (NativeType::I32 | NativeType::I64)), _)
-        | (Some(element), NativeOp::Sum | NativeOp::Product) => Some((element, op)),
+        // Open MPI's vector code saturates sums of less than 32 bits. MPI leaves open what a NaN
+        // does to a minimum, and some libraries compare all integers as signed.
+        (Some(element @ (I32 | I64)), _)
+        | (Some(element @ (U32 | U64 | F32 | F64)), NativeOp::Sum | NativeOp::Product) => {
+            Some((element, op))
+        }
         _ => None,
     }
 }

@@ -3,7 +3,7 @@
 use std::any::TypeId;
 
 use bytemuck::Pod;
-use hpc_comm::internal::native::NativeType;
+use hpc_comm::internal::native::{Element, NativeType};
 use num_complex::Complex;
 
 /// How an accumulate combines a new value with the target's.
@@ -40,18 +40,18 @@ mod sealed {
 }
 
 macro_rules! numbers {
-    ($one:expr; $($type:ty => $kind:expr),*) => {$(
+    ($one:expr; $($type:ty),*) => {$(
         impl Number for $type {}
         impl sealed::Number for $type {
-            const KIND: NativeType = { use NativeType::*; $kind };
+            const KIND: NativeType = <$type as Element>::NATIVE.unwrap();
             const UNSCALED: Self = $one;
         }
     )*};
 }
 
 macro_rules! integers {
-    ($($type:ty => $kind:expr),*) => {
-        numbers!(1; $($type => $kind),*);
+    ($($type:ty),*) => {
+        numbers!(1; $($type),*);
         $(impl Integer for $type {})*
 
         /// What MPI calls `T`, if that is an integer.
@@ -62,13 +62,9 @@ macro_rules! integers {
     };
 }
 
-integers!(
-    u8 => U8, u16 => U16, u32 => U32, u64 => U64, i8 => I8, i16 => I16, i32 => I32, i64 => I64,
-    usize => if usize::BITS == 64 { U64 } else { U32 },
-    isize => if isize::BITS == 64 { I64 } else { I32 }
-);
-numbers!(1.0; f32 => F32, f64 => F64);
-numbers!(Complex::new(1.0, 0.0); Complex<f32> => C32, Complex<f64> => C64);
+integers!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize);
+numbers!(1.0; f32, f64);
+numbers!(Complex::new(1.0, 0.0); Complex<f32>, Complex<f64>);
 
 /// An atomic change of each element to `op(old, scale * new)`.
 #[derive(Debug, Clone, Copy)]

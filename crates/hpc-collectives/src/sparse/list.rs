@@ -5,12 +5,13 @@
 
 use bytemuck::{Pod, Zeroable};
 use hpc_comm::Comm;
+use hpc_comm::internal::kernels::Arithmetic;
 
 use crate::allgather::allgather;
 use crate::bytes::{bytes, bytes_mut};
 use crate::error::{Result, typed};
 use crate::exchange::{Letters, exchange};
-use crate::number::{Number, Scalar};
+use crate::number::Number;
 use crate::reduce::vector::zip;
 
 const NAME: &str = "sum_sparse_list";

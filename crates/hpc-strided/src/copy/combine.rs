@@ -1,7 +1,7 @@
 //! The arithmetic of accumulates.
 
 use bytemuck::Pod;
-use hpc_comm::internal::kernels::vectorized;
+use hpc_comm::internal::kernels::{Arithmetic, vectorized};
 use hpc_comm::internal::native::NativeType;
 use num_complex::Complex;
 
@@ -18,29 +18,6 @@ pub(super) trait Visitor: Sized {
         self.visit(combine);
     }
 }
-
-trait Arithmetic: Pod {
-    fn plus(self, other: Self) -> Self;
-    fn times(self, other: Self) -> Self;
-}
-
-macro_rules! arithmetic {
-    ($plus:path, $times:path: $($type:ty),*) => {$(
-        impl Arithmetic for $type {
-            #[inline(always)]
-            fn plus(self, other: Self) -> Self {
-                $plus(self, other)
-            }
-
-            #[inline(always)]
-            fn times(self, other: Self) -> Self {
-                $times(self, other)
-            }
-        }
-    )*};
-}
-arithmetic!(Self::wrapping_add, Self::wrapping_mul: u8, u16, u32, u64);
-arithmetic!(std::ops::Add::add, std::ops::Mul::mul: f32, f64, Complex<f32>, Complex<f64>);
 
 /// Picks the operation. Signed integers wrap as unsigned ones do, so they share their loops.
 #[inline(always)]
