@@ -11,11 +11,11 @@ use smallvec::SmallVec;
 use crate::bytes::{HEADER_ROOM, Store, agree_on_memory, no_memory};
 use crate::error::Result;
 use crate::exchange::Senders;
-use crate::exchange::note::{self, Note};
+use crate::exchange::part_header::{self, PartHeader};
 use crate::shm_group;
 use crate::team::Team;
 
-/// A part rides in the header if one like it from every rank makes no more than this.
+/// A part travels in the header exchange if its length times the number of ranks is at most this.
 const MOST_IN_HEADER: usize = 128 << 10;
 
 pub(crate) fn allgather(
@@ -28,15 +28,15 @@ pub(crate) fn allgather(
         let mut written = Buffer::new();
         if !own.is_empty() {
             let rides = own.len() <= HEADER_ROOM && own.len() * comm.size() <= MOST_IN_HEADER;
-            Note::new(comm.rank(), comm.rank(), own, rides).write(&mut written);
+            PartHeader::new(comm.rank(), comm.rank(), own, rides).write(&mut written);
         }
         ctx.fold(call, &mut written, Buffer::extend_from_slice).await?;
-        let mut notes: SmallVec<[_; 8]> = note::read(&written).collect();
-        notes.sort_unstable_by_key(|note| note.source);
-        let senders: Senders = notes.iter().map(|note| (note.source, note.len)).collect();
-        let total = notes.iter().fold(0_usize, |total, note| total.saturating_add(note.len));
-        if notes.iter().all(|note| note.bytes.is_some()) {
-            note::unpack(&notes, into.resize(total), |_, _| {});
+        let mut headers: SmallVec<[_; 8]> = part_header::read(&written).collect();
+        headers.sort_unstable_by_key(|header| header.source);
+        let senders: Senders = headers.iter().map(|header| (header.source, header.len)).collect();
+        let total = headers.iter().fold(0_usize, |total, header| total.saturating_add(header.len));
+        if headers.iter().all(|header| header.bytes.is_some()) {
+            part_header::unpack(&headers, into.resize(total), |_, _| {});
         } else {
             Box::pin(long(ctx, own, &senders, total, into)).await?;
         }

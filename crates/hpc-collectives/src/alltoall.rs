@@ -5,28 +5,28 @@ use hpc_comm::Comm;
 
 use crate::bytes::bytes;
 use crate::error::{Result, typed};
-use crate::exchange::{Letters, exchange};
+use crate::exchange::{PartList, exchange};
 use crate::parts::{Outgoing, Parts, check_part_count};
 use crate::shield::shielded;
 
-/// One letter for each part of `outgoing` that is not empty.
+/// The parts of `outgoing` that are not empty.
 #[inline]
-pub(crate) fn letters<'a, T: Pod>(
+pub(crate) fn uneven_parts<'a, T: Pod>(
     outgoing: &'a impl Outgoing<T>,
     ranks: usize,
-) -> Result<Letters<'a>, String> {
-    let (parts, mut letters) = (outgoing.parts()?, Letters::new());
-    check_part_count(parts.len(), ranks)?;
-    for (rank, part) in parts.enumerate() {
+) -> Result<PartList<'a>, String> {
+    let (all, mut parts) = (outgoing.parts()?, PartList::new());
+    check_part_count(all.len(), ranks)?;
+    for (rank, part) in all.enumerate() {
         if !part.is_empty() {
-            letters.push((rank, bytes(part)));
+            parts.push((rank, bytes(part)));
         }
     }
-    Ok(letters)
+    Ok(parts)
 }
 
-/// The same for `data` in equal parts.
-pub(crate) fn equal_letters<T: Pod>(data: &[T], ranks: usize) -> Result<Letters<'_>, String> {
+/// Cuts `data` into one part of equal length for each rank.
+pub(crate) fn equal_parts<T: Pod>(data: &[T], ranks: usize) -> Result<PartList<'_>, String> {
     if !data.len().is_multiple_of(ranks) {
         return Err(format!("{} elements do not divide evenly among {ranks} ranks", data.len()));
     }
@@ -34,9 +34,9 @@ pub(crate) fn equal_letters<T: Pod>(data: &[T], ranks: usize) -> Result<Letters<
 }
 
 pub(crate) fn alltoall<T: Pod>(comm: &Comm, data: &[T], into: &mut Vec<T>) -> Result<()> {
-    let letters = equal_letters(data, comm.size());
-    let call = typed::<T>("alltoall").same("length", data.len()).failing(letters.as_ref().err());
-    exchange(comm, &call, letters.as_deref().unwrap_or_default(), into).map(drop)
+    let parts = equal_parts(data, comm.size());
+    let call = typed::<T>("alltoall").same("length", data.len()).failing(parts.as_ref().err());
+    exchange(comm, &call, parts.as_deref().unwrap_or_default(), into).map(drop)
 }
 
 pub(crate) fn alltoallv<T: Pod>(
@@ -45,10 +45,10 @@ pub(crate) fn alltoallv<T: Pod>(
     into: &mut Parts<T>,
 ) -> Result<()> {
     shielded(|shield| {
-        let letters = shield.run(|| letters(&outgoing, comm.size()));
-        let call = typed::<T>("alltoallv").failing(letters.as_ref().err());
-        let letters = letters.as_deref().unwrap_or_default();
-        let senders = exchange(comm, &call, letters, &mut into.flat)?;
+        let parts = shield.run(|| uneven_parts(&outgoing, comm.size()));
+        let call = typed::<T>("alltoallv").failing(parts.as_ref().err());
+        let parts = parts.as_deref().unwrap_or_default();
+        let senders = exchange(comm, &call, parts, &mut into.flat)?;
         into.divide(comm.size(), senders);
         Ok(())
     })

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::bytes::{HEADER_ROOM, Store, agree_on_memory};
 use crate::error::{Result, rooted};
-use crate::exchange::note::{self, Note};
+use crate::exchange::part_header::{self, PartHeader};
 use crate::shm_group;
 use crate::team::{Team, segment_len};
 
@@ -21,18 +21,18 @@ pub(crate) fn broadcast(
 ) -> Result<()> {
     let call = rooted(comm, call, root);
     collective(comm, call.name(), async |ctx| {
-        let mut notes = Buffer::new();
+        let mut headers = Buffer::new();
         if comm.rank() == root {
-            Note::new(root, root, data.resize(len), len <= HEADER_ROOM).write(&mut notes);
+            PartHeader::new(root, root, data.resize(len), len <= HEADER_ROOM).write(&mut headers);
         }
-        ctx.fold(&call, &mut notes, Buffer::extend_from_slice).await?;
-        let note = note::read(&notes).next().expect("the root wrote a note");
-        if let Some(bytes) = note.bytes {
-            data.resize(note.len).copy_from_slice(bytes);
+        ctx.fold(&call, &mut headers, Buffer::extend_from_slice).await?;
+        let header = part_header::read(&headers).next().expect("the root wrote a header");
+        if let Some(bytes) = header.bytes {
+            data.resize(header.len).copy_from_slice(bytes);
             return Ok(());
         }
-        agree_on_memory(ctx, note.len as u64, || data.reserve(note.len)).await?;
-        for segment in data.resize(note.len).chunks_mut(segment_len(comm)) {
+        agree_on_memory(ctx, header.len as u64, || data.reserve(header.len)).await?;
+        for segment in data.resize(header.len).chunks_mut(segment_len(comm)) {
             Box::pin(spread(ctx, segment, root)).await?;
         }
         Ok(())

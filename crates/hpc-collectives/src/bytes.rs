@@ -5,10 +5,10 @@ use hpc_comm::internal::collective::{CollectiveCtx, Signature};
 
 use crate::error::Result;
 
-/// What always fits a shm buffer of the shm allgather that carries headers, with room for our own
-/// labels.
+/// The bytes that always fit in a header exchange, less 64 for this crate's own labels.
 pub(crate) const HEADER_ROOM: usize = (16 << 10) - 64;
-/// Below this, a failed allocation aborts as any other in Rust does, which saves an agreement.
+/// Smaller allocations abort on failure, as any other in Rust does. That spares short calls a
+/// second header exchange, to agree that all ranks have the memory.
 const LARGE_ALLOCATION: u64 = 16 << 20;
 
 #[inline]
@@ -56,7 +56,7 @@ impl<T: Pod> Store for Vec<T> {
     }
 }
 
-/// For calls whose header has fixed the length.
+/// For calls in which the ranks have agreed on the length.
 impl Store for &mut [u8] {
     fn reserve(&mut self, _: usize) -> Result<(), String> {
         Ok(())
@@ -109,8 +109,8 @@ mod tests {
         let job = Sim::new(3).ranks_per_node(2).run(|comm| {
             let (call, into) = (Signature::new("test"), &mut Scarce(comm.rank()));
             let mut data = vec![0; if comm.rank() == 0 { LARGE_ALLOCATION as usize } else { 0 }];
-            let letter = (comm.rank() == 0).then_some((1, &data[..]));
-            let exchanged = exchange::exchange(comm, &call, letter.as_slice(), into).err();
+            let part = (comm.rank() == 0).then_some((1, &data[..]));
+            let exchanged = exchange::exchange(comm, &call, part.as_slice(), into).err();
             let gathered = allgather::allgather(comm, &call, &data, into).err();
             let len = data.len();
             let into: &mut dyn Store = if comm.rank() == 0 { &mut data } else { into };

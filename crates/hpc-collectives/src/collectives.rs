@@ -47,22 +47,26 @@ fn fresh<B: Default>(call: impl FnOnce(&mut B) -> Result<()>) -> Result<B> {
 /// error, and their data stays as it was.
 ///
 /// A call that ends in `_into` replaces the contents of its last argument, and reuses its memory.
+/// In all else it is the call without that ending.
 pub trait Collectives: Sealed {
-    /// Combines all ranks' `data` element by element. Every rank receives the same bits.
+    /// Combines all ranks' `data` element by element, in place. Every rank receives the same bits.
+    /// Collective, with the same type, length and operation on all ranks.
     #[inline]
     fn allreduce<T: Pod, O: Op<T>>(&self, data: &mut [T], op: O) -> Result<()> {
-        let call = reduce::header::<T, O>("allreduce", data.len());
+        let call = reduce::signature::<T, O>("allreduce", data.len());
         Ok(reduce::allreduce(self.as_comm(), &call, data, op)?)
     }
 
-    /// [`allreduce`](Self::allreduce) for one value.
+    /// Returns the combination of all ranks' `value`, in the same bits everywhere. Collective, with
+    /// the same type and operation on all ranks.
     #[inline]
     fn allreduce_one<T: Pod>(&self, mut value: T, op: impl Op<T>) -> Result<T> {
         self.allreduce(std::slice::from_mut(&mut value), op).map(|()| value)
     }
 
     /// Starts an [`allreduce`](Self::allreduce), which goes on during any call into this library.
-    /// [`Request::wait`] returns `data` with the result. An error drops it.
+    /// [`Request::wait`] returns `data` with the result. An error drops it. Collective, with the
+    /// same type, length and operation on all ranks.
     fn iallreduce<T: Pod>(
         &self,
         data: Vec<T>,
@@ -71,23 +75,25 @@ pub trait Collectives: Sealed {
         Ok(reduce::iallreduce(self.as_comm(), data, op)?)
     }
 
-    /// Whether `condition` holds on every rank.
+    /// Whether `condition` holds on every rank. Collective.
     fn all(&self, condition: bool) -> Result<bool> {
         Ok(self.allreduce_one(u8::from(condition), And)? != 0)
     }
 
-    /// Whether `condition` holds on any rank.
+    /// Whether `condition` holds on any rank. Collective.
     fn any(&self, condition: bool) -> Result<bool> {
         Ok(self.allreduce_one(u8::from(condition), Or)? != 0)
     }
 
-    /// Like [`allreduce`](Self::allreduce), but only the `data` of `root` changes.
+    /// Combines all ranks' `data` element by element, into the `data` of `root`. That of the other
+    /// ranks stays as it is. Collective, with the same type, length, operation and root on all
+    /// ranks.
     fn reduce<T: Pod>(&self, data: &mut [T], op: impl Op<T>, root: usize) -> Result<()> {
         Ok(reduce::reduce(self.as_comm(), data, op, root)?)
     }
 
-    /// Combines all ranks' `data`, and gives rank `r` the next `counts[r]` elements of the result.
-    /// All ranks pass the same `counts`.
+    /// Combines all ranks' `data`, and returns to rank `r` the next `counts[r]` elements of the
+    /// result. Collective, with the same type, length, operation and `counts` on all ranks.
     fn reduce_scatter<T: Pod>(
         &self,
         data: &[T],
@@ -97,7 +103,7 @@ pub trait Collectives: Sealed {
         fresh(|into| self.reduce_scatter_into(data, counts, op, into))
     }
 
-    /// [`reduce_scatter`](Self::reduce_scatter) into the caller's buffer.
+    /// [`reduce_scatter`](Self::reduce_scatter) into the caller's buffer. Collective.
     fn reduce_scatter_into<T: Pod>(
         &self,
         data: &[T],
@@ -109,40 +115,46 @@ pub trait Collectives: Sealed {
     }
 
     /// Replaces `data` with the combination of that of ranks 0 up to and including this one.
+    /// Collective, with the same type, length and operation on all ranks.
     fn inclusive_scan<T: Pod>(&self, data: &mut [T], op: impl Op<T>) -> Result<()> {
         Ok(scan::inclusive(self.as_comm(), data, op)?)
     }
 
-    /// Replaces each element with the combination of `first` and that element of all lower ranks. So
-    /// rank 0 gets `first`, which is usually the operation's identity.
+    /// Replaces each element with the combination of `first` and that element of all lower ranks.
+    /// So rank 0 gets `first`, which is usually the operation's identity. Collective, with the same
+    /// type, length and operation on all ranks.
     fn exclusive_scan<T: Pod>(&self, data: &mut [T], first: T, op: impl Op<T>) -> Result<()> {
         Ok(scan::exclusive(self.as_comm(), data, first, op)?)
     }
 
-    /// [`exclusive_scan`](Self::exclusive_scan) for one value, such as a count that becomes an offset.
+    /// Returns the combination of `first` and the `value` of all lower ranks, as when a count
+    /// becomes an offset. Collective, with the same type and operation on all ranks.
     fn exclusive_scan_one<T: Pod>(&self, mut value: T, first: T, op: impl Op<T>) -> Result<T> {
         self.exclusive_scan(std::slice::from_mut(&mut value), first, op).map(|()| value)
     }
 
-    /// Sums all ranks' `data` element by element, in 64 bits, or in 128 for terms of 64.
+    /// Returns the sums of all ranks' `data` element by element, in 64 bits, or in 128 for terms of
+    /// 64. Collective, with the same type and length on all ranks.
     fn sum_widening<T: Widen>(&self, data: &[T]) -> Result<Vec<T::Wide>> {
         fresh(|into| self.sum_widening_into(data, into))
     }
 
     /// [`sum_widening`](Self::sum_widening) into the caller's buffer, which an error leaves empty.
+    /// Collective.
     fn sum_widening_into<T: Widen>(&self, data: &[T], into: &mut Vec<T::Wide>) -> Result<()> {
         Ok(widening::sum_widening(self.as_comm(), data, into)?)
     }
 
     /// Sums all ranks' `data` element by element, or fails with [`Error::Overflow`] if a total does
     /// not fit. Partial sums may leave the range, so the outcome does not depend on their order.
+    /// Collective, with the same type and length on all ranks.
     fn sum_checked<T: Integer>(&self, data: &mut [T]) -> Result<()> {
         widening::sum_checked(self.as_comm(), data)
     }
 
-    /// An [`allreduce`](Self::allreduce) with [`Sum`](crate::Sum) that sends only what is not zero.
+    /// Sums all ranks' `data` element by element, in place, and sends only what is not zero.
     /// Stretches that are mostly filled travel as they are, so it suits any fill. So do arrays of
-    /// up to 16 KiB.
+    /// up to 16 KiB. Collective, with the same type and length on all ranks.
     ///
     /// Every rank receives the same bits. Floating-point totals may differ from the dense sum's in
     /// their rounding, and in the sign of a zero.
@@ -150,15 +162,16 @@ pub trait Collectives: Sealed {
         Ok(sparse::sum_sparse(self.as_comm(), data)?)
     }
 
-    /// Sums all ranks' `(index, value)` terms of an array of `len` elements that is never allocated.
-    /// Terms may come in any order and repeat an index.
+    /// Sums all ranks' `(index, value)` terms of an array of `len` elements that is never
+    /// allocated. Terms may come in any order and repeat an index. Collective, with the same type
+    /// and `len` on all ranks.
     ///
     /// Returns one total, even if it is zero, for each index that any rank named, ascending.
     fn sum_sparse_list<T: Number>(&self, len: u64, terms: &[(u64, T)]) -> Result<Vec<(u64, T)>> {
         fresh(|into| self.sum_sparse_list_into(len, terms, into))
     }
 
-    /// [`sum_sparse_list`](Self::sum_sparse_list) into the caller's buffer.
+    /// [`sum_sparse_list`](Self::sum_sparse_list) into the caller's buffer. Collective.
     fn sum_sparse_list_into<T: Number>(
         &self,
         len: u64,
@@ -169,29 +182,34 @@ pub trait Collectives: Sealed {
     }
 
     /// The sum of all `terms` of all ranks, correctly rounded: the same bits in any order, and on
-    /// any number of ranks. See [`ExactSum::to_f64`] for NaN, infinities and overflow.
+    /// any number of ranks. See [`ExactSum::to_f64`] for NaN, infinities and overflow. Collective,
+    /// with the same type on all ranks.
     fn sum_exact<T: Float>(&self, terms: &[T]) -> Result<T> {
         Ok(exact::sum_exact(self.as_comm(), terms)?)
     }
 
-    /// Merges each of the accumulators with that at the same index on all other ranks.
+    /// Merges each of the accumulators with that at the same index on all other ranks. Collective,
+    /// with the same length on all ranks.
     fn allreduce_exact(&self, sums: &mut [ExactSum]) -> Result<()> {
         Ok(exact::allreduce_exact(self.as_comm(), sums)?)
     }
 
-    /// Copies `data` from `root` to every rank.
+    /// Copies `data` from `root` to every rank. Collective, with the same type, length and root on
+    /// all ranks.
     fn broadcast<T: Pod>(&self, data: &mut [T], root: usize) -> Result<()> {
         let (call, len) = (typed::<T>("broadcast").same("length", data.len()), size_of_val(data));
         Ok(broadcast(self.as_comm(), call, (&mut bytes_mut(data), len), root)?)
     }
 
-    /// Like [`broadcast`](Self::broadcast), but only `root` needs to know the length.
+    /// Gives `data` on every rank the length and contents that it has on `root`. Collective, with
+    /// the same type and root on all ranks.
     fn broadcast_vec<T: Pod>(&self, data: &mut Vec<T>, root: usize) -> Result<()> {
         let (call, len) = (typed::<T>("broadcast_vec"), size_of_val(&data[..]));
         Ok(broadcast(self.as_comm(), call, (data, len), root)?)
     }
 
-    /// Gives every rank the serde value of `root`. The other ranks' `value` is ignored.
+    /// Gives every rank the serde value of `root`. The other ranks' `value` is ignored. Collective,
+    /// with the same type and root on all ranks.
     fn broadcast_value<T: Serialize + DeserializeOwned>(
         &self,
         value: Option<T>,
@@ -200,25 +218,28 @@ pub trait Collectives: Sealed {
         Ok(value::broadcast_value(self.as_comm(), value, root)?)
     }
 
-    /// Gives `root` all ranks' `data`, end to end. The other ranks get `None`.
+    /// Gives `root` all ranks' `data`, end to end. The other ranks get `None`. Collective, with the
+    /// same type, length and root on all ranks.
     fn gather<T: Pod>(&self, data: &[T], root: usize) -> Result<Option<Vec<T>>> {
         let all = fresh(|into| self.gather_into(data, root, into))?;
         Ok((self.as_comm().rank() == root).then_some(all))
     }
 
-    /// [`gather`](Self::gather) into the caller's buffer, which changes on `root` only.
+    /// [`gather`](Self::gather) into the caller's buffer, which changes on `root` only. Collective.
     fn gather_into<T: Pod>(&self, data: &[T], root: usize, into: &mut Vec<T>) -> Result<()> {
         let call = typed::<T>("gather").same("length", data.len());
         Ok(gather::gather(self.as_comm(), call, bytes(data), root, into).map(drop)?)
     }
 
-    /// Like [`gather`](Self::gather), for lengths that differ.
+    /// Gives `root` all ranks' `data`, whose lengths may differ, as one part for each rank. The
+    /// other ranks get `None`. Collective, with the same type and root on all ranks.
     fn gatherv<T: Pod>(&self, data: &[T], root: usize) -> Result<Option<Parts<T>>> {
         let all = fresh(|into| self.gatherv_into(data, root, into))?;
         Ok((self.as_comm().rank() == root).then_some(all))
     }
 
     /// [`gatherv`](Self::gatherv) into the caller's buffer, which changes on `root` only.
+    /// Collective.
     fn gatherv_into<T: Pod>(&self, data: &[T], root: usize, into: &mut Parts<T>) -> Result<()> {
         let (comm, call) = (self.as_comm(), typed::<T>("gatherv"));
         if let Some(senders) = gather::gather(comm, call, bytes(data), root, &mut into.flat)? {
@@ -228,6 +249,7 @@ pub trait Collectives: Sealed {
     }
 
     /// Gives `root` every rank's serde value, in rank order. The other ranks get `None`.
+    /// Collective, with the same type and root on all ranks.
     fn gather_values<T: Serialize + DeserializeOwned>(
         &self,
         value: &T,
@@ -237,8 +259,8 @@ pub trait Collectives: Sealed {
         Ok((self.as_comm().rank() == root).then_some(all))
     }
 
-    /// [`gather_values`](Self::gather_values) into the caller's buffer, which changes on `root` only.
-    /// A value that does not deserialize leaves it empty.
+    /// [`gather_values`](Self::gather_values) into the caller's buffer, which changes on `root`
+    /// only. A value that does not deserialize leaves it empty. Collective.
     fn gather_values_into<T: Serialize + DeserializeOwned>(
         &self,
         value: &T,
@@ -249,23 +271,24 @@ pub trait Collectives: Sealed {
     }
 
     /// Cuts the `data` of `root` into equal parts, and gives each rank its own. The other ranks'
-    /// `data` is ignored.
+    /// `data` is ignored. Collective, with the same type and root on all ranks.
     fn scatter<T: Pod>(&self, data: &[T], root: usize) -> Result<Vec<T>> {
         fresh(|into| self.scatter_into(data, root, into))
     }
 
-    /// [`scatter`](Self::scatter) into the caller's buffer.
+    /// [`scatter`](Self::scatter) into the caller's buffer. Collective.
     fn scatter_into<T: Pod>(&self, data: &[T], root: usize, into: &mut Vec<T>) -> Result<()> {
-        let letters = || alltoall::equal_letters(data, self.as_comm().size());
-        Ok(gather::scatter(self.as_comm(), "scatter", letters, root, into)?)
+        let parts = || alltoall::equal_parts(data, self.as_comm().size());
+        Ok(gather::scatter(self.as_comm(), "scatter", parts, root, into)?)
     }
 
-    /// Like [`scatter`](Self::scatter), for lengths that differ.
+    /// Returns this rank's part of the `outgoing` of `root`, whose parts may differ in length. The
+    /// other ranks' `outgoing` is ignored. Collective, with the same type and root on all ranks.
     fn scatterv<T: Pod>(&self, outgoing: impl Outgoing<T>, root: usize) -> Result<Vec<T>> {
         fresh(|into| self.scatterv_into(outgoing, root, into))
     }
 
-    /// [`scatterv`](Self::scatterv) into the caller's buffer.
+    /// [`scatterv`](Self::scatterv) into the caller's buffer. Collective.
     fn scatterv_into<T: Pod>(
         &self,
         outgoing: impl Outgoing<T>,
@@ -273,28 +296,30 @@ pub trait Collectives: Sealed {
         into: &mut Vec<T>,
     ) -> Result<()> {
         shielded(|shield| {
-            let letters = || shield.run(|| alltoall::letters(&outgoing, self.as_comm().size()));
-            Ok(gather::scatter(self.as_comm(), "scatterv", letters, root, into)?)
+            let parts = || shield.run(|| alltoall::uneven_parts(&outgoing, self.as_comm().size()));
+            Ok(gather::scatter(self.as_comm(), "scatterv", parts, root, into)?)
         })
     }
 
-    /// Gives every rank all ranks' `data`, end to end.
+    /// Gives every rank all ranks' `data`, end to end. Collective, with the same type and length on
+    /// all ranks.
     fn allgather<T: Pod>(&self, data: &[T]) -> Result<Vec<T>> {
         fresh(|into| self.allgather_into(data, into))
     }
 
-    /// [`allgather`](Self::allgather) into the caller's buffer.
+    /// [`allgather`](Self::allgather) into the caller's buffer. Collective.
     fn allgather_into<T: Pod>(&self, data: &[T], into: &mut Vec<T>) -> Result<()> {
         let call = typed::<T>("allgather").same("length", data.len());
         Ok(allgather(self.as_comm(), &call, bytes(data), into).map(drop)?)
     }
 
-    /// Like [`allgather`](Self::allgather), for lengths that differ.
+    /// Gives every rank all ranks' `data`, whose lengths may differ, as one part for each rank.
+    /// Collective, with the same type on all ranks.
     fn allgatherv<T: Pod>(&self, data: &[T]) -> Result<Parts<T>> {
         fresh(|into| self.allgatherv_into(data, into))
     }
 
-    /// [`allgatherv`](Self::allgatherv) into the caller's buffer.
+    /// [`allgatherv`](Self::allgatherv) into the caller's buffer. Collective.
     fn allgatherv_into<T: Pod>(&self, data: &[T], into: &mut Parts<T>) -> Result<()> {
         let (comm, call) = (self.as_comm(), typed::<T>("allgatherv"));
         let senders = allgather(comm, &call, bytes(data), &mut into.flat)?;
@@ -302,13 +327,14 @@ pub trait Collectives: Sealed {
         Ok(())
     }
 
-    /// Gives every rank all ranks' serde values, in rank order.
+    /// Gives every rank all ranks' serde values, in rank order. Collective, with the same type on
+    /// all ranks.
     fn allgather_values<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<Vec<T>> {
         fresh(|into| self.allgather_values_into(value, into))
     }
 
     /// [`allgather_values`](Self::allgather_values) into the caller's buffer. A value that does not
-    /// deserialize leaves it empty.
+    /// deserialize leaves it empty. Collective.
     fn allgather_values_into<T: Serialize + DeserializeOwned>(
         &self,
         value: &T,
@@ -318,21 +344,23 @@ pub trait Collectives: Sealed {
     }
 
     /// Cuts `data` into equal parts and sends each rank its own. Returns what came, in rank order.
+    /// Collective, with the same type and length on all ranks.
     fn alltoall<T: Pod>(&self, data: &[T]) -> Result<Vec<T>> {
         fresh(|into| self.alltoall_into(data, into))
     }
 
-    /// [`alltoall`](Self::alltoall) into the caller's buffer.
+    /// [`alltoall`](Self::alltoall) into the caller's buffer. Collective.
     fn alltoall_into<T: Pod>(&self, data: &[T], into: &mut Vec<T>) -> Result<()> {
         Ok(alltoall::alltoall(self.as_comm(), data, into)?)
     }
 
-    /// Sends each rank its part of `outgoing`: `&parts`, or `(&flat, &counts)`.
+    /// Sends each rank its part of `outgoing`: `&parts`, or `(&flat, &counts)`. Returns the part
+    /// that came from each rank. Collective, with the same type on all ranks.
     fn alltoallv<T: Pod>(&self, outgoing: impl Outgoing<T>) -> Result<Parts<T>> {
         fresh(|into| self.alltoallv_into(outgoing, into))
     }
 
-    /// [`alltoallv`](Self::alltoallv) into the caller's buffer.
+    /// [`alltoallv`](Self::alltoallv) into the caller's buffer. Collective.
     fn alltoallv_into<T: Pod>(
         &self,
         outgoing: impl Outgoing<T>,
@@ -342,7 +370,8 @@ pub trait Collectives: Sealed {
     }
 
     /// Sends each `(rank, part)`, when ranks have few peers and do not know who sends to them. Its
-    /// cost follows the peers, not the ranks. Parts for one rank are joined in their order.
+    /// cost follows the peers, not the ranks. Parts for one rank are joined in their order. Returns
+    /// the parts that came, with their sources. Collective, with the same type on all ranks.
     fn alltoall_sparse<T: Pod>(
         &self,
         outgoing: impl IntoIterator<Item = (usize, impl AsRef<[T]>)>,
@@ -350,7 +379,7 @@ pub trait Collectives: Sealed {
         fresh(|into| self.alltoall_sparse_into(outgoing, into))
     }
 
-    /// [`alltoall_sparse`](Self::alltoall_sparse) into the caller's buffer.
+    /// [`alltoall_sparse`](Self::alltoall_sparse) into the caller's buffer. Collective.
     fn alltoall_sparse_into<T: Pod>(
         &self,
         outgoing: impl IntoIterator<Item = (usize, impl AsRef<[T]>)>,
@@ -360,7 +389,8 @@ pub trait Collectives: Sealed {
     }
 
     /// Sends each `(rank, request)`, has that rank call `answer(source, &request)`, and calls
-    /// `accept(position, reply)` here, where `position` counts the `requests` from 0.
+    /// `accept(position, reply)` here, where `position` counts the `requests` from 0. Collective,
+    /// with the same types on all ranks; budgets may differ.
     ///
     /// The requests and replies that this rank holds take at most `budget` bytes, however many ranks
     /// ask it. `requests` is read only as room becomes free. Replies from one rank come in order, and
@@ -377,7 +407,7 @@ pub trait Collectives: Sealed {
     }
 
     /// Sends `data` to `dest` while it receives a message of any length from `source`. `None` skips
-    /// that half, as at the end of a chain.
+    /// that half, as at the end of a chain. Returns what came, which is empty without a `source`.
     ///
     /// This call is not collective. It pairs with itself and with [`Comm::send`] and [`Comm::recv`],
     /// and an error reaches only this rank.
@@ -390,7 +420,8 @@ pub trait Collectives: Sealed {
         fresh(|into| self.sendrecv_into(data, dest, source, into))
     }
 
-    /// [`sendrecv`](Self::sendrecv) into the caller's buffer, which an error may leave empty.
+    /// [`sendrecv`](Self::sendrecv) into the caller's buffer, which an error may leave empty. Not
+    /// collective.
     fn sendrecv_into<T: Pod>(
         &self,
         data: &[T],

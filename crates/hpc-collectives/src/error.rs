@@ -33,7 +33,7 @@ pub enum Error {
     },
 }
 
-/// The header of a call on elements of type `T`.
+/// The signature of a call on elements of type `T`.
 #[inline]
 pub(crate) fn typed<T>(name: &'static str) -> Signature {
     Signature::new(name).same_type::<T>()

@@ -1,6 +1,6 @@
 //! An all-to-all in which nobody knows who will send to them, by Hoefler's non-blocking consensus.
 //!
-//! Ranks that all share memory need none: they read each other's notes in the header.
+//! Ranks that all share memory use the ordinary exchange, in which empty pairs cost nothing.
 
 use bytemuck::Pod;
 use hpc_comm::Comm;
@@ -10,7 +10,7 @@ use hpc_comm::internal::ranks::shm_groups;
 
 use crate::bytes::{Store, agree_on_memory, bytes, bytes_mut, no_memory, read_at};
 use crate::error::{Result, stray_rank, typed};
-use crate::exchange::{Letters, Senders, exchange};
+use crate::exchange::{PartList, Senders, exchange};
 use crate::kinds;
 use crate::parts::SparseParts;
 use crate::shield::shielded;
@@ -60,8 +60,8 @@ fn deliver<T: Pod>(
 ) -> Result<()> {
     let (messages, flat) = (join(messages), &mut into.parts.flat);
     let senders = if shm_groups(comm).count() == 1 {
-        let letters: Letters<'_> = messages.iter().map(|(dest, bytes)| (*dest, &**bytes)).collect();
-        exchange(comm, call, &letters, flat)?
+        let parts: PartList<'_> = messages.iter().map(|(dest, bytes)| (*dest, &**bytes)).collect();
+        exchange(comm, call, &parts, flat)?
     } else {
         by_consensus(comm, call, messages, flat)?
     };
@@ -92,7 +92,8 @@ fn by_consensus(
 ) -> Result<Senders> {
     let mut volume = [messages.iter().map(|(_, message)| message.len() as u64).sum::<u64>()];
     collective(comm, NAME, async |ctx| {
-        // No rank passes this header until all have left the last call, so calls never mix.
+        // No rank leaves this header exchange until all have left the previous call, so the
+        // messages of two calls never mix.
         let add = |ours: &mut [u8], theirs: &[u8]| {
             let sum = read_at::<u64>(ours, 0).saturating_add(read_at(theirs, 0));
             ours.copy_from_slice(&sum.to_ne_bytes());

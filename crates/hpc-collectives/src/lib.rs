@@ -43,7 +43,7 @@ mod kinds {
     use hpc_comm::internal::channel::Kind;
 
     pub const PARTIAL_RESULT: Kind = 1;
-    pub const RELAYED: Kind = 2;
+    pub const BUNDLE: Kind = 2;
     pub const IRREGULAR: Kind = 3;
 }
 

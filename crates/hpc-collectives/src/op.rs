@@ -29,7 +29,7 @@ pub trait Apply<T> {
     #[doc(hidden)]
     fn apply(&self, earlier: Self::Unit, later: Self::Unit) -> Self::Unit;
 
-    /// Mends results that had one operand only, and so never went through `apply`.
+    /// Normalizes results that had one operand only, and so never went through `apply`.
     #[inline]
     #[doc(hidden)]
     fn finish(_results: &mut [T]) {}

@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 
-/// One slice from each rank, end to end in rank order.
+/// One slice from each rank, end to end in rank order. Its methods are local.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Parts<T> {
     pub(crate) flat: Vec<T>,
@@ -64,7 +64,7 @@ impl<T> Parts<T> {
     }
 }
 
-/// One slice from each rank that sent anything, end to end in rank order.
+/// One slice from each rank that sent anything, end to end in rank order. Its methods are local.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SparseParts<T> {
     pub(crate) parts: Parts<T>,

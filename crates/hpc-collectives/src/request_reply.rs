@@ -13,7 +13,7 @@ use hpc_comm::internal::progress::end_job_on_panic;
 
 use crate::bytes::bytes;
 use crate::error::{Result, stray_rank};
-use crate::exchange::{Letters, exchange};
+use crate::exchange::{PartList, exchange};
 use crate::op::Max;
 use crate::reduce::allreduce;
 
@@ -141,7 +141,8 @@ fn in_rounds<Q: Pod, A: Pod>(
     Ok(())
 }
 
-/// Shares `slots` among the `wishes`. Who comes first changes with the `round`.
+/// Divides `slots` among the ranks that wish to send requests. The first to be served changes with
+/// the `round`, so that none starves.
 fn grant(mut wishes: Counts, mut slots: usize, round: usize) -> Counts {
     let first = round % wishes.len().max(1);
     let (late, early) = wishes.split_at_mut(first);
@@ -155,10 +156,10 @@ fn grant(mut wishes: Counts, mut slots: usize, round: usize) -> Counts {
 
 /// Gives each rank its count, and returns the counts that this rank was given.
 fn tell(comm: &Comm, counts: &Counts) -> Result<Counts> {
-    let letters: Letters<'_> =
+    let parts: PartList<'_> =
         counts.iter().map(|(rank, count)| (*rank, bytemuck::bytes_of(count))).collect();
     let mut told = Vec::<usize>::new();
-    let senders = exchange(comm, &Signature::new(NAME), &letters, &mut told)?;
+    let senders = exchange(comm, &Signature::new(NAME), &parts, &mut told)?;
     Ok(senders.iter().map(|&(rank, _)| rank).zip(told).collect())
 }
 
@@ -175,9 +176,9 @@ fn send_runs<T: Pod>(
     counts: &Counts,
     into: &mut Vec<T>,
 ) -> Result<()> {
-    let letter = |&(rank, count): &(usize, usize)| Some((rank, bytes(data.split_off(..count)?)));
-    let letters: Letters<'_> = counts.iter().map_while(letter).collect();
-    exchange(comm, &Signature::new(NAME), &letters, into).map(drop)
+    let part = |&(rank, count): &(usize, usize)| Some((rank, bytes(data.split_off(..count)?)));
+    let parts: PartList<'_> = counts.iter().map_while(part).collect();
+    exchange(comm, &Signature::new(NAME), &parts, into).map(drop)
 }
 
 #[cfg(test)]

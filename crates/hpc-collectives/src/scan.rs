@@ -1,4 +1,4 @@
-//! Prefix reductions, by doubling distances: inside each shm group, and then between the shm groups.
+//! Prefix reductions by recursive doubling: inside each shm group, and then between the groups.
 
 use bytemuck::Pod;
 use hpc_comm::Comm;
@@ -11,14 +11,14 @@ use crate::error::Result;
 use crate::kinds;
 use crate::op::Op;
 use crate::reduce::vector::{Origin, Reducer, kernel};
-use crate::reduce::{header, rides_in_header};
+use crate::reduce::{rides_in_header, signature};
 use crate::team::{Team, distances};
 
-/// What a shm allgather shows in one exchange.
+/// The bytes that are scanned at a time: what a member can publish in one exchange.
 const SEGMENT: usize = 256 << 10;
 
 pub(crate) fn inclusive<T: Pod, O: Op<T>>(comm: &Comm, data: &mut [T], op: O) -> Result<()> {
-    let (call, kernel) = (header::<T, O>("inclusive_scan", data.len()), kernel(op));
+    let (call, kernel) = (signature::<T, O>("inclusive_scan", data.len()), kernel(op));
     let reducer = Reducer::new::<T, O>(&kernel);
     scan(comm, &call, bytes_mut(data), reducer, size_of::<T>(), &|own, before| {
         before.inspect(|before| kernel(own, before, Origin::Earlier));
@@ -33,7 +33,7 @@ pub(crate) fn exclusive<T: Pod, O: Op<T>>(
     first: T,
     op: O,
 ) -> Result<()> {
-    let (call, kernel) = (header::<T, O>("exclusive_scan", data.len()), kernel(op));
+    let (call, kernel) = (signature::<T, O>("exclusive_scan", data.len()), kernel(op));
     let reducer = Reducer::new::<T, O>(&kernel);
     scan(comm, &call, bytes_mut(data), reducer, size_of::<T>(), &|own, before| {
         bytemuck::cast_slice_mut(own).fill(first);
@@ -134,13 +134,13 @@ async fn earlier_ranks(
         earlier_shm_groups = shm_groups.before;
     }
     if team.index > 0 {
-        let shown = earlier_shm_groups.as_deref().unwrap_or_default();
+        let published = earlier_shm_groups.as_deref().unwrap_or_default();
         match ctx.shm_allgather().await {
             Some(shm) => {
-                shm.publish(shown).await;
+                shm.publish(published).await;
                 ranks.prepend(shm.part(shm.members() - 1));
             }
-            None => ranks.prepend(shown),
+            None => ranks.prepend(published),
         }
     }
     ranks.before

@@ -1,7 +1,8 @@
 //! Users' code that runs on one rank before or between the steps of a collective call.
 //!
 //! If its panic left the call at once and were caught, this rank's next call would be paired with
-//! the one that its peers are still in. So the panic fails the call on all ranks, and then goes on.
+//! the one that its peers are still in. So a `Shield` catches the panic, the call fails on all ranks,
+//! and only then does the panic resume.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};

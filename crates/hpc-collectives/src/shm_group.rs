@@ -1,5 +1,4 @@
-//! Moves bytes of any length among the ranks that share memory, a shm allgather's shm buffer at a
-//! time.
+//! Moves bytes of any length among the ranks of a shm group, in steps that fit a `ShmAllgather`.
 
 use std::ops::Range;
 
@@ -9,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::bytes::read_at;
 
-/// The part of `range` that is shown in `step`.
+/// The part of `range` that is published in `step`.
 fn window(range: &Range<usize>, step: usize, len: usize) -> Range<usize> {
     let start = range.end.min(range.start + step * len);
     start..range.end.min(start + len)
@@ -50,8 +49,8 @@ pub(crate) async fn allgather(
 
 /// Sends each `(member, bytes)`, which are ascending, and hands what arrives to `receive` in pieces.
 ///
-/// A member shows its messages end to end, starting with the one for its successor. So the members
-/// mostly read from different shm buffers, and one long message gets the whole of a shm buffer.
+/// A member publishes its messages end to end, starting with the one for its successor. So the
+/// members mostly read from different peers, and one long message can use the whole capacity.
 pub(crate) async fn alltoall(
     shm: &mut ShmAllgather,
     outgoing: &[(usize, &[u8])],
@@ -77,7 +76,7 @@ pub(crate) async fn alltoall(
         .collect();
     let mut queue = ahead.iter().chain(behind).map(|&(_, bytes)| bytes);
     let mut current: &[u8] = &[];
-    for shown in (0..longest).step_by(capacity) {
+    for published in (0..longest).step_by(capacity) {
         let (draft, mut len) = (shm.draft(), 0);
         while len < capacity {
             if current.is_empty() {
@@ -91,7 +90,8 @@ pub(crate) async fn alltoall(
         }
         shm.exchange(len).await;
         for &(member, span) in &incoming {
-            let [start, end] = span.map(|offset| offset.clamp(shown, shown + capacity) - shown);
+            let [start, end] =
+                span.map(|offset| offset.clamp(published, published + capacity) - published);
             if start < end {
                 receive(member, &shm.part(member)[start..end]);
             }

@@ -29,8 +29,8 @@ impl<'a> Team<'a> {
         }
     }
 
-    /// The first rank of each shm group. `index` is this rank's shm group, even if it is not in the
-    /// team.
+    /// The first rank of each shm group. `index` is this rank's group, even if it is not the
+    /// leader.
     pub fn leaders(comm: &'a Comm) -> Self {
         let shm_groups = shm_groups(comm);
         Self {
@@ -41,7 +41,7 @@ impl<'a> Team<'a> {
         }
     }
 
-    /// Like [`Team::leaders`], with the last rank of each shm group.
+    /// The last rank of each shm group. `index` is as for [`Team::leaders`].
     pub fn last_of_each_shm_group(comm: &'a Comm) -> Self {
         Self { choice: Choice::Last, ..Self::leaders(comm) }
     }
@@ -71,8 +71,9 @@ pub(crate) fn distances(count: usize) -> impl Iterator<Item = usize> {
     (0..usize::BITS).map(|bit| 1 << bit).take_while(move |&distance| distance < count)
 }
 
-/// The bytes that go through all levels of a long call before the next ones start. They should stay
-/// in the cache, but the pieces that nodes exchange must not become small.
+/// A long call handles this many bytes at a time, inside and between nodes. A segment should stay
+/// in the cache, yet grows with the number of shm groups, so that the messages between them stay
+/// long.
 pub(crate) fn segment_len(comm: &Comm) -> usize {
     (shm_groups(comm).count() << 20).clamp(4 << 20, 32 << 20)
 }

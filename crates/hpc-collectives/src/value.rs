@@ -21,8 +21,8 @@ fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, String> {
     Ok(bytes)
 }
 
-/// A value's bytes, and the header of the call that sends them.
-fn with_header<T>(name: &'static str, bytes: Result<Vec<u8>, String>) -> (Vec<u8>, Signature) {
+/// A value's bytes, and the signature of the call that sends them.
+fn with_signature<T>(name: &'static str, bytes: Result<Vec<u8>, String>) -> (Vec<u8>, Signature) {
     let call = typed::<T>(name).failing(bytes.as_ref().err());
     (bytes.unwrap_or_default(), call)
 }
@@ -71,11 +71,11 @@ pub(crate) fn broadcast_value<T: Serialize + DeserializeOwned>(
             (None, true) => Err("it is the root, and has no value".to_owned()),
             (_, false) => Ok(Vec::new()),
         });
-        let (mut bytes, call) = with_header::<T>(NAME, bytes);
+        let (mut bytes, call) = with_signature::<T>(NAME, bytes);
         let len = bytes.len();
         broadcast(comm, call, (&mut bytes, len), root)?;
-        // The root decodes too, so that all ranks hold the same and one rank alone meets the same
-        // errors.
+        // The root decodes too. So all ranks return the same value, and a value that does not
+        // deserialize fails in a job of one rank as well.
         settle(comm, NAME, shield.run(|| decode(root, &bytes)))
     })
 }
@@ -88,7 +88,7 @@ pub(crate) fn gather_values<T: Serialize + DeserializeOwned>(
 ) -> Result<()> {
     const NAME: &str = "gather_values";
     shielded(|shield| {
-        let (bytes, call) = with_header::<T>(NAME, shield.run(|| encode(value)));
+        let (bytes, call) = with_signature::<T>(NAME, shield.run(|| encode(value)));
         let mut parts = Parts::new();
         let senders = gather(comm, call, &bytes, root, &mut parts.flat)?;
         let decode = |senders| decode_all(comm, shield, parts, senders, into);
@@ -103,7 +103,7 @@ pub(crate) fn allgather_values<T: Serialize + DeserializeOwned>(
 ) -> Result<()> {
     const NAME: &str = "allgather_values";
     shielded(|shield| {
-        let (bytes, call) = with_header::<T>(NAME, shield.run(|| encode(value)));
+        let (bytes, call) = with_signature::<T>(NAME, shield.run(|| encode(value)));
         let mut parts = Parts::new();
         let senders = allgather(comm, &call, &bytes, &mut parts.flat)?;
         settle(comm, NAME, decode_all(comm, shield, parts, senders, into))

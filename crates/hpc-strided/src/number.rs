@@ -88,7 +88,7 @@ impl Update {
         Self { kind: T::KIND, op: Op::Sum, scale: (scale != T::UNSCALED).then_some(bytes) }
     }
 
-    /// The part that an origin does while it packs.
+    /// The multiplication by the scale alone, which the origin does while it packs the operand.
     pub fn scaling(&self) -> Option<Self> {
         self.scale.map(|_| Self { op: Op::Replace, ..*self })
     }

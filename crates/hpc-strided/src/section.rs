@@ -11,6 +11,7 @@ use crate::error::{Error, Result, check_axes};
 use crate::shape::{self, Patch, PerAxis};
 
 /// The elements at `offset + i * strides[0] + j * strides[1] + ...`, for all indices in a shape.
+/// All of its calls are local.
 ///
 /// It has any number of axes, which may be empty. Making it works out its simplest form, so make it
 /// once and use it many times.
@@ -221,7 +222,8 @@ impl Section {
         &self.plan
     }
 
-    /// Ask after the bounds check, since an exact answer may take time and memory for each element.
+    /// Whether some element occurs twice. Call it after the bounds check, since the answer may take
+    /// time and memory for each element.
     #[inline]
     pub(crate) fn overlaps_itself(&self) -> bool {
         *self.overlaps.get_or_init(|| self.find_overlap())

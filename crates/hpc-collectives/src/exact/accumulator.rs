@@ -41,7 +41,7 @@ impl Rounded for f32 {
 }
 
 /// The exact sum of any number of `f64` and `f32` terms. It is rounded only when it is read, so the
-/// order of the terms does not matter.
+/// order of the terms does not matter. Its methods are local.
 ///
 /// ```
 /// use hpc_collectives::ExactSum;

@@ -10,7 +10,7 @@ use super::accumulator::{ExactSum, Float};
 
 /// The bits that one pass takes off.
 const SLICE_BITS: usize = 50;
-/// So many slices of 50 bits fit an `i64`, and so many terms the first-level cache.
+/// The terms taken at a time. The sum of their slices fits an `i64`, and they fit the L1 cache.
 const BLOCK: usize = 1024;
 /// With a wider range of magnitudes, or fewer terms, adding one by one is faster.
 const MOST_PASSES: usize = 12;

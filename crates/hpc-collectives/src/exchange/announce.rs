@@ -1,4 +1,9 @@
-//! The header of a personal exchange, and the three ways in which its notes travel.
+//! The first step of an exchange: the ranks compare signatures, and each gets its part headers.
+//!
+//! The part headers travel in one of three ways:
+//! - In a single shm group, each rank publishes its own, and the others read theirs in place.
+//! - Among a few ranks, the header exchange gives everybody all of them.
+//! - Otherwise they go between the shm groups in bundles, by Bruck's all-to-all.
 
 use bytemuck::{Pod, Zeroable};
 use hpc_comm::internal::bytes::Buffer;
@@ -6,22 +11,22 @@ use hpc_comm::internal::collective::{CollectiveCtx, Signature};
 use hpc_comm::internal::ranks::shm_groups;
 use smallvec::SmallVec;
 
-use super::note::{self, HEAD_LEN, Letters, Note};
-use super::relay;
+use super::bruck;
+use super::part_header::{self, ENCODED_LEN, PartHeader, PartList};
 use crate::bytes::{HEADER_ROOM, read_at};
 use crate::error::Result;
 
-/// Up to this many ranks, everybody may as well get everybody's notes with the header.
+/// Up to this many ranks, sending all part headers to everybody is cheaper than routing them.
 const FEW_RANKS: usize = 4;
-/// The longest part that is combined with others on its way between nodes.
-const LONGEST_RELAYED: usize = 1024;
+/// The longest part that travels inline in a bundle between shm groups.
+const LONGEST_BUNDLED: usize = 1024;
 
-/// Bytes, summed over ranks.
+/// The bytes that an exchange moves, summed over ranks.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Volume {
     pub all: u64,
-    /// Those that do not come with their notes.
+    /// The bytes of the parts that are not inline.
     pub long: u64,
 }
 
@@ -38,10 +43,10 @@ impl Volume {
 }
 
 pub(super) struct Announced<'a> {
-    /// The notes for this rank, from the other ranks.
-    pub notes: Buffer,
-    /// This rank's letters that are still to be sent.
-    pub long: Letters<'a>,
+    /// The part headers for this rank, from the other ranks.
+    pub headers: Buffer,
+    /// This rank's parts that are still to be sent.
+    pub long: PartList<'a>,
     pub job: Volume,
 }
 
@@ -49,30 +54,30 @@ pub(super) struct Announced<'a> {
 pub(super) async fn announce<'a>(
     ctx: &mut CollectiveCtx<'_>,
     call: &Signature,
-    letters: &[(usize, &'a [u8])],
+    parts: &[(usize, &'a [u8])],
 ) -> Result<Announced<'a>> {
     let comm = ctx.comm();
     let (rank, size) = (comm.rank(), comm.size());
     let is_one_shm_group = size > 1 && shm_groups(comm).count() == 1;
-    let is_relayed = !is_one_shm_group && size > FEW_RANKS;
-    let (longest, mut room) = match is_relayed {
-        true => (LONGEST_RELAYED, usize::MAX),
-        false => (usize::MAX, HEADER_ROOM.saturating_sub(size * (HEAD_LEN + size_of::<u32>()))),
+    let is_bundled = !is_one_shm_group && size > FEW_RANKS;
+    let (longest, mut room) = match is_bundled {
+        true => (LONGEST_BUNDLED, usize::MAX),
+        false => (usize::MAX, HEADER_ROOM.saturating_sub(size * (ENCODED_LEN + size_of::<u32>()))),
     };
-    let (mut written, mut long, mut own) = (Buffer::new(), Letters::new(), Volume::default());
-    // Where the note for each rank starts, so that it is found without reading the others. This and
-    // the volume come first, where they arrive with the header's cache line.
+    let (mut written, mut long, mut own) = (Buffer::new(), PartList::new(), Volume::default());
+    // The offset of each rank's part header, so that a reader need not parse the others. This table
+    // and the volume come first, so that they share a cache line with the call's signature.
     let mut starts = SmallVec::<[u32; 16]>::new();
     if is_one_shm_group {
         written.resize(size_of::<Volume>() + (size + 1) * size_of::<u32>());
     }
-    for &(dest, bytes) in letters {
+    for &(dest, bytes) in parts {
         own.all += bytes.len() as u64;
         if dest == rank {
             continue;
         }
-        let carries = bytes.len() <= longest.min(room);
-        if carries {
+        let is_inline = bytes.len() <= longest.min(room);
+        if is_inline {
             room -= bytes.len();
         } else {
             own.long += bytes.len() as u64;
@@ -81,10 +86,10 @@ pub(super) async fn announce<'a>(
         if is_one_shm_group {
             starts.resize(dest + 1, written.len() as u32);
         }
-        Note::new(rank, dest, bytes, carries).write(&mut written);
+        PartHeader::new(rank, dest, bytes, is_inline).write(&mut written);
     }
 
-    let mut notes = Buffer::new();
+    let mut headers = Buffer::new();
     let job = if is_one_shm_group {
         starts.resize(size + 1, written.len() as u32);
         let (volume, table) = written.split_at_mut(size_of::<Volume>());
@@ -95,36 +100,36 @@ pub(super) async fn announce<'a>(
             let theirs = shm.part(source);
             let (volume, starts) = (read_at(theirs, 0), &theirs[size_of::<Volume>()..]);
             let [start, end] = [rank, rank + 1].map(|dest| read_at::<u32>(starts, dest) as usize);
-            notes.extend_from_slice(&theirs[start..end]);
+            headers.extend_from_slice(&theirs[start..end]);
             job.plus(volume)
         })
-    } else if is_relayed {
+    } else if is_bundled {
         let job = Box::pin(fold(ctx, call, &mut Buffer::new(), own)).await?;
-        notes = Box::pin(relay::relay(ctx, written)).await;
+        headers = Box::pin(bruck::deliver(ctx, written)).await;
         job
     } else {
         let job = Box::pin(fold(ctx, call, &mut written, own)).await?;
-        note::read(&written)
-            .filter(|note| note.dest == rank)
-            .for_each(|note| note.write(&mut notes));
+        part_header::read(&written)
+            .filter(|header| header.dest == rank)
+            .for_each(|header| header.write(&mut headers));
         job
     };
-    Ok(Announced { notes, long, job })
+    Ok(Announced { headers, long, job })
 }
 
-/// A header exchange that joins all ranks' `notes`, and adds up their volumes.
+/// A header exchange that concatenates all ranks' part `headers`, and adds up their volumes.
 async fn fold(
     ctx: &mut CollectiveCtx<'_>,
     call: &Signature,
-    notes: &mut Buffer,
+    headers: &mut Buffer,
     own: Volume,
 ) -> Result<Volume> {
-    notes.push(own);
+    headers.push(own);
     let merge = |ours: &mut Buffer, theirs: &[u8]| {
-        let (volume, (notes, other)) = (ours.pop::<Volume>(), Volume::split(theirs));
-        ours.extend_from_slice(notes);
+        let (volume, (headers, other)) = (ours.pop::<Volume>(), Volume::split(theirs));
+        ours.extend_from_slice(headers);
         ours.push(volume.plus(other));
     };
-    ctx.fold(call, notes, merge).await?;
-    Ok(notes.pop())
+    ctx.fold(call, headers, merge).await?;
+    Ok(headers.pop())
 }

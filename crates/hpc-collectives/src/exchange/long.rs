@@ -1,9 +1,9 @@
-//! Moves the long parts of a personal exchange, whose lengths both sides know by now.
+//! Moves the long parts of an exchange, whose lengths both sides know by now.
 
 use hpc_comm::internal::collective::CollectiveCtx;
 use hpc_comm::internal::ranks::shm_groups;
 
-use super::note::Letters;
+use super::part_header::PartList;
 use crate::error::Result;
 use crate::shm_group;
 
@@ -19,17 +19,17 @@ pub(super) async fn deliver(
     let comm = ctx.comm();
     let (shm_groups, rank, size) = (shm_groups(comm), comm.rank(), comm.size());
     let shm_group = shm_groups.part_of(rank);
-    let (near, mut far): (Letters<'_>, Letters<'_>) =
+    let (near, mut far): (PartList<'_>, PartList<'_>) =
         sends.iter().copied().partition(|&(dest, _)| shm_groups.part_of(dest) == shm_group);
     if let Some(shm) = ctx.shm_allgather().await {
-        let outgoing: Letters<'_> =
+        let outgoing: PartList<'_> =
             near.iter().map(|&(dest, bytes)| (shm_groups.index_in_part(dest), bytes)).collect();
-        // This uses up the places, so only those for other shm groups are left afterwards.
+        // Each piece shortens its slice in `receives`, so parts from this group end up empty.
         let store = &mut |member: usize, piece: &[u8]| {
             let source = shm_groups.members(shm_group)[member] as usize;
             let index = receives.partition_point(|&(rank, _)| rank < source);
             let place = receives[index].1.split_off_mut(..piece.len());
-            place.expect("the note gave the length").copy_from_slice(piece);
+            place.expect("the header gave the length").copy_from_slice(piece);
         };
         shm_group::alltoall(shm, &outgoing, store).await;
     }

@@ -1,45 +1,49 @@
-//! Personal exchanges: all-to-all, gather and scatter.
+//! Personalized exchanges: all-to-all, gather and scatter.
 //!
-//! First every rank gets a note from each rank that has something for it. Short parts come with
-//! their notes. Long ones then move straight into the result. Empty pairs cost nothing.
+//! A *part* is the bytes that one rank has for one other. First every rank gets a `PartHeader` for
+//! each part that is addressed to it. Short parts come inline with their headers. Long ones then move
+//! straight into the result. A pair of ranks with nothing to exchange costs nothing.
 
 mod announce;
+mod bruck;
 mod long;
-pub(crate) mod note;
-mod relay;
+pub(crate) mod part_header;
 
 use hpc_comm::Comm;
 use hpc_comm::internal::collective::{Signature, collective};
 use smallvec::SmallVec;
 
-pub(crate) use self::note::Letters;
-use self::note::Note;
+use self::part_header::PartHeader;
+pub(crate) use self::part_header::PartList;
 use crate::bytes::{Store, agree_on_memory};
 use crate::error::Result;
 
 /// `(rank, length in bytes)` for each part that is not empty, ascending.
 pub(crate) type Senders = SmallVec<[(usize, usize); 8]>;
 
-/// Sends the `letters`, and lays what arrives end to end in rank order.
+/// Sends the `parts`, and lays what arrives end to end in rank order.
 pub(crate) fn exchange(
     comm: &Comm,
     call: &Signature,
-    letters: &[(usize, &[u8])],
+    parts: &[(usize, &[u8])],
     into: &mut dyn Store,
 ) -> Result<Senders> {
     collective(comm, call.name(), async |ctx| {
-        let (rank, announced) = (comm.rank(), announce::announce(ctx, call, letters).await?);
-        let own = letters.binary_search_by_key(&rank, |&(dest, _)| dest).ok();
-        let own = own.map(|index| Note::new(rank, rank, letters[index].1, true));
-        let mut notes: SmallVec<[_; 8]> = note::read(&announced.notes).chain(own).collect();
-        notes.sort_unstable_by_key(|note| note.source);
-        let total = notes.iter().fold(0_usize, |total, note| total.saturating_add(note.len));
+        let (rank, announced) = (comm.rank(), announce::announce(ctx, call, parts).await?);
+        let own = parts.binary_search_by_key(&rank, |&(dest, _)| dest).ok();
+        let own = own.map(|index| PartHeader::new(rank, rank, parts[index].1, true));
+        let mut headers: SmallVec<[_; 8]> =
+            part_header::read(&announced.headers).chain(own).collect();
+        headers.sort_unstable_by_key(|header| header.source);
+        let total = headers.iter().fold(0_usize, |total, header| total.saturating_add(header.len));
         agree_on_memory(ctx, announced.job.all, || into.reserve(total)).await?;
         let mut missing = SmallVec::<[_; 8]>::new();
-        note::unpack(&notes, into.resize(total), |source, place| missing.push((source, place)));
+        part_header::unpack(&headers, into.resize(total), |source, place| {
+            missing.push((source, place))
+        });
         if announced.job.long > 0 {
             Box::pin(long::deliver(ctx, &announced.long, &mut missing)).await?;
         }
-        Ok(notes.iter().map(|note| (note.source, note.len)).collect())
+        Ok(headers.iter().map(|header| (header.source, header.len)).collect())
     })
 }

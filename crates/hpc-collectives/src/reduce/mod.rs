@@ -20,16 +20,17 @@ use crate::op::Op;
 use crate::parts::{check_part_count, check_total};
 use crate::team::{Team, segment_len};
 
-/// The longest array that rides in the header.
+/// The longest array that is reduced within the header exchange.
 pub(crate) const LONGEST_SHORT: usize = 16 << 10;
-/// In a header each rank reads all operands of its shm group. Past this, sharing the work is faster.
+/// In the header exchange, each rank reads all operands of its shm group. Past this many bytes, it
+/// is faster to divide the work among the members.
 const MOST_READ_IN_HEADER: usize = 64 << 10;
-/// From here on, the step between nodes is MPI's.
+/// From this many bytes on, MPI's own allreduce does the step between nodes.
 const SHORTEST_NATIVE: usize = 64 << 10;
 
-/// The header of a call that applies an `O` to `len` elements.
+/// The signature of a call that applies an `O` to `len` elements.
 #[inline]
-pub(crate) fn header<T, O: Op<T>>(name: &'static str, len: usize) -> Signature {
+pub(crate) fn signature<T, O: Op<T>>(name: &'static str, len: usize) -> Signature {
     typed::<T>(name).same("operation", O::NAME).same("length", len)
 }
 
@@ -60,7 +61,7 @@ pub(crate) fn iallreduce<T: Pod, O: Op<T> + 'static>(
     op: O,
 ) -> Result<Request<Vec<T>>> {
     let task = spawn_collective(comm, "iallreduce", async move |ctx| {
-        let (call, kernel) = (header::<T, O>("iallreduce", data.len()), kernel(op));
+        let (call, kernel) = (signature::<T, O>("iallreduce", data.len()), kernel(op));
         in_place(ctx, &call, bytes_mut(&mut data), Reducer::new::<T, O>(&kernel)).await?;
         O::finish(&mut data);
         Ok(data)
@@ -74,7 +75,7 @@ pub(crate) fn reduce<T: Pod, O: Op<T>>(
     op: O,
     root: usize,
 ) -> Result<()> {
-    let call = rooted(comm, header::<T, O>("reduce", data.len()), root);
+    let call = rooted(comm, signature::<T, O>("reduce", data.len()), root);
     if comm.rank() == root {
         return allreduce(comm, &call, data, op);
     }
@@ -96,7 +97,7 @@ pub(crate) fn reduce_scatter<T: Pod, O: Op<T>>(
             let len = counts[comm.rank()] * size_of::<T>();
             Store::reserve(into, len).map(|()| start..start + len)
         });
-    let call = header::<T, O>("reduce_scatter", data.len())
+    let call = signature::<T, O>("reduce_scatter", data.len())
         .same("checksum of the counts", BuildHasherDefault::<DefaultHasher>::new().hash_one(counts))
         .failing(place.as_ref().err());
     let (place, kernel) = (place.unwrap_or_default(), kernel(op));
@@ -140,7 +141,8 @@ fn keep_part(
     })
 }
 
-/// Whether results can be combined shm group by shm group.
+/// Whether reducing inside each shm group first keeps the operands in an order that `reducer`
+/// allows.
 #[inline]
 fn may_group(comm: &Comm, reducer: Reducer<'_>) -> bool {
     reducer.commutes || shm_groups(comm).is_contiguous()
@@ -190,8 +192,8 @@ async fn reduce_segment(ctx: &mut CollectiveCtx<'_>, dense: &mut Dense<'_>) -> R
     .await
 }
 
-/// Reduces inside each shm group, lets the shm groups' leaders reduce `between` them, and spreads
-/// the result.
+/// Reduces inside each shm group, lets the leaders reduce `between` the groups, and spreads the
+/// result.
 pub(crate) async fn by_shm_group<V: vector::Vector>(
     ctx: &mut CollectiveCtx<'_>,
     vector: &mut V,

@@ -1,7 +1,7 @@
 //! Reduces a vector among the ranks that share memory.
 //!
 //! The vector is cut into rounds, and each round into one piece for each owner. In one exchange a
-//! member shows its operands for the other owners' pieces, and the result of its own piece of the
+//! member publishes its operands for the other owners' pieces, and the result of its own piece of the
 //! round before. So every unit is reduced once, by one rank, while it is still in the cache.
 
 use std::ops::Range;
@@ -12,9 +12,9 @@ use hpc_comm::internal::collective::{Parts, ShmAllgather};
 use super::vector::{Origin, Vector};
 use crate::bytes::read_at;
 
-/// A piece's padding, and its entry in the table of ends that closes the shm buffer.
+/// A piece's padding, and its entry in the table of ends that follows a member's pieces.
 const OVERHEAD: usize = LINE + size_of::<u32>();
-/// The longest unit that every shm allgather can carry.
+/// The longest unit that fits even the smallest `ShmAllgather`.
 pub(super) const LONGEST_UNIT: usize = 15 << 10;
 
 /// Who reduces which units, and when.
@@ -46,8 +46,8 @@ impl Schedule {
         start..self.units.min(start + self.piece)
     }
 
-    /// What `member` showed for the piece of `owner`.
-    fn shown(self, parts: Parts<'_>, member: usize, owner: usize) -> &[u8] {
+    /// What `member` published for the piece of `owner`.
+    fn published(self, parts: Parts<'_>, member: usize, owner: usize) -> &[u8] {
         let part = parts.get(member);
         let Some(table) = part.len().checked_sub(self.owners * size_of::<u32>()) else {
             return &[];
@@ -59,12 +59,12 @@ impl Schedule {
 
     fn take_results(self, round: usize, parts: Parts<'_>, me: usize, vector: &mut dyn Vector) {
         for owner in (0..self.owners).filter(|&owner| owner != me) {
-            vector.assign(self.piece(round, owner), self.shown(parts, owner, owner));
+            vector.assign(self.piece(round, owner), self.published(parts, owner, owner));
         }
     }
 }
 
-/// Members that do not `want` the whole result are left with a mixture.
+/// Members that do not `want` the whole result are left with a mixture of operands and results.
 pub(crate) async fn reduce(shm: &mut ShmAllgather, vector: &mut dyn Vector, want: bool) {
     let (me, members) = (shm.index(), shm.members());
     let schedule = Schedule::new(vector.units(), vector.unit_len(), members, shm.capacity());
@@ -86,7 +86,7 @@ pub(crate) async fn reduce(shm: &mut ShmAllgather, vector: &mut dyn Vector, want
                 let earlier = (0..me).rev().map(|member| (member, Origin::Earlier));
                 let later = (me + 1..members).map(|member| (member, Origin::Later));
                 for (member, origin) in earlier.chain(later) {
-                    vector.merge(units.clone(), schedule.shown(parts, member, me), origin);
+                    vector.merge(units.clone(), schedule.published(parts, member, me), origin);
                 }
             }
             let start = len.next_multiple_of(LINE);

@@ -18,7 +18,8 @@ const SHORTEST_BLOCK: usize = 512;
 const LONGEST_BLOCK: usize = 8 << 10;
 /// A block is dense once more than one element in this many is set.
 const SPARSITY: usize = 4;
-/// The bytes scanned at a stretch. Pauses slow a scan down, but its data must stay in the cache.
+/// The most bytes that are scanned ahead. A long scan is faster, but its data must still be in the
+/// cache when it is encoded.
 const STRETCH: usize = 256 << 10;
 const MOST_LISTED: usize = LONGEST_BLOCK / SPARSITY;
 
@@ -88,7 +89,8 @@ impl<'a, S: Scalar> Blocks<'a, S> {
         }
     }
 
-    /// Sets each element that `encoded` holds to `update(ours, theirs)`.
+    /// Sets each element that `encoded` holds to `update(ours, theirs)`, and its mask bit if
+    /// `marks`.
     #[inline(always)]
     fn absorb(&mut self, mut encoded: &[u8], marks: bool, update: impl Fn(S, S) -> S) {
         while let Some(head) = encoded.split_off(..size_of::<Head>()) {

@@ -10,7 +10,7 @@ use hpc_comm::internal::kernels::Arithmetic;
 use crate::allgather::allgather;
 use crate::bytes::{bytes, bytes_mut};
 use crate::error::{Result, typed};
-use crate::exchange::{Letters, exchange};
+use crate::exchange::{PartList, exchange};
 use crate::number::Number;
 use crate::reduce::vector::zip;
 
@@ -58,9 +58,9 @@ pub(crate) fn sum_sparse_list<T: Number>(
 
     let mut owned = Vec::<Entry<T>>::new();
     let runs = entries.chunk_by(|a, b| owner(a) == owner(b));
-    let letters: Letters<'_> = runs.map(|run| (owner(&run[0]), bytes(run))).collect();
-    exchange(comm, &call, &letters, &mut owned)?;
-    drop(letters);
+    let parts: PartList<'_> = runs.map(|run| (owner(&run[0]), bytes(run))).collect();
+    exchange(comm, &call, &parts, &mut owned)?;
+    drop(parts);
     owned.sort_by_key(|entry| entry.index);
     add_repeats(&mut owned);
 

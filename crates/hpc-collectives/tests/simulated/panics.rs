@@ -48,8 +48,8 @@ impl AsRef<[u8]> for Touchy {
 
 #[test]
 fn a_panic_between_the_steps_of_a_call_fails_it_on_all_ranks() {
-    type Signature = fn(&Comm, Touchy) -> Result<(), Error>;
-    let cases: [(u8, Signature); 8] = [
+    type Call = fn(&Comm, Touchy) -> Result<(), Error>;
+    let cases: [(u8, Call); 8] = [
         (WRITING, |comm, value| comm.allgather_values(&value).map(drop)),
         (WRITING, |comm, value| comm.broadcast_value(Some(value), 1).map(drop)),
         (DROPPING, |comm, value| comm.broadcast_value(Some(value), 0).map(drop)),

@@ -30,7 +30,7 @@ impl Copier {
     /// Shorter copies are too short to time, and gain nothing.
     pub const SHORTEST: usize = 8 << 10;
 
-    /// Like `to.copy_from_slice(from)`.
+    /// Copies `from` to `to`, which has the same length.
     pub fn copy(&mut self, to: &mut [u8], from: &[u8]) {
         match self.streams_to(to) {
             true => stream(to, from),
@@ -48,7 +48,7 @@ impl Copier {
         stream(to, &staged);
     }
 
-    /// It may overwrite some of `to`.
+    /// Whether to use streaming stores for `to`. A trial may overwrite some of it.
     fn streams_to(&mut self, to: &mut [u8]) -> bool {
         if self.bytes_until_trial == 0 {
             self.hold_trial(to);
@@ -79,7 +79,7 @@ fn time(copy: impl FnOnce()) -> Duration {
     start.elapsed()
 }
 
-/// Like `to.copy_from_slice(from)`, with streaming stores.
+/// Copies `from` to `to`, which has the same length, with streaming stores.
 pub fn stream(to: &mut [u8], from: &[u8]) {
     assert_eq!(to.len(), from.len());
     stream_pieces(from.len(), std::iter::once((to, from)));

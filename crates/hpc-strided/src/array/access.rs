@@ -10,7 +10,7 @@ use super::layout::Layout;
 use crate::copy::{Extent, Input, Output, Sink, Source};
 use crate::error::{Error, Result};
 use crate::number::{Number, Op, Update};
-use crate::route::{Action, Flight, Mode, Operation, Place, Router};
+use crate::route::{Action, Mode, Operation, Place, Router, Transfer};
 use crate::section::Section;
 use crate::shape::{self, Patch, PerAxis};
 use crate::window::Rma;
@@ -29,22 +29,22 @@ impl<'a, T: Pod> ArrayRma<'a, T> {
         Self { rma, layout }
     }
 
-    /// The array's communicator.
+    /// The array's communicator. Local.
     pub fn comm(&self) -> &Comm {
         self.rma.comm()
     }
 
-    /// Copies `data` to `patch`.
+    /// Copies `data` to `patch`. One-sided.
     pub fn put(&self, patch: &[Range<usize>], data: impl Source<T>) -> Result<()> {
         store(&self.rma.router, self.layout, patch, Action::Put, data.input())
     }
 
-    /// Copies `patch` to `into`.
+    /// Copies `patch` to `into`. One-sided.
     pub fn get(&self, patch: &[Range<usize>], mut into: impl Sink<T>) -> Result<()> {
         fetch(&self.rma.router, self.layout, patch, into.output())
     }
 
-    /// Copies the elements at `indices`, such as `&[[0, 5], [7, 2]]`, to `into`.
+    /// Copies the elements at `indices`, such as `&[[0, 5], [7, 2]]`, to `into`. One-sided.
     pub fn gather(&self, indices: &[impl AsRef<[usize]>], into: &mut [T]) -> Result<()> {
         let shares = self.share_out(indices, into.len())?;
         // A non-blocking get could overtake this rank's earlier puts.
@@ -60,6 +60,7 @@ impl<'a, T: Pod> ArrayRma<'a, T> {
     }
 
     /// Copies `values` to the elements at `indices`. Where an index repeats, the last value stays.
+    /// One-sided.
     pub fn scatter(&self, indices: &[impl AsRef<[usize]>], values: &[T]) -> Result<()> {
         let put = |(owner, share): (usize, Share)| {
             self.rma.put(owner, &share.offsets, share.pick(values))
@@ -67,7 +68,7 @@ impl<'a, T: Pod> ArrayRma<'a, T> {
         self.share_out(indices, values.len())?.into_iter().try_for_each(put)
     }
 
-    /// Waits until all of this rank's operations have taken effect.
+    /// Waits until all of this rank's operations have taken effect. One-sided.
     pub fn flush_all(&self) -> Result<()> {
         self.rma.flush_all()
     }
@@ -98,13 +99,13 @@ impl<'a, T: Pod> ArrayRma<'a, T> {
 }
 
 impl<T: Number> ArrayRma<'_, T> {
-    /// Adds `scale * data` to `patch`.
+    /// Adds `scale * data` to `patch`. One-sided.
     pub fn accumulate(&self, patch: &[Range<usize>], data: impl Source<T>, scale: T) -> Result<()> {
         let action = Action::Accumulate(Update::scaled_sum(scale));
         store(&self.rma.router, self.layout, patch, action, data.input())
     }
 
-    /// Combines `data` with `patch`.
+    /// Combines `data` with `patch`. One-sided.
     pub fn accumulate_with(
         &self,
         patch: &[Range<usize>],
@@ -115,7 +116,7 @@ impl<T: Number> ArrayRma<'_, T> {
         store(&self.rma.router, self.layout, patch, action, data.input())
     }
 
-    /// Adds `scale * values` to the elements at `indices`, which may repeat.
+    /// Adds `scale * values` to the elements at `indices`, which may repeat. One-sided.
     pub fn scatter_add(
         &self,
         indices: &[impl AsRef<[usize]>],
@@ -128,7 +129,7 @@ impl<T: Number> ArrayRma<'_, T> {
         self.share_out(indices, values.len())?.into_iter().try_for_each(add)
     }
 
-    /// Adds `amount` to the element at `index`, and returns its old value.
+    /// Adds `amount` to the element at `index`, and returns its old value. One-sided.
     pub fn fetch_add(&self, index: &[usize], amount: T) -> Result<T> {
         let (owner, offset) = self.layout.locate(index)?;
         self.rma.fetch_add(owner, offset, amount)
@@ -198,8 +199,8 @@ fn store(
             )
         })
     };
-    let flights: Vec<Flight> = parts.iter().map(start).collect::<Result<_>>()?;
-    flights.into_iter().try_for_each(|flight| flight.finish(router, None))
+    let transfers: Vec<Transfer> = parts.iter().map(start).collect::<Result<_>>()?;
+    transfers.into_iter().try_for_each(|transfer| transfer.finish(router, None))
 }
 
 fn fetch(
@@ -214,9 +215,9 @@ fn fetch(
         let get = Operation { target: part.owner, place, action: Action::Get, operand: None };
         into.with_part(&shape, &part.local, |into| router.start(&get, Mode::Blocking, Some(into)))
     };
-    let flights: Vec<Flight> = parts.iter().map(start).collect::<Result<_>>()?;
-    parts.iter().zip(flights).try_for_each(|(part, flight)| {
-        into.with_part(&shape, &part.local, |into| flight.finish(router, Some(into)))
+    let transfers: Vec<Transfer> = parts.iter().map(start).collect::<Result<_>>()?;
+    parts.iter().zip(transfers).try_for_each(|(part, transfer)| {
+        into.with_part(&shape, &part.local, |into| transfer.finish(router, Some(into)))
     })
 }
 

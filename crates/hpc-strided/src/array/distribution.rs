@@ -6,7 +6,8 @@ use std::ops::Range;
 use crate::error::{Error, Result, check_axes};
 use crate::shape::{self, Patch, PerAxis};
 
-/// The cutting of a global array into a grid of blocks, one for each rank.
+/// The cutting of a global array into a grid of blocks, one for each rank. All of its calls are
+/// local.
 ///
 /// Ranks fill the grid with its last axis fastest. Blocks may be empty, and ranks beyond the grid
 /// own nothing.

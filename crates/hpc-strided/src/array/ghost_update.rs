@@ -16,7 +16,8 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
         self.iupdate_ghosts()?.wait()
     }
 
-    /// Starts an update, with the values that the elements have now.
+    /// Starts an update of the ghosts, with the values that the elements have now, and returns it
+    /// to be waited for. Every rank must call it or [`update_ghosts`](Self::update_ghosts).
     ///
     /// ```
     /// # use hpc_strided::{DistributedArray, Distribution, Ghosts, ndarray::Ix1};
@@ -66,7 +67,7 @@ impl<T: Pod, D: Dimension> GhostUpdate<'_, T, D> {
         self.array.local()
     }
 
-    /// The mutable form of [`GhostUpdate::local`]. Changes do not reach the update in flight.
+    /// The elements that this rank owns, to change. Changes do not reach the update in flight.
     pub fn local_mut(&mut self) -> ArrayViewMut<'_, T, D> {
         self.array.local_mut()
     }

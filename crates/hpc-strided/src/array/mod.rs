@@ -54,12 +54,14 @@ pub struct DistributedArray<T, D> {
 }
 
 impl<T: Pod, D: Dimension> DistributedArray<T, D> {
-    /// A zeroed array without ghosts. Collective.
+    /// Makes a zeroed array without ghosts. Collective, with the same type and distribution on all
+    /// ranks.
     pub fn new(comm: &Comm, distribution: &Distribution) -> Result<Self> {
         Self::with_ghosts(comm, distribution, &vec![Ghosts::None; distribution.shape().len()])
     }
 
-    /// A zeroed array with the given ghosts along each axis. Collective.
+    /// Makes a zeroed array with the given ghosts along each axis. Collective, with the same type,
+    /// distribution and ghosts on all ranks.
     pub fn with_ghosts(
         comm: &Comm,
         distribution: &Distribution,
@@ -88,38 +90,38 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
         Ok(Self { window, layout, exchange, block, stored_shape })
     }
 
-    /// The array's communicator.
+    /// The array's communicator. Local.
     pub fn comm(&self) -> &Comm {
         self.window.comm()
     }
 
-    /// The global shape, and who owns what.
+    /// The global shape, and who owns what. Local.
     pub fn distribution(&self) -> &Distribution {
         &self.layout.distribution
     }
 
-    /// The ghosts along each axis.
+    /// The ghosts along each axis. Local.
     pub fn ghosts(&self) -> &[Ghosts] {
         &self.layout.ghosts
     }
 
-    /// The global indices that this rank owns. Some range is empty if it owns nothing.
+    /// The global indices that this rank owns. Some range is empty if it owns nothing. Local.
     pub fn block(&self) -> &[Range<usize>] {
         &self.block
     }
 
-    /// The elements that this rank owns.
+    /// The elements that this rank owns. Local.
     pub fn local(&self) -> ArrayView<'_, T, D> {
         without_ghosts(self.local_with_ghosts(), &self.layout.ghosts)
     }
 
-    /// The mutable form of [`DistributedArray::local`].
+    /// The elements that this rank owns, to change. Local.
     pub fn local_mut(&mut self) -> ArrayViewMut<'_, T, D> {
         let ghosts = self.layout.ghosts.clone();
         without_ghosts(self.local_with_ghosts_mut(), &ghosts)
     }
 
-    /// This rank's elements with the ghosts around them: contiguous, last axis fastest.
+    /// This rank's elements with the ghosts around them: contiguous, last axis fastest. Local.
     ///
     /// A rank that owns nothing has ghosts too, which no update touches.
     pub fn local_with_ghosts(&self) -> ArrayView<'_, T, D> {
@@ -127,13 +129,14 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
             .expect("the window has this shape")
     }
 
-    /// The mutable form of [`DistributedArray::local_with_ghosts`].
+    /// This rank's elements with the ghosts around them, to change. Local.
     pub fn local_with_ghosts_mut(&mut self) -> ArrayViewMut<'_, T, D> {
         ArrayViewMut::from_shape(self.stored_shape.clone(), self.window.local_mut())
             .expect("the window has this shape")
     }
 
-    /// Runs `body` while the array is open to all ranks, as [`Window::epoch`] does. Collective.
+    /// Runs `body` while the array is open to all ranks, and returns its value. Collective at entry
+    /// and at exit. [`Window::epoch`] says what holds afterwards, and what a failure does.
     pub fn epoch<R>(
         &mut self,
         body: impl FnOnce(&ArrayRma<'_, T>) -> Result<R, BoxError>,
@@ -141,7 +144,8 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
         self.window.epoch(|rma| body(&ArrayRma::new(rma, &self.layout)))
     }
 
-    /// Drops the array as [`Window::close`] does. Collective.
+    /// Drops the array, and frees MPI's part of it at once, which a plain drop leaves for later.
+    /// Collective.
     pub fn close(self) -> Result<()> {
         self.window.close()
     }

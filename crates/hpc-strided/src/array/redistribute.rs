@@ -9,17 +9,20 @@ use super::{DistributedArray, Distribution, same_distribution};
 use crate::error::{Error, Result};
 
 impl<T: Pod, D: Dimension> DistributedArray<T, D> {
-    /// A copy with the same shape and ghost widths, in another distribution. Collective.
+    /// Returns a copy with the same shape and ghost widths, in another distribution. Collective,
+    /// with the same `distribution` on all ranks.
     pub fn redistribute(&self, distribution: &Distribution) -> Result<Self> {
         self.transpose(&Vec::from_iter(0..self.block.len()), distribution)
     }
 
-    /// Copies the elements to `dest`, which has the same shape and ranks. Collective.
+    /// Copies the elements to `dest`, which has the same shape and ranks. Collective: all ranks
+    /// pass the same two arrays.
     pub fn redistribute_into(&self, dest: &mut Self) -> Result<()> {
         self.transpose_into(&Vec::from_iter(0..self.block.len()), dest)
     }
 
-    /// A copy whose axis `i` is this array's axis `axes[i]`, with that axis's ghost width. Collective.
+    /// Returns a copy whose axis `i` is this array's axis `axes[i]`, with that axis's ghost width.
+    /// Collective, with the same `axes` and `distribution` on all ranks.
     ///
     /// This is the step between the passes of a parallel FFT:
     ///
@@ -41,7 +44,8 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
         self.copy_into(axes, &mut dest).map(|()| dest)
     }
 
-    /// Like [`DistributedArray::transpose`], into an array on the same ranks. Collective.
+    /// Copies the elements to `dest`, an array on the same ranks whose axis `i` is this array's
+    /// axis `axes[i]`. Collective: all ranks pass the same two arrays and `axes`.
     ///
     /// The ghosts of `dest` stay as they are.
     pub fn transpose_into(&self, axes: &[usize], dest: &mut Self) -> Result<()> {

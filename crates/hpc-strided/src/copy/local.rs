@@ -88,7 +88,8 @@ impl Extent<'_> {
         if self.len == len { Ok(()) } else { Err(Error::shapes(self.shape(), &[len])) }
     }
 
-    /// The loops between `section` and these elements. `own` keeps them, unless the section has them.
+    /// The loops between `section` and these elements: the section's own plan for packed data, and
+    /// otherwise a new one, which is stored in `own`.
     #[inline(always)]
     fn plan<'p>(&self, section: &'p Section, own: &'p mut Option<Plan>) -> &'p Plan {
         assert!(self.has_shape(section.shape(), section.len()), "the shapes were checked");
@@ -160,7 +161,8 @@ impl<'a> Input<'a> {
         unsafe { kernels::run(plan, self.size, Direction::Put(update), remote, self.start) }
     }
 
-    /// Lends `body` a box, with elements, of the whole when that is taken to have `shape`.
+    /// Calls `body` with the non-empty box `patch` of these elements, which are taken to have
+    /// `shape`.
     pub(crate) fn with_part<R>(
         &self,
         shape: &[usize],

@@ -25,8 +25,9 @@ impl Router<'_> {
         Ok(old[0])
     }
 
-    /// For use inside a poll: an atomic read, on any route but that of messages, which does not
-    /// count as progress. So a wait for a value that never comes is reported as stuck.
+    /// Reads an element atomically from inside a poll, or returns `None` if its lock is taken. The
+    /// route must not be that of messages. The read does not count as progress, so a wait for a
+    /// value that never comes is reported as stuck.
     pub fn peek<T: Number>(&self, target: usize, index: usize) -> Option<T> {
         let range = self.bytes(index..index + 1);
         if self.atomic_route(target) == Route::Direct {

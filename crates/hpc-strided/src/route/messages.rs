@@ -10,7 +10,7 @@ use hpc_comm::internal::native::NativeType;
 use hpc_comm::internal::window::ViewMut;
 
 use super::direct::apply_listed;
-use super::flight::Receipt;
+use super::transfer::Completion;
 use super::{Action, Mode, Router};
 use crate::copy::Plan;
 use crate::error::Result;
@@ -46,7 +46,7 @@ impl Trailer {
     }
 }
 
-/// Any scaling has been done already.
+/// Turns the packed operand `data`, which is scaled already, into a request.
 fn encode(
     action: Action,
     size: usize,
@@ -82,7 +82,7 @@ pub(super) fn send_strided(
     mode: Mode,
     plan: &Plan,
     data: Buffer,
-) -> Result<Receipt> {
+) -> Result<Completion> {
     let axes = plan.axes().iter().flat_map(|axis| [axis.len, axis.remote]);
     let request = encode(action, router.size, false, [plan.run(), 1].into_iter().chain(axes), data);
     send(router, target, action, mode, plan.remote(), request)
@@ -96,7 +96,7 @@ pub(super) fn send_listed(
     indices: &[usize],
     span: Range<usize>,
     data: Buffer,
-) -> Result<Receipt> {
+) -> Result<Completion> {
     let request =
         encode(action, router.size, true, indices.iter().map(|index| index - span.start), data);
     send(router, target, action, mode, span, request)
@@ -109,15 +109,15 @@ fn send(
     mode: Mode,
     span: Range<usize>,
     request: Buffer,
-) -> Result<Receipt> {
+) -> Result<Completion> {
     if action.has_result() || mode == Mode::NonBlocking {
-        return Ok(Receipt::Question(router.epoch.ask(target, router.bytes(span), request)?));
+        return Ok(Completion::Question(router.epoch.ask(target, router.bytes(span), request)?));
     }
     router.epoch.post(target, router.bytes(span), request)?;
-    Ok(Receipt::Posted)
+    Ok(Completion::Posted)
 }
 
-/// The handler of every window.
+/// Carries out a request at its target. It is the handler of every window.
 pub(crate) fn serve(request: &[u8], remote: ViewMut<'_>, answer: &mut Buffer) {
     let (rest, trailer) = request.split_at(request.len() - size_of::<Trailer>());
     let trailer: Trailer = bytemuck::pod_read_unaligned(trailer);

@@ -1,24 +1,28 @@
-//! Takes a checked operation to its target: directly, through MPI, or as a message.
+//! Takes a checked operation to its target, by one of three routes.
+//!
+//! - `direct`: loads and stores, if the target shares memory with this rank.
+//! - `native`: MPI's one-sided calls.
+//! - `messages`: a request, which the target carries out while it waits.
 
 mod atomics;
 mod direct;
-mod flight;
 mod messages;
 mod native;
 mod operation;
 mod packing;
 mod router;
+mod transfer;
 
 use hpc_comm::internal::bytes::Buffer;
 use hpc_comm::internal::channel::message_limit;
 use hpc_comm::internal::progress;
 use hpc_comm::internal::window::Route;
 
-pub(crate) use self::flight::Flight;
 pub(crate) use self::messages::{serve, sum_request};
 pub(crate) use self::operation::{Action, Mode, Operation, Place};
 use self::packing::{TRAILER_ROOM, flatten, pack};
 pub(crate) use self::router::Router;
+pub(crate) use self::transfer::Transfer;
 use crate::copy::{Input, Output};
 use crate::error::Result;
 use crate::number::Update;
@@ -65,16 +69,16 @@ impl Router<'_> {
         self.send(route, &operation, Mode::Blocking, result.as_deref_mut())?.finish(self, result)
     }
 
-    /// The flight must be finished with the same `result`.
+    /// The transfer must be finished with the same `result`.
     pub fn start(
         &self,
         operation: &Operation<'_>,
         mode: Mode,
         result: Option<&mut Output<'_>>,
-    ) -> Result<Flight> {
+    ) -> Result<Transfer> {
         match self.route(operation) {
             Route::Direct => {
-                direct::run(self, operation, result).map(|()| Flight::new(operation.target))
+                direct::run(self, operation, result).map(|()| Transfer::new(operation.target))
             }
             route => self.send(route, operation, mode, result),
         }
@@ -86,11 +90,11 @@ impl Router<'_> {
         operation: &Operation<'_>,
         mode: Mode,
         mut result: Option<&mut Output<'_>>,
-    ) -> Result<Flight> {
+    ) -> Result<Transfer> {
         let Operation { target, place, action, operand } = *operation;
-        let mut flight = Flight::new(target);
+        let mut transfer = Transfer::new(target);
         if place.len() == 0 {
-            return Ok(progress::tick(self.epoch.comm()).map(|()| flight)?);
+            return Ok(progress::tick(self.epoch.comm()).map(|()| transfer)?);
         }
         let is_native = route == Route::Native;
         if is_native && mode == Mode::Blocking {
@@ -104,11 +108,11 @@ impl Router<'_> {
             let data = operand
                 .map_or_else(Buffer::new, |input| flatten(input, self.size, scaling.as_ref()));
             if is_native {
-                return native::start_listed(self, &mut flight, action, indices, data);
+                return native::start_listed(self, &mut transfer, action, indices, data);
             }
             let sent =
                 messages::send_listed(self, target, action, mode, indices, place.span(), data);
-            sent.map(|receipt| flight.add(receipt, None))
+            sent.map(|completion| transfer.add(completion, None))
         };
         match place {
             Place::Listed(indices, _) => send_listed(indices)?,
@@ -119,13 +123,17 @@ impl Router<'_> {
             Place::Strided(section) => {
                 let piece_bytes = if is_native { native::NATIVE_PIECE } else { MESSAGE_PIECE };
                 let most = piece_bytes.min(message_limit(self.epoch.comm())) / self.size;
-                flight.shape = section.shape().into();
+                transfer.shape = section.shape().into();
                 let pieces = section.pieces(most);
-                // Answers pace the pieces.
+                // Each of several pieces asks for an answer, so that this rank cannot run far ahead.
                 let piece_mode = if pieces.len() > 1 { Mode::NonBlocking } else { mode };
                 for patch in pieces {
                     if mode == Mode::Blocking {
-                        flight.land(self, MOST_PIECES_UNDER_WAY - 1, result.as_deref_mut())?;
+                        transfer.finish_older(
+                            self,
+                            MOST_PIECES_UNDER_WAY - 1,
+                            result.as_deref_mut(),
+                        )?;
                     }
                     let piece = section.part(&patch);
                     let packed = piece.packed();
@@ -135,16 +143,16 @@ impl Router<'_> {
                         input.with_part(section.shape(), &patch, pack)
                     });
                     let plan = piece.plan_with(&packed);
-                    let receipt = match is_native {
+                    let completion = match is_native {
                         true => native::start_strided(self, target, action, &plan, data)?,
                         false => {
                             messages::send_strided(self, target, action, piece_mode, &plan, data)?
                         }
                     };
-                    flight.add(receipt, action.has_result().then_some((patch, packed)));
+                    transfer.add(completion, action.has_result().then_some((patch, packed)));
                 }
             }
         }
-        Ok(flight)
+        Ok(transfer)
     }
 }

@@ -5,7 +5,7 @@ use hpc_comm::internal::channel::message_limit;
 use hpc_comm::internal::native::{NativeAction, NativeCall, NativeLayout, NativeOp, NativeType};
 use hpc_comm::internal::progress;
 
-use super::flight::{Flight, Receipt};
+use super::transfer::{Completion, Transfer};
 use super::{Action, Operation, Place, Router};
 use crate::copy::{self, Output, Plan};
 use crate::error::Result;
@@ -14,11 +14,13 @@ use crate::shape::PerAxis;
 
 /// Bounds the memory that is staged for MPI.
 pub(super) const NATIVE_PIECE: usize = 16 << 20;
+/// Runs of fewer bytes count as short.
 const SHORTEST_RUN: usize = 4 << 10;
 const MOST_SHORT_RUNS: usize = 8;
-/// A longer request costs a handshake, which an MPI that packs by itself does without.
+/// A longer request needs MPI's rendezvous handshake. So an MPI that packs short runs itself does
+/// better with a one-sided call.
 const LONGEST_EAGER_REQUEST: usize = 8 << 10;
-/// From here on, our faster packing makes up for that handshake in a put or get.
+/// For a longer put or get, this crate's faster packing outweighs that handshake.
 const LONGEST_COPY_PACKED_BY_MPI: usize = 64 << 10;
 
 /// Open MPI 5 makes a transfer of every run, which over TCP is a thousand times slower than a packed
@@ -66,7 +68,7 @@ pub(super) fn try_unstaged(
     Ok(true)
 }
 
-/// Whether the target should make this call on itself.
+/// Whether to send this call to the target, which then makes it on its own memory.
 fn is_better_at_target(router: &Router<'_>, call: &NativeCall<'_>) -> bool {
     let (run, runs) = match call.layout {
         NativeLayout::Strided(run, axes) => (run, axes.iter().map(|axis| axis.0).product()),
@@ -97,7 +99,7 @@ fn start<'a>(
     first: usize,
     layout: impl FnOnce(usize) -> NativeLayout<'a>,
     data: Buffer,
-) -> Result<Receipt> {
+) -> Result<Completion> {
     progress::tick(router.epoch.comm())?;
     // MPICH unpacks a datatype of bytes one byte at a time.
     let word = [NativeType::U8, NativeType::U16, NativeType::U32, NativeType::U64]
@@ -119,12 +121,12 @@ fn start<'a>(
     let offset = router.bytes(first..first).start;
     let call = NativeCall { target, offset, element, layout, action: native_action };
     if is_better_at_target(router, &call) {
-        return Ok(Receipt::Question(router.epoch.call_at_target(&call, data)?));
+        return Ok(Completion::Question(router.epoch.call_at_target(&call, data)?));
     }
     router.epoch.count(target, data.len(), 0);
     // This rank's direct stores must be in place before a peer sees what MPI does next.
     router.native().sync();
-    Ok(Receipt::Ticket(router.native().start(&call, data)))
+    Ok(Completion::Ticket(router.native().start(&call, data)))
 }
 
 pub(super) fn start_strided(
@@ -133,7 +135,7 @@ pub(super) fn start_strided(
     action: Action,
     plan: &Plan,
     data: Buffer,
-) -> Result<Receipt> {
+) -> Result<Completion> {
     let axes: PerAxis<_> =
         plan.axes().iter().map(|axis| (axis.len, axis.remote * router.size)).collect();
     let layout = |parts| NativeLayout::Strided(plan.run() * parts, &axes);
@@ -143,15 +145,15 @@ pub(super) fn start_strided(
 /// A datatype with repeats loses updates on Open MPI 4, so each repeat goes in a later call.
 pub(super) fn start_listed(
     router: &Router<'_>,
-    flight: &mut Flight,
+    transfer: &mut Transfer,
     action: Action,
     indices: &[usize],
     data: Buffer,
 ) -> Result<()> {
-    let (size, target) = (router.size, flight.target);
+    let (size, target) = (router.size, transfer.target);
     if let [index] = *indices {
         let layout = |parts| NativeLayout::Strided(parts, &[]);
-        flight.add(start(router, target, action, index, layout, data)?, None);
+        transfer.add(start(router, target, action, index, layout, data)?, None);
         return Ok(());
     }
     let is_order_free = matches!(action, Action::Accumulate(update) if update.kind.is_integer() && update.op != Op::Replace);
@@ -167,7 +169,7 @@ pub(super) fn start_listed(
             copy::get_listed(positions, 0, size, data[..].into(), &mut operand);
             let first = indices[positions[0]];
             let offsets = Vec::from_iter(positions.iter().map(|&at| (indices[at] - first) * size));
-            let receipt = start(
+            let completion = start(
                 router,
                 target,
                 action,
@@ -176,14 +178,14 @@ pub(super) fn start_listed(
                 operand,
             )?;
             if action.has_result() {
-                let fetched = receipt.wait(router, target)?;
+                let fetched = completion.wait(router, target)?;
                 copy::put_listed(positions, 0, size, None, (&mut *old).into(), &fetched);
             } else {
-                flight.add(receipt, None);
+                transfer.add(completion, None);
             }
         }
     }
-    flight.add(Receipt::Done(old), None);
+    transfer.add(Completion::Done(old), None);
     Ok(())
 }
 

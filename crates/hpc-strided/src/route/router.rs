@@ -21,8 +21,8 @@ impl Router<'_> {
         self.base + elements.start * self.size..self.base + elements.end * self.size
     }
 
-    /// The processor's atomics and the network's do not exclude each other, so if any rank uses
-    /// MPI for them, all do.
+    /// The route of atomic operations. The processor's atomics and the network's do not exclude
+    /// each other, so if any rank uses MPI for them, all do.
     #[inline]
     pub fn atomic_route(&self, target: usize) -> Route {
         if self.epoch.native().is_some() { Route::Native } else { self.epoch.route(target) }

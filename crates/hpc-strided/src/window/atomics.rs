@@ -9,18 +9,18 @@ use crate::number::{Integer, Number, Op, Update};
 use crate::route::Action;
 
 impl<T: Number> Rma<'_, T> {
-    /// Adds `amount` to the element `index` of `target`, and returns its old value.
+    /// Adds `amount` to the element `index` of `target`, and returns its old value. One-sided.
     pub fn fetch_add(&self, target: usize, index: usize, amount: T) -> Result<T> {
         self.router.atomic(target, index, Action::Fetch(Update::new::<T>(Op::Sum)), &[amount])
     }
 
-    /// Stores `new` in the element `index` of `target`, and returns its old value.
+    /// Stores `new` in the element `index` of `target`, and returns its old value. One-sided.
     pub fn swap(&self, target: usize, index: usize, new: T) -> Result<T> {
         self.router.atomic(target, index, Action::Fetch(Update::new::<T>(Op::Replace)), &[new])
     }
 
     /// Puts `data`, and then stores `value` in the element `flag` of the same `target`. A rank that
-    /// sees that value, as in [`Rma::wait_until`], also sees the data.
+    /// sees that value, as in [`Rma::wait_until`], also sees the data. One-sided.
     pub fn put_with_flag(
         &self,
         target: usize,
@@ -35,6 +35,7 @@ impl<T: Number> Rma<'_, T> {
     }
 
     /// Waits until this rank's own element `flag` has a value that `is_ready`, and returns it.
+    /// Local.
     ///
     /// Fails if another rank fails in the meantime.
     pub fn wait_until(&self, flag: usize, mut is_ready: impl FnMut(T) -> bool) -> Result<T> {
@@ -47,7 +48,7 @@ impl<T: Number> Rma<'_, T> {
 
 impl<T: Integer> Rma<'_, T> {
     /// Stores `new` in the element `index` of `target` if that holds `expected`. Returns its old
-    /// value either way.
+    /// value either way. One-sided.
     pub fn compare_swap(&self, target: usize, index: usize, expected: T, new: T) -> Result<T> {
         self.router.atomic(target, index, Action::CompareSwap(T::KIND), &[new, expected])
     }

@@ -70,18 +70,21 @@ const LARGEST_ALIGNMENT: usize = 64;
 /// ```
 pub struct Window<T> {
     bytes: ByteWindow,
-    /// Their words come first on every rank, and then the elements.
+    /// The number of mutexes. On every rank, their words come before the elements.
     mutexes: usize,
     element: PhantomData<T>,
 }
 
 impl<T: Pod> Window<T> {
-    /// Makes `len` zeroed elements on this rank. Lengths may differ by rank, and be 0. Collective.
+    /// Makes a window with `len` zeroed elements on this rank. Collective, with the same type on
+    /// all ranks. Lengths may differ by rank, and be 0.
     pub fn new(comm: &Comm, len: usize) -> Result<Self> {
         Self::with_mutexes(comm, len, 0)
     }
 
-    /// Like [`Window::new`], and every rank also holds `mutexes` mutexes for [`Rma::lock`].
+    /// Makes a window with `len` zeroed elements on this rank, and `mutexes` mutexes on every rank
+    /// for [`Rma::lock`]. Collective, with the same type and `mutexes` on all ranks. Lengths may
+    /// differ.
     pub fn with_mutexes(comm: &Comm, len: usize, mutexes: usize) -> Result<Self> {
         Self::create(
             comm,
@@ -108,27 +111,28 @@ impl<T: Pod> Window<T> {
         Ok(Self { bytes, mutexes, element: PhantomData })
     }
 
-    /// The window's communicator.
+    /// The window's communicator. Local.
     pub fn comm(&self) -> &Comm {
         self.bytes.comm()
     }
 
-    /// The number of elements on `rank`, or `None` if there is no such rank.
+    /// The number of elements on `rank`, or `None` if there is no such rank. Local.
     pub fn len_of(&self, rank: usize) -> Option<usize> {
         self.bytes.lens().get(rank).map(|bytes| (bytes - base(self.mutexes)) / size_of::<T>())
     }
 
-    /// This rank's elements. Panics if the job ended in the middle of an epoch.
+    /// This rank's elements. Panics if the job ended in the middle of an epoch. Local.
     pub fn local(&self) -> &[T] {
         bytemuck::cast_slice(&self.bytes.local()[base(self.mutexes)..])
     }
 
-    /// The mutable form of [`Window::local`].
+    /// This rank's elements, to change. Panics if the job ended in the middle of an epoch. Local.
     pub fn local_mut(&mut self) -> &mut [T] {
         bytemuck::cast_slice_mut(&mut self.bytes.local_mut()[base(self.mutexes)..])
     }
 
-    /// Runs `body` while the window is open to all ranks. Collective at entry and at exit.
+    /// Runs `body` while the window is open to all ranks, and returns its value. Collective at
+    /// entry and at exit.
     ///
     /// When it returns, every rank's operations have taken effect, and all mutexes are free. If
     /// `body` fails on one rank, the calls and waits of the others fail too, and all get the same

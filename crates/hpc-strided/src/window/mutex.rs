@@ -107,7 +107,8 @@ impl<'a> Mutexes<'a> {
                         let word = bytemuck::from_bytes_mut::<u64>(bytes.whole());
                         *word = word.wrapping_add(step);
                     };
-                    // A stripe is held for one copy at most, but this rank's next call may be far off.
+                    // Spin: a peer holds the stripe's lock for one copy at most, whereas a retry in
+                    // this rank's next call could keep the mutex locked for long.
                     while epoch.write_in_turn(rank, range.clone(), add).is_none() {}
                 }
                 Route::Native => {
@@ -138,7 +139,7 @@ pub struct MutexGuard<'a> {
 }
 
 impl MutexGuard<'_> {
-    /// Flushes this rank's operations and releases the mutex, before it returns.
+    /// Flushes this rank's operations and releases the mutex, before it returns. One-sided.
     pub fn unlock(self) -> Result<()> {
         let (epoch, (rank, _)) = (self.mutexes.words.epoch, self.name);
         drop(self);

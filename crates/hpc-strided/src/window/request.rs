@@ -8,7 +8,7 @@ use super::{Rma, Selection};
 use crate::copy::{Input, Output, SinkBuffer, Source};
 use crate::error::Result;
 use crate::number::{Number, Op, Update};
-use crate::route::{Action, Flight, Mode, Router};
+use crate::route::{Action, Mode, Router, Transfer};
 
 /// An operation in flight, which owns its buffer until [`Request::wait`] hands it back.
 ///
@@ -25,28 +25,29 @@ use crate::route::{Action, Flight, Mode, Router};
 #[must_use = "wait for the request to get its buffer back"]
 pub struct Request<'a, B> {
     router: Router<'a>,
-    flight: Flight,
+    transfer: Transfer,
     buffer: B,
     /// Neither MPI nor a peer ever holds the buffer: results are copied in when the wait ends.
     output: fn(&mut B) -> Option<Output<'_>>,
 }
 
 impl<B> Request<'_, B> {
-    /// Advances the operation, and says whether [`Request::wait`] would return at once.
+    /// Advances the operation, and says whether [`Request::wait`] would return at once. Local.
     pub fn test(&mut self) -> Result<bool> {
-        let poll = || self.flight.poll(&self.router).then_some(());
+        let poll = || self.transfer.poll(&self.router).then_some(());
         Ok(progress::poll(self.router.epoch.comm(), poll)?.is_some())
     }
 
-    /// Waits until the operation has taken effect, and returns its buffer.
+    /// Waits until the operation has taken effect, and returns its buffer. One-sided.
     pub fn wait(mut self) -> Result<B> {
-        self.flight.finish(&self.router, (self.output)(&mut self.buffer).as_mut())?;
+        self.transfer.finish(&self.router, (self.output)(&mut self.buffer).as_mut())?;
         Ok(self.buffer)
     }
 }
 
 impl<T: Pod> Rma<'_, T> {
-    /// Starts a [put](Rma::put).
+    /// Starts to copy `data` to the elements `at` of `target`. One-sided: the request hands `data`
+    /// back.
     pub fn iput<B: Source<T>>(
         &self,
         target: usize,
@@ -56,18 +57,19 @@ impl<T: Pod> Rma<'_, T> {
         self.start_store(target, at.elements(), Action::Put, data)
     }
 
-    /// Starts a [get](Rma::get).
+    /// Starts to copy the elements `at` of `target` to `into`. One-sided: the request hands `into`
+    /// back.
     pub fn iget<B: SinkBuffer<T>>(
         &self,
         target: usize,
         at: impl Selection,
         mut into: B,
     ) -> Result<Request<'_, B>> {
-        let flight =
+        let transfer =
             self.router.launch(target, at.elements(), Action::Get, None, Some(into.output()))?;
         Ok(Request {
             router: self.router,
-            flight,
+            transfer,
             buffer: into,
             output: |into| Some(into.output()),
         })
@@ -80,13 +82,14 @@ impl<T: Pod> Rma<'_, T> {
         action: Action,
         data: B,
     ) -> Result<Request<'_, B>> {
-        let flight = self.router.launch(target, at, action, Some(data.input()), None)?;
-        Ok(Request { router: self.router, flight, buffer: data, output: |_| None })
+        let transfer = self.router.launch(target, at, action, Some(data.input()), None)?;
+        Ok(Request { router: self.router, transfer, buffer: data, output: |_| None })
     }
 }
 
 impl<T: Number> Rma<'_, T> {
-    /// Starts an [accumulate](Rma::accumulate).
+    /// Starts to add `scale * data` to the elements `at` of `target`. One-sided: the request hands
+    /// `data` back.
     pub fn iaccumulate<B: Source<T>>(
         &self,
         target: usize,
@@ -97,7 +100,8 @@ impl<T: Number> Rma<'_, T> {
         self.start_store(target, at.elements(), Action::Accumulate(Update::scaled_sum(scale)), data)
     }
 
-    /// Starts an [accumulate with any operation](Rma::accumulate_with).
+    /// Starts to combine `data` with the elements `at` of `target`. One-sided: the request hands
+    /// `data` back.
     pub fn iaccumulate_with<B: Source<T>>(
         &self,
         target: usize,
@@ -117,7 +121,7 @@ impl Router<'_> {
         action: Action,
         operand: Option<Input<'_>>,
         mut result: Option<Output<'_>>,
-    ) -> Result<Flight> {
+    ) -> Result<Transfer> {
         let extent = result.as_ref().map(Output::extent);
         self.checked(target, at, action, operand, extent, |operation| {
             self.start(operation, Mode::NonBlocking, result.as_mut())

@@ -13,7 +13,8 @@ use crate::error::Result;
 use crate::number::{Number, Op, Update};
 use crate::route::{Action, Router};
 
-/// Access to every rank's part of a [`Window`](super::Window), during one epoch.
+/// Access to every rank's part of a [`Window`](super::Window), during one epoch. Only
+/// [`Rma::barrier`] is collective. A *one-sided* call needs no matching call on its target.
 ///
 /// Blocking calls to one target take effect in order. A put or accumulate returns once its data may
 /// be reused; other ranks are sure to see it after a [flush](Rma::flush).
@@ -31,31 +32,32 @@ impl<'a, T: Pod> Rma<'a, T> {
         Self { router, mutexes: Mutexes::new(router.epoch, mutexes), element: PhantomData }
     }
 
-    /// The window's communicator.
+    /// The window's communicator. Local.
     pub fn comm(&self) -> &Comm {
         self.router.epoch.comm()
     }
 
-    /// Copies `data` to the elements `at` of `target`.
+    /// Copies `data` to the elements `at` of `target`. One-sided: it returns once `data` may be
+    /// reused.
     #[inline]
     pub fn put(&self, target: usize, at: impl Selection, data: impl Source<T>) -> Result<()> {
         self.router.store(target, at.elements(), Action::Put, data.input())
     }
 
-    /// Copies the elements `at` of `target` to `into`.
+    /// Copies the elements `at` of `target` to `into`. One-sided: it returns once `into` is filled.
     #[inline]
     pub fn get(&self, target: usize, at: impl Selection, mut into: impl Sink<T>) -> Result<()> {
         self.router.fetch(target, at.elements(), Action::Get, None, into.output())
     }
 
-    /// Waits until this rank's operations on `target` have taken effect.
+    /// Waits until this rank's operations on `target` have taken effect. One-sided.
     #[inline]
     pub fn flush(&self, target: usize) -> Result<()> {
         self.router.check_rank(target)?;
         Ok(self.router.epoch.flush(Some(target))?)
     }
 
-    /// Waits until all of this rank's operations have taken effect.
+    /// Waits until all of this rank's operations have taken effect. One-sided.
     pub fn flush_all(&self) -> Result<()> {
         Ok(self.router.epoch.flush(None)?)
     }
@@ -72,6 +74,7 @@ impl<'a, T: Pod> Rma<'a, T> {
     }
 
     /// Waits for the mutex number `mutex` of `rank`. Ranks get it in the order in which they ask.
+    /// One-sided: it returns a guard that releases the mutex.
     ///
     /// The window must come from [`Window::with_mutexes`](super::Window::with_mutexes). Asking for
     /// a mutex that this rank holds is an error.
@@ -94,14 +97,15 @@ impl<'a, T: Pod> Rma<'a, T> {
         self.mutexes.lock((rank, mutex))
     }
 
-    /// Like [`Rma::lock`], but gives `None` if any rank holds the mutex, and does not wait for it.
+    /// Takes the mutex number `mutex` of `rank` if it is free, and returns its guard. Returns
+    /// `None` without waiting if any rank holds it. One-sided.
     pub fn try_lock(&self, rank: usize, mutex: usize) -> Result<Option<MutexGuard<'_>>> {
         self.mutexes.try_lock((rank, mutex))
     }
 }
 
 impl<T: Number> Rma<'_, T> {
-    /// Adds `scale * data` to the elements `at` of `target`.
+    /// Adds `scale * data` to the elements `at` of `target`. One-sided.
     #[inline]
     pub fn accumulate(
         &self,
@@ -114,7 +118,7 @@ impl<T: Number> Rma<'_, T> {
         self.router.store(target, at.elements(), action, data.input())
     }
 
-    /// Combines `data` with the elements `at` of `target`.
+    /// Combines `data` with the elements `at` of `target`. One-sided.
     #[inline]
     pub fn accumulate_with(
         &self,
@@ -127,7 +131,8 @@ impl<T: Number> Rma<'_, T> {
         self.router.store(target, at.elements(), action, data.input())
     }
 
-    /// Like [`Rma::accumulate_with`], and `old` gets each element's value just before its update.
+    /// Combines `data` with the elements `at` of `target`, and fills `old` with each element's
+    /// value just before its update. One-sided.
     pub fn fetch_accumulate(
         &self,
         target: usize,
@@ -140,7 +145,7 @@ impl<T: Number> Rma<'_, T> {
         self.router.fetch(target, at.elements(), action, Some(data.input()), old.output())
     }
 
-    /// The fetching accumulate that changes nothing: a get that is atomic for each element.
+    /// Copies the elements `at` of `target` to `into`, each of them atomically. One-sided.
     pub fn atomic_get(
         &self,
         target: usize,

@@ -116,7 +116,7 @@ fn random_array(rng: &mut Rng, shape: &[usize]) -> ArrayD<i32> {
 }
 
 #[derive(Debug, Clone, Copy)]
-enum Signature {
+enum Call {
     Put,
     Iput,
     Get,
@@ -130,7 +130,7 @@ enum Signature {
 }
 
 struct Step {
-    call: Signature,
+    call: Call,
     pick: Pick,
     data: ArrayD<i32>,
     into: ArrayD<i32>,
@@ -138,7 +138,7 @@ struct Step {
 
 impl Step {
     fn random(rng: &mut Rng) -> Self {
-        use Signature::*;
+        use Call::*;
         let (op, scale) =
             ([Op::Sum, Op::Min, Op::Max, Op::Replace][rng.usize(..4)], rng.i32(-1..3));
         let calls = [
@@ -160,7 +160,7 @@ impl Step {
 
     /// Returns the old values, or `None` if the call must be refused.
     fn model(&self, memory: &mut [i32]) -> Option<Vec<i32>> {
-        use Signature::*;
+        use Call::*;
         if !matches!(self.call, Get | Iget | AtomicGet) && !self.pick.is_writable() {
             return None;
         }
@@ -197,30 +197,25 @@ impl Step {
 fn issue(
     rma: &Rma<'_, i32>,
     target: usize,
-    call: Signature,
+    call: Call,
     at: impl Selection,
     data: &ArrayD<i32>,
     into: &mut ArrayD<i32>,
 ) -> Result<bool, Error> {
-    if matches!(
-        call,
-        Signature::Iput | Signature::Iget | Signature::Iadd(_) | Signature::Icombine(_)
-    ) {
+    if matches!(call, Call::Iput | Call::Iget | Call::Iadd(_) | Call::Icombine(_)) {
         rma.flush(target)?;
     }
     match call {
-        Signature::Put => rma.put(target, at, data).map(|()| false),
-        Signature::Iput => rma.iput(target, at, data)?.wait().map(|_| false),
-        Signature::Get => rma.get(target, at, into).map(|()| true),
-        Signature::Iget => rma.iget(target, at, into)?.wait().map(|_| true),
-        Signature::AtomicGet => rma.atomic_get(target, at, into).map(|()| true),
-        Signature::Add(scale) => rma.accumulate(target, at, data, scale).map(|()| false),
-        Signature::Iadd(scale) => rma.iaccumulate(target, at, data, scale)?.wait().map(|_| false),
-        Signature::Combine(op) => rma.accumulate_with(target, at, data, op).map(|()| false),
-        Signature::Icombine(op) => {
-            rma.iaccumulate_with(target, at, data, op)?.wait().map(|_| false)
-        }
-        Signature::Fetch(op) => rma.fetch_accumulate(target, at, data, op, into).map(|()| true),
+        Call::Put => rma.put(target, at, data).map(|()| false),
+        Call::Iput => rma.iput(target, at, data)?.wait().map(|_| false),
+        Call::Get => rma.get(target, at, into).map(|()| true),
+        Call::Iget => rma.iget(target, at, into)?.wait().map(|_| true),
+        Call::AtomicGet => rma.atomic_get(target, at, into).map(|()| true),
+        Call::Add(scale) => rma.accumulate(target, at, data, scale).map(|()| false),
+        Call::Iadd(scale) => rma.iaccumulate(target, at, data, scale)?.wait().map(|_| false),
+        Call::Combine(op) => rma.accumulate_with(target, at, data, op).map(|()| false),
+        Call::Icombine(op) => rma.iaccumulate_with(target, at, data, op)?.wait().map(|_| false),
+        Call::Fetch(op) => rma.fetch_accumulate(target, at, data, op, into).map(|()| true),
     }
 }
 
@@ -258,7 +253,7 @@ fn all_ranks_accumulate_into_overlapping_sections(comm: &Comm) -> Outcome {
     let targets = [0, comm.size() - 1];
     let sums = |rank| {
         let steps = script(rank, 40).filter(|step| step.pick.is_writable());
-        steps.map(|step| Step { call: Signature::Add(3), ..step }).zip(targets.into_iter().cycle())
+        steps.map(|step| Step { call: Call::Add(3), ..step }).zip(targets.into_iter().cycle())
     };
     window.epoch(|rma| {
         sums(comm.rank())

@@ -60,7 +60,7 @@ fn fold<T: Copy>(arrays: &[Vec<T>], apply: impl Fn(T, T) -> T) -> Vec<T> {
 }
 
 /// Values that tell apart their sender, their receiver and their position.
-fn letter(source: usize, dest: usize, len: usize) -> Vec<u64> {
+fn payload(source: usize, dest: usize, len: usize) -> Vec<u64> {
     (0..len).map(|index| (source as u64) << 48 | (dest as u64) << 32 | index as u64).collect()
 }
 

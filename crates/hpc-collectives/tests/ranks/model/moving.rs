@@ -4,7 +4,7 @@ use fastrand::Rng;
 use hpc_collectives::{Collectives, Parts, SparseParts};
 use hpc_comm::Comm;
 
-use super::{Outcome, length, letter, same};
+use super::{Outcome, length, payload, same};
 
 #[track_caller]
 fn same_parts(found: &Parts<u64>, expected: &[Vec<u64>]) {
@@ -20,14 +20,14 @@ fn value(rank: usize, len: usize) -> BTreeMap<String, Vec<Option<usize>>> {
 
 pub fn broadcasts_copy_the_root(comm: &Comm, rng: &mut Rng) -> Outcome {
     let (rank, root, len) = (comm.rank(), rng.usize(..comm.size()), length(rng, 80_000));
-    let mut data = letter(rank, 0, len);
+    let mut data = payload(rank, 0, len);
     comm.broadcast(&mut data, root)?;
-    same(&data, &letter(root, 0, len));
+    same(&data, &payload(root, 0, len));
 
     let lengths: Vec<_> = (0..comm.size()).map(|_| length(rng, 80_000)).collect();
-    let mut data = letter(rank, 1, lengths[rank]);
+    let mut data = payload(rank, 1, lengths[rank]);
     comm.broadcast_vec(&mut data, root)?;
-    same(&data, &letter(root, 1, lengths[root]));
+    same(&data, &payload(root, 1, lengths[root]));
 
     let len = length(rng, 2100);
     assert!(
@@ -39,9 +39,9 @@ pub fn broadcasts_copy_the_root(comm: &Comm, rng: &mut Rng) -> Outcome {
 pub fn gathers_and_scatters_keep_rank_order(comm: &Comm, rng: &mut Rng) -> Outcome {
     let (rank, size, root) = (comm.rank(), comm.size(), rng.usize(..comm.size()));
     let longest = [30, 200, 50_000][rng.usize(..3)];
-    let uneven: Vec<_> = (0..size).map(|r| letter(r, 0, length(rng, longest))).collect();
+    let uneven: Vec<_> = (0..size).map(|r| payload(r, 0, length(rng, longest))).collect();
     let len = length(rng, longest);
-    let even: Vec<_> = (0..size).map(|r| letter(r, 1, len)).collect();
+    let even: Vec<_> = (0..size).map(|r| payload(r, 1, len)).collect();
 
     let mut parts = comm.allgatherv(&uneven[rank])?;
     same_parts(&parts, &uneven);
@@ -76,8 +76,8 @@ pub fn alltoalls_transpose(comm: &Comm, rng: &mut Rng) -> Outcome {
     let longest = [10, 200, 150_000 / size][rng.usize(..3)];
     let lengths: Vec<Vec<_>> =
         (0..size).map(|_| (0..size).map(|_| length(rng, longest)).collect()).collect();
-    let outgoing: Vec<_> = (0..size).map(|r| letter(rank, r, lengths[rank][r])).collect();
-    let expected: Vec<_> = (0..size).map(|r| letter(r, rank, lengths[r][rank])).collect();
+    let outgoing: Vec<_> = (0..size).map(|r| payload(rank, r, lengths[rank][r])).collect();
+    let expected: Vec<_> = (0..size).map(|r| payload(r, rank, lengths[r][rank])).collect();
     let mut incoming = comm.alltoallv(&outgoing)?;
     same_parts(&incoming, &expected);
     incoming = comm.alltoallv(&incoming)?;
@@ -86,8 +86,8 @@ pub fn alltoalls_transpose(comm: &Comm, rng: &mut Rng) -> Outcome {
     same_parts(&incoming, &expected);
 
     let len = length(rng, longest);
-    let outgoing: Vec<_> = (0..size).flat_map(|r| letter(rank, r, len)).collect();
-    let expected: Vec<_> = (0..size).flat_map(|r| letter(r, rank, len)).collect();
+    let outgoing: Vec<_> = (0..size).flat_map(|r| payload(rank, r, len)).collect();
+    let expected: Vec<_> = (0..size).flat_map(|r| payload(r, rank, len)).collect();
     same(&comm.alltoall(&outgoing)?, &expected);
     Ok(())
 }
@@ -97,7 +97,7 @@ pub fn sparse_exchanges_never_mix(comm: &Comm, rng: &mut Rng) -> Outcome {
     for round in 0..8 {
         let count = rng.usize(..2 * size);
         let draw = |serial: usize| {
-            (rng.usize(..size), rng.usize(..size), letter(round, serial, length(rng, 3000)))
+            (rng.usize(..size), rng.usize(..size), payload(round, serial, length(rng, 3000)))
         };
         let messages: Vec<_> = (0..count).map(draw).collect();
         let own = messages.iter().filter(|message| message.0 == rank);
@@ -142,7 +142,7 @@ pub fn every_request_gets_its_reply(comm: &Comm, rng: &mut Rng) -> Outcome {
 
 pub fn shifts_move_any_length(comm: &Comm, rng: &mut Rng) -> Outcome {
     let (rank, size, shift) = (comm.rank(), comm.size(), rng.usize(..comm.size()));
-    let all: Vec<_> = (0..size).map(|r| letter(r, 0, length(rng, 20_000))).collect();
+    let all: Vec<_> = (0..size).map(|r| payload(r, 0, length(rng, 20_000))).collect();
     let source = (rank + size - shift) % size;
     same(&comm.sendrecv(&all[rank], (rank + shift) % size, source)?, &all[source]);
 

@@ -44,7 +44,7 @@ pub fn closures_apply_in_rank_order(comm: &Comm, rng: &mut Rng) -> Outcome {
     comm.allreduce(&mut data, compose)?;
     same(&data, &fold(&all, compose));
 
-    // One element that is longer than a shm buffer for headers.
+    // One element that does not fit in a header exchange.
     type Long = [[u32; 2]; 2500];
     let all = inputs(comm, 2, || -> Long { std::array::from_fn(|_| map(rng)) });
     let each = |a: Long, b: Long| -> Long { std::array::from_fn(|i| compose(a[i], b[i])) };

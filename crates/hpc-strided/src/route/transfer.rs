@@ -12,17 +12,19 @@ use crate::error::Result;
 use crate::section::Section;
 use crate::shape::{Patch, PerAxis};
 
-pub(super) enum Receipt {
+/// What to wait for before one piece of an operation is done.
+pub(super) enum Completion {
+    /// The target's answer to a request.
     Question(Question),
-    /// Of a blocking call's request that gets no answer.
+    /// The send of a blocking call's request, which gets no answer.
     Posted,
-    /// Of a call to MPI.
+    /// A one-sided call to MPI.
     Ticket(u64),
-    /// With the result, which is empty if there is none.
+    /// Nothing more. It holds the result, which is empty if there is none.
     Done(Buffer),
 }
 
-impl Receipt {
+impl Completion {
     pub fn wait(self, router: &Router<'_>, target: usize) -> Result<Buffer> {
         Ok(match self {
             Self::Question(question) => router.epoch.answer(question)?,
@@ -58,45 +60,48 @@ impl Receipt {
 }
 
 /// A box of the local data, and where its elements lie in a result.
-type Landing = (Patch, Section);
+type Destination = (Patch, Section);
 
-pub(crate) struct Flight {
+/// The pieces of one operation that are under way, oldest first.
+pub(crate) struct Transfer {
     pub(super) target: usize,
-    /// The shape that the landings are boxes of.
+    /// The shape that the destinations are boxes of.
     pub(super) shape: PerAxis<usize>,
-    /// A piece without a landing has no result, or one that is the whole of the data, flat.
-    pieces: VecDeque<(Receipt, Option<Landing>)>,
+    /// A piece without a destination has no result, or one that is the whole of the data, flat.
+    pieces: VecDeque<(Completion, Option<Destination>)>,
 }
 
-impl Flight {
+impl Transfer {
     #[inline]
     pub(super) fn new(target: usize) -> Self {
         Self { target, shape: PerAxis::new(), pieces: VecDeque::new() }
     }
 
-    pub(super) fn add(&mut self, receipt: Receipt, landing: Option<Landing>) {
-        self.pieces.push_back((receipt, landing));
+    pub(super) fn add(&mut self, completion: Completion, destination: Option<Destination>) {
+        self.pieces.push_back((completion, destination));
     }
 
-    /// For use inside a poll: whether [`Flight::finish`] would return at once.
+    /// For use inside a poll: whether [`Transfer::finish`] would return at once.
     pub fn poll(&mut self, router: &Router<'_>) -> bool {
-        self.pieces.iter_mut().all(|(receipt, _)| receipt.poll(router, self.target))
+        self.pieces.iter_mut().all(|(completion, _)| completion.poll(router, self.target))
     }
 
     pub fn finish(mut self, router: &Router<'_>, result: Option<&mut Output<'_>>) -> Result<()> {
-        self.land(router, 0, result)
+        self.finish_older(router, 0, result)
     }
 
     /// Waits for all pieces but the `newest`, and unpacks their results.
-    pub(super) fn land(
+    pub(super) fn finish_older(
         &mut self,
         router: &Router<'_>,
         newest: usize,
         mut result: Option<&mut Output<'_>>,
     ) -> Result<()> {
-        for (receipt, landing) in self.pieces.drain(..self.pieces.len().saturating_sub(newest)) {
-            let data = receipt.wait(router, self.target)?;
-            match (&mut result, landing) {
+        for (completion, destination) in
+            self.pieces.drain(..self.pieces.len().saturating_sub(newest))
+        {
+            let data = completion.wait(router, self.target)?;
+            match (&mut result, destination) {
                 (Some(result), Some((patch, packed))) => {
                     result
                         .with_part(&self.shape, &patch, |part| part.get(&packed, data[..].into()));
