@@ -104,7 +104,7 @@ async fn gather_by_shm_group(
         into[places[comm.rank()].clone()].copy_from_slice(own);
     }
     if leaders.includes(comm) {
-        disseminate(ctx, leaders, shm_group_starts, into)?;
+        disseminate(ctx, shm_group_starts, into)?;
     }
     if let Some(shm) = ctx.shm_allgather().await {
         shm_group::broadcast(shm, &mut into[..shm_group_starts[leaders.index]], 0).await;
@@ -113,14 +113,9 @@ async fn gather_by_shm_group(
     Ok(())
 }
 
-/// Bruck's allgather: in each step a member doubles the run of blocks that starts with its own.
-fn disseminate(
-    ctx: &CollectiveCtx<'_>,
-    team: Team<'_>,
-    starts: &[usize],
-    data: &mut [u8],
-) -> Result<()> {
-    let Team { index, count, .. } = team;
+/// Bruck's allgather among the leaders: each step doubles the run of blocks that a leader holds.
+fn disseminate(ctx: &CollectiveCtx<'_>, starts: &[usize], data: &mut [u8]) -> Result<()> {
+    let team @ Team { index, count, .. } = Team::leaders(ctx.comm());
     for distance in team.distances() {
         let blocks = distance.min(count - distance);
         // A run that passes the last block goes on at the first.

@@ -48,7 +48,7 @@ async fn spread(ctx: &mut CollectiveCtx<'_>, data: &mut [u8], root: usize) -> Re
         shm_group::broadcast(shm, data, shm_groups(comm).index_in_part(root)).await;
     }
     if leaders.count > 1 && leaders.includes(comm) && !ctx.native_broadcast(data, home).await {
-        binomial_tree(ctx, leaders, data, home)?;
+        binomial_tree(ctx, data, home)?;
     }
     if leaders.index != home
         && let Some(shm) = ctx.shm_allgather().await
@@ -58,12 +58,9 @@ async fn spread(ctx: &mut CollectiveCtx<'_>, data: &mut [u8], root: usize) -> Re
     Ok(())
 }
 
-fn binomial_tree(
-    ctx: &CollectiveCtx<'_>,
-    team: Team<'_>,
-    data: &mut [u8],
-    root: usize,
-) -> Result<()> {
+/// Among the leaders of the shm groups.
+fn binomial_tree(ctx: &CollectiveCtx<'_>, data: &mut [u8], root: usize) -> Result<()> {
+    let team = Team::leaders(ctx.comm());
     let place = (team.index + team.count - root) % team.count;
     let rank_at = |place| team.rank_of((place + root) % team.count);
     if let Some(bit) = place.checked_ilog2() {

@@ -1,6 +1,7 @@
 //! The calls, as methods of a `Comm`.
 
 use bytemuck::Pod;
+use hpc_comm::internal::progress::end_job_on_panic;
 use hpc_comm::{Comm, Request};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -8,12 +9,12 @@ use serde::de::DeserializeOwned;
 use crate::allgather::allgather;
 use crate::broadcast::broadcast;
 use crate::bytes::{bytes, bytes_mut};
-use crate::error::typed;
+use crate::error::{rooted, typed};
+use crate::exchange::{PartList, equal_parts, gather, try_exchange, uneven_parts};
 use crate::shield::shielded;
 use crate::{
     And, Error, ExactSum, Float, Integer, Number, Op, Or, Outgoing, Parts, SparseParts, Widen,
-    alltoall, exact, gather, irregular, reduce, request_reply, scan, sendrecv, sparse, value,
-    widening,
+    exact, irregular, reduce, request_reply, scan, sendrecv, sparse, value, widening,
 };
 
 type Result<T> = std::result::Result<T, Error>;
@@ -117,14 +118,14 @@ pub trait Collectives: Sealed {
     /// Replaces `data` with the combination of that of ranks 0 up to and including this one.
     /// Collective, with the same type, length and operation on all ranks.
     fn inclusive_scan<T: Pod>(&self, data: &mut [T], op: impl Op<T>) -> Result<()> {
-        Ok(scan::inclusive(self.as_comm(), data, op)?)
+        Ok(scan::scan(self.as_comm(), data, None, op)?)
     }
 
     /// Replaces each element with the combination of `first` and that element of all lower ranks.
     /// So rank 0 gets `first`, which is usually the operation's identity. Collective, with the same
     /// type, length and operation on all ranks.
     fn exclusive_scan<T: Pod>(&self, data: &mut [T], first: T, op: impl Op<T>) -> Result<()> {
-        Ok(scan::exclusive(self.as_comm(), data, first, op)?)
+        Ok(scan::scan(self.as_comm(), data, Some(first), op)?)
     }
 
     /// Returns the combination of `first` and the `value` of all lower ranks, as when a count
@@ -228,7 +229,7 @@ pub trait Collectives: Sealed {
     /// [`gather`](Self::gather) into the caller's buffer, which changes on `root` only. Collective.
     fn gather_into<T: Pod>(&self, data: &[T], root: usize, into: &mut Vec<T>) -> Result<()> {
         let call = typed::<T>("gather").same("length", data.len());
-        Ok(gather::gather(self.as_comm(), call, bytes(data), root, into).map(drop)?)
+        Ok(gather(self.as_comm(), call, bytes(data), root, into).map(drop)?)
     }
 
     /// Gives `root` all ranks' `data`, whose lengths may differ, as one part for each rank. The
@@ -242,7 +243,7 @@ pub trait Collectives: Sealed {
     /// Collective.
     fn gatherv_into<T: Pod>(&self, data: &[T], root: usize, into: &mut Parts<T>) -> Result<()> {
         let (comm, call) = (self.as_comm(), typed::<T>("gatherv"));
-        if let Some(senders) = gather::gather(comm, call, bytes(data), root, &mut into.flat)? {
+        if let Some(senders) = gather(comm, call, bytes(data), root, &mut into.flat)? {
             into.divide(comm.size(), senders);
         }
         Ok(())
@@ -267,7 +268,7 @@ pub trait Collectives: Sealed {
         root: usize,
         into: &mut Vec<T>,
     ) -> Result<()> {
-        Ok(value::gather_values(self.as_comm(), value, root, into)?)
+        Ok(value::gather_values(self.as_comm(), value, Some(root), into)?)
     }
 
     /// Cuts the `data` of `root` into equal parts, and gives each rank its own. The other ranks'
@@ -278,8 +279,9 @@ pub trait Collectives: Sealed {
 
     /// [`scatter`](Self::scatter) into the caller's buffer. Collective.
     fn scatter_into<T: Pod>(&self, data: &[T], root: usize, into: &mut Vec<T>) -> Result<()> {
-        let parts = || alltoall::equal_parts(data, self.as_comm().size());
-        Ok(gather::scatter(self.as_comm(), "scatter", parts, root, into)?)
+        let (comm, nothing) = (self.as_comm(), Ok(PartList::new()));
+        let parts = if comm.rank() == root { equal_parts(data, comm.size()) } else { nothing };
+        Ok(try_exchange(comm, rooted(comm, typed::<T>("scatter"), root), parts, into).map(drop)?)
     }
 
     /// Returns this rank's part of the `outgoing` of `root`, whose parts may differ in length. The
@@ -295,9 +297,12 @@ pub trait Collectives: Sealed {
         root: usize,
         into: &mut Vec<T>,
     ) -> Result<()> {
+        let (comm, nothing) = (self.as_comm(), Ok(PartList::new()));
+        let call = rooted(comm, typed::<T>("scatterv"), root);
         shielded(|shield| {
-            let parts = || shield.run(|| alltoall::uneven_parts(&outgoing, self.as_comm().size()));
-            Ok(gather::scatter(self.as_comm(), "scatterv", parts, root, into)?)
+            let divide = || uneven_parts(&outgoing, comm.size());
+            let parts = if comm.rank() == root { shield.run(divide) } else { nothing };
+            Ok(try_exchange(comm, call, parts, into).map(drop)?)
         })
     }
 
@@ -340,7 +345,7 @@ pub trait Collectives: Sealed {
         value: &T,
         into: &mut Vec<T>,
     ) -> Result<()> {
-        Ok(value::allgather_values(self.as_comm(), value, into)?)
+        Ok(value::gather_values(self.as_comm(), value, None, into)?)
     }
 
     /// Cuts `data` into equal parts and sends each rank its own. Returns what came, in rank order.
@@ -351,7 +356,8 @@ pub trait Collectives: Sealed {
 
     /// [`alltoall`](Self::alltoall) into the caller's buffer. Collective.
     fn alltoall_into<T: Pod>(&self, data: &[T], into: &mut Vec<T>) -> Result<()> {
-        Ok(alltoall::alltoall(self.as_comm(), data, into)?)
+        let (comm, call) = (self.as_comm(), typed::<T>("alltoall").same("length", data.len()));
+        Ok(try_exchange(comm, call, equal_parts(data, comm.size()), into).map(drop)?)
     }
 
     /// Sends each rank its part of `outgoing`: `&parts`, or `(&flat, &counts)`. Returns the part
@@ -366,7 +372,13 @@ pub trait Collectives: Sealed {
         outgoing: impl Outgoing<T>,
         into: &mut Parts<T>,
     ) -> Result<()> {
-        Ok(alltoall::alltoallv(self.as_comm(), outgoing, into)?)
+        let (comm, call) = (self.as_comm(), typed::<T>("alltoallv"));
+        shielded(|shield| {
+            let parts = shield.run(|| uneven_parts(&outgoing, comm.size()));
+            let senders = try_exchange(comm, call, parts, &mut into.flat)?;
+            into.divide(comm.size(), senders);
+            Ok(())
+        })
     }
 
     /// Sends each `(rank, part)`, when ranks have few peers and do not know who sends to them. Its
@@ -403,7 +415,10 @@ pub trait Collectives: Sealed {
         answer: impl FnMut(usize, &Q) -> A,
         accept: impl FnMut(usize, A),
     ) -> Result<()> {
-        Ok(request_reply::request_reply(self.as_comm(), requests, budget, answer, accept)?)
+        let comm = self.as_comm();
+        let run = || request_reply::in_rounds(comm, requests.into_iter(), budget, answer, accept);
+        // The program's code runs between the steps of a round, which the peers could not finish.
+        Ok(end_job_on_panic(comm, request_reply::NAME, run)?)
     }
 
     /// Sends `data` to `dest` while it receives a message of any length from `source`. `None` skips

@@ -25,7 +25,18 @@ pub(crate) fn alltoall_sparse<T: Pod>(
     shielded(|shield| {
         let messages = shield.run(|| copies(comm, outgoing));
         let call = typed::<T>(NAME).failing(messages.as_ref().err());
-        deliver(comm, &call, messages.unwrap_or_default(), into)
+        let (messages, flat) = (join(messages.unwrap_or_default()), &mut into.parts.flat);
+        let senders = if shm_groups(comm).count() == 1 {
+            let parts: PartList<'_> =
+                messages.iter().map(|(dest, bytes)| (*dest, &**bytes)).collect();
+            exchange(comm, &call, &parts, flat)?
+        } else {
+            by_consensus(comm, &call, messages, flat)?
+        };
+        into.sources.clear();
+        into.sources.extend(senders.iter().map(|&(source, _)| source));
+        into.parts.divide(senders.len(), senders.iter().map(|&(_, len)| len).enumerate());
+        Ok(())
     })
 }
 
@@ -50,25 +61,6 @@ fn copies<T: Pod>(
         }
     }
     Ok(messages)
-}
-
-fn deliver<T: Pod>(
-    comm: &Comm,
-    call: &Signature,
-    messages: Vec<(usize, Buffer)>,
-    into: &mut SparseParts<T>,
-) -> Result<()> {
-    let (messages, flat) = (join(messages), &mut into.parts.flat);
-    let senders = if shm_groups(comm).count() == 1 {
-        let parts: PartList<'_> = messages.iter().map(|(dest, bytes)| (*dest, &**bytes)).collect();
-        exchange(comm, call, &parts, flat)?
-    } else {
-        by_consensus(comm, call, messages, flat)?
-    };
-    into.sources.clear();
-    into.sources.extend(senders.iter().map(|&(source, _)| source));
-    into.parts.divide(senders.len(), senders.iter().map(|&(_, len)| len).enumerate());
-    Ok(())
 }
 
 /// One message for each destination, which holds its parts in the order given.

@@ -1,14 +1,12 @@
 #![doc = include_str!("../README.md")]
 
 mod allgather;
-mod alltoall;
 mod broadcast;
 mod bytes;
 mod collectives;
 mod error;
 mod exact;
 mod exchange;
-mod gather;
 mod irregular;
 mod number;
 mod op;

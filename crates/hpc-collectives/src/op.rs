@@ -63,18 +63,18 @@ const fn native(element: Option<NativeType>, op: NativeOp) -> Option<(NativeType
 macro_rules! operations {
     ($(
         $(#[$doc:meta])*
-        $name:ident for $bound:ident by $unit:ident, |$a:ident, $b:ident| $body:expr, { $($item:item)* }
+        $name:ident for $bound:ident by $unit:ty, |$a:ident, $b:ident| $body:expr, { $($item:item)* }
     )*) => {$(
         $(#[$doc])*
         #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
         pub struct $name;
 
         impl<T: $bound> Apply<T> for $name {
-            type Unit = T::$unit;
+            type Unit = $unit;
             const NAME: &'static str = stringify!($name);
 
             #[inline(always)]
-            fn apply(&self, $a: T::$unit, $b: T::$unit) -> T::$unit {
+            fn apply(&self, $a: $unit, $b: $unit) -> $unit {
                 $body
             }
 
@@ -100,25 +100,25 @@ macro_rules! zero_or_one {
 
 operations! {
     /// The sum. Integers wrap around; see [`sum_checked`](crate::Collectives::sum_checked).
-    Sum for Number by Scalar, |a, b| a.plus(b), { native!(Sum); }
+    Sum for Number by T::Scalar, |a, b| a.plus(b), { native!(Sum); }
     /// The product. Integers wrap around.
-    Product for Number by Factor, |a, b| a.times(b), { native!(Product); }
+    Product for Number by T::Factor, |a, b| a.times(b), { native!(Product); }
     /// The minimum. It is NaN if any operand is, and -0.0 is less than 0.0.
-    Min for Real by Scalar, |a, b| if b.is_below(a) { b } else { a }, { native!(Min); }
+    Min for Real by T::Scalar, |a, b| if b.is_below(a) { b } else { a }, { native!(Min); }
     /// The maximum. It is NaN if any operand is, and 0.0 is greater than -0.0.
-    Max for Real by Scalar, |a, b| if b.is_above(a) { b } else { a }, { native!(Max); }
+    Max for Real by T::Scalar, |a, b| if b.is_above(a) { b } else { a }, { native!(Max); }
     /// 1 if no operand is zero, else 0.
-    And for Integer by Scalar, |a, b| (a.has_bits() & b.has_bits()).into(), { zero_or_one!(); }
+    And for Integer by T::Scalar, |a, b| (a.has_bits() & b.has_bits()).into(), { zero_or_one!(); }
     /// 1 if any operand is not zero, else 0.
-    Or for Integer by Scalar, |a, b| (a | b).has_bits().into(), { zero_or_one!(); }
+    Or for Integer by T::Scalar, |a, b| (a | b).has_bits().into(), { zero_or_one!(); }
     /// 1 if an odd number of operands is not zero, else 0.
-    Xor for Integer by Scalar, |a, b| (a.has_bits() ^ b.has_bits()).into(), { zero_or_one!(); }
+    Xor for Integer by T::Scalar, |a, b| (a.has_bits() ^ b.has_bits()).into(), { zero_or_one!(); }
     /// The bits that are set in every operand.
-    BitAnd for Integer by Scalar, |a, b| a & b, {}
+    BitAnd for Integer by T::Scalar, |a, b| a & b, {}
     /// The bits that are set in any operand.
-    BitOr for Integer by Scalar, |a, b| a | b, {}
+    BitOr for Integer by T::Scalar, |a, b| a | b, {}
     /// The bits that are set in an odd number of operands.
-    BitXor for Integer by Scalar, |a, b| a ^ b, {}
+    BitXor for Integer by T::Scalar, |a, b| a ^ b, {}
 }
 
 /// A value and where it was found, for [`MinLoc`] and [`MaxLoc`].
@@ -171,28 +171,16 @@ impl<T: Locations, const N: usize> Locations for [T; N] {
     type Scalar = T::Scalar;
 }
 
-macro_rules! located_operations {
-    ($($(#[$doc:meta])* $name:ident by $wins:ident)*) => {$(
-        $(#[$doc])*
-        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-        pub struct $name;
-
-        impl<T: Locations> Apply<T> for $name {
-            type Unit = Located<T::Scalar>;
-            const NAME: &'static str = stringify!($name);
-
-            #[inline(always)]
-            fn apply(&self, a: Self::Unit, b: Self::Unit) -> Self::Unit {
-                let wins_a_tie = b.location() < a.location() && !a.value().$wins(b.value());
-                if wins_a_tie || b.value().$wins(a.value()) { b } else { a }
-            }
-        }
-    )*};
+/// The one whose value `wins`, or in a tie the one with the lower location.
+#[inline(always)]
+fn choose<S: Copy>(a: Located<S>, b: Located<S>, wins: impl Fn(S, S) -> bool) -> Located<S> {
+    let wins_a_tie = b.location() < a.location() && !wins(a.value(), b.value());
+    if wins_a_tie || wins(b.value(), a.value()) { b } else { a }
 }
 
-located_operations! {
+operations! {
     /// The [`Located`] value that [`Min`] would choose. Among equal ones, the lowest location.
-    MinLoc by is_below
+    MinLoc for Locations by Located<T::Scalar>, |a, b| choose(a, b, Scalar::is_below), {}
     /// The [`Located`] value that [`Max`] would choose. Among equal ones, the lowest location.
-    MaxLoc by is_above
+    MaxLoc for Locations by Located<T::Scalar>, |a, b| choose(a, b, Scalar::is_above), {}
 }

@@ -111,7 +111,8 @@ impl<T> SparseParts<T> {
 
 /// One slice for each rank, in any of these forms:
 ///
-/// - a reference to a slice, array or `Vec` of slices, arrays or `Vec`s: `&vec![vec![1, 2], vec![3]]`;
+/// - a reference to a slice, array or `Vec` of slices, arrays or `Vec`s:
+///   `&vec![vec![1, 2], vec![3]]`;
 /// - a flat buffer and the count for each rank: `(&[1, 2, 3], &[2, 1])`;
 /// - a reference to the [`Parts`] of an earlier call, to answer each rank.
 pub trait Outgoing<T>: Divided<T> {}

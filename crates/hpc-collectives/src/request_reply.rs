@@ -9,7 +9,6 @@ use bytemuck::Pod;
 use hpc_comm::Comm;
 use hpc_comm::internal::bytes::has_memory_for;
 use hpc_comm::internal::collective::Signature;
-use hpc_comm::internal::progress::end_job_on_panic;
 
 use crate::bytes::bytes;
 use crate::error::{Result, stray_rank};
@@ -17,7 +16,7 @@ use crate::exchange::{PartList, exchange};
 use crate::op::Max;
 use crate::reduce::allreduce;
 
-const NAME: &str = "request_reply";
+pub(crate) const NAME: &str = "request_reply";
 
 /// `(rank, count)`, ascending.
 type Counts = Vec<(usize, usize)>;
@@ -78,18 +77,7 @@ impl<Q> Backlog<Q> {
     }
 }
 
-pub(crate) fn request_reply<Q: Pod, A: Pod>(
-    comm: &Comm,
-    requests: impl IntoIterator<Item = (usize, Q)>,
-    budget: usize,
-    answer: impl FnMut(usize, &Q) -> A,
-    accept: impl FnMut(usize, A),
-) -> Result<()> {
-    // The program's code runs between the steps of a round, which the peers could not finish.
-    end_job_on_panic(comm, NAME, || in_rounds(comm, requests.into_iter(), budget, answer, accept))
-}
-
-fn in_rounds<Q: Pod, A: Pod>(
+pub(crate) fn in_rounds<Q: Pod, A: Pod>(
     comm: &Comm,
     requests: impl Iterator<Item = (usize, Q)>,
     budget: usize,

@@ -17,27 +17,20 @@ use crate::team::{Team, distances};
 /// The bytes that are scanned at a time: what a member can publish in one exchange.
 const SEGMENT: usize = 256 << 10;
 
-pub(crate) fn inclusive<T: Pod, O: Op<T>>(comm: &Comm, data: &mut [T], op: O) -> Result<()> {
-    let (call, kernel) = (signature::<T, O>("inclusive_scan", data.len()), kernel(op));
-    let reducer = Reducer::new::<T, O>(&kernel);
-    scan(comm, &call, bytes_mut(data), reducer, size_of::<T>(), &|own, before| {
-        before.inspect(|before| kernel(own, before, Origin::Earlier));
-    })?;
-    O::finish(data);
-    Ok(())
-}
-
-pub(crate) fn exclusive<T: Pod, O: Op<T>>(
+/// The scan is exclusive if it has a `first` operand, and inclusive otherwise.
+pub(crate) fn scan<T: Pod, O: Op<T>>(
     comm: &Comm,
     data: &mut [T],
-    first: T,
+    first: Option<T>,
     op: O,
 ) -> Result<()> {
-    let (call, kernel) = (signature::<T, O>("exclusive_scan", data.len()), kernel(op));
+    let name = if first.is_some() { "exclusive_scan" } else { "inclusive_scan" };
+    let (call, kernel) = (signature::<T, O>(name, data.len()), kernel(op));
     let reducer = Reducer::new::<T, O>(&kernel);
-    scan(comm, &call, bytes_mut(data), reducer, size_of::<T>(), &|own, before| {
-        bytemuck::cast_slice_mut(own).fill(first);
-        before.inspect(|before| kernel(own, before, Origin::Later));
+    let origin = if first.is_some() { Origin::Later } else { Origin::Earlier };
+    scan_bytes(comm, &call, bytes_mut(data), reducer, size_of::<T>(), &|own, before| {
+        first.inspect(|&first| bytemuck::cast_slice_mut(own).fill(first));
+        before.inspect(|before| kernel(own, before, origin));
     })?;
     O::finish(data);
     Ok(())
@@ -46,7 +39,7 @@ pub(crate) fn exclusive<T: Pod, O: Op<T>>(
 /// Turns a segment of the caller's data into the result, given that of all earlier ranks.
 type Finish<'a> = dyn Fn(&mut [u8], Option<&[u8]>) + 'a;
 
-fn scan(
+fn scan_bytes(
     comm: &Comm,
     call: &Signature,
     data: &mut [u8],

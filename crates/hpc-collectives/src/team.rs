@@ -21,24 +21,15 @@ enum Choice {
 
 impl<'a> Team<'a> {
     pub fn everyone(comm: &'a Comm) -> Self {
-        Self {
-            index: comm.rank(),
-            count: comm.size(),
-            shm_groups: shm_groups(comm),
-            choice: Choice::All,
-        }
+        Self { index: comm.rank(), count: comm.size(), choice: Choice::All, ..Self::leaders(comm) }
     }
 
     /// The first rank of each shm group. `index` is this rank's group, even if it is not the
     /// leader.
     pub fn leaders(comm: &'a Comm) -> Self {
         let shm_groups = shm_groups(comm);
-        Self {
-            index: shm_groups.part_of(comm.rank()),
-            count: shm_groups.count(),
-            shm_groups,
-            choice: Choice::First,
-        }
+        let (index, count) = (shm_groups.part_of(comm.rank()), shm_groups.count());
+        Self { index, count, shm_groups, choice: Choice::First }
     }
 
     /// The last rank of each shm group. `index` is as for [`Team::leaders`].
@@ -47,12 +38,11 @@ impl<'a> Team<'a> {
     }
 
     pub fn rank_of(self, index: usize) -> usize {
+        let members = || self.shm_groups.members(index);
         match self.choice {
             Choice::All => index,
             Choice::First => self.shm_groups.leader(index),
-            Choice::Last => {
-                self.shm_groups.members(index)[self.shm_groups.members(index).len() - 1] as usize
-            }
+            Choice::Last => *members().last().expect("no group is empty") as usize,
         }
     }
 

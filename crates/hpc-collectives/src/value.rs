@@ -9,10 +9,9 @@ use serde::de::DeserializeOwned;
 use crate::allgather::allgather;
 use crate::broadcast::broadcast;
 use crate::error::{Result, typed};
-use crate::exchange::Senders;
-use crate::gather::gather;
+use crate::exchange::gather;
 use crate::parts::Parts;
-use crate::shield::{Shield, shielded};
+use crate::shield::shielded;
 
 fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
@@ -32,24 +31,15 @@ fn decode<T: DeserializeOwned>(source: usize, bytes: &[u8]) -> Result<T, String>
         .map_err(|cause| format!("the value of rank {source} does not deserialize: {cause}"))
 }
 
-fn decode_all<T: DeserializeOwned>(
-    comm: &Comm,
-    shield: &mut Shield,
-    mut parts: Parts<u8>,
-    senders: Senders,
-    into: &mut Vec<T>,
-) -> Result<(), String> {
-    parts.divide(comm.size(), senders);
-    shield.run(|| {
-        // `into` stays empty until every value is there.
-        let mut values = std::mem::take(into);
-        values.clear();
-        for (source, bytes) in parts.iter().enumerate() {
-            values.push(decode(source, bytes)?);
-        }
-        *into = values;
-        Ok(())
-    })
+/// Leaves `into` empty unless every value is there.
+fn decode_all<T: DeserializeOwned>(parts: &Parts<u8>, into: &mut Vec<T>) -> Result<(), String> {
+    let mut values = std::mem::take(into);
+    values.clear();
+    for (source, bytes) in parts.iter().enumerate() {
+        values.push(decode(source, bytes)?);
+    }
+    *into = values;
+    Ok(())
 }
 
 /// Fails on every rank if one could not decode.
@@ -80,32 +70,25 @@ pub(crate) fn broadcast_value<T: Serialize + DeserializeOwned>(
     })
 }
 
+/// Gives all ranks' values to the `root`, or to every rank if there is none.
 pub(crate) fn gather_values<T: Serialize + DeserializeOwned>(
     comm: &Comm,
     value: &T,
-    root: usize,
+    root: Option<usize>,
     into: &mut Vec<T>,
 ) -> Result<()> {
-    const NAME: &str = "gather_values";
+    let name = if root.is_some() { "gather_values" } else { "allgather_values" };
     shielded(|shield| {
-        let (bytes, call) = with_signature::<T>(NAME, shield.run(|| encode(value)));
+        let (bytes, call) = with_signature::<T>(name, shield.run(|| encode(value)));
         let mut parts = Parts::new();
-        let senders = gather(comm, call, &bytes, root, &mut parts.flat)?;
-        let decode = |senders| decode_all(comm, shield, parts, senders, into);
-        settle(comm, NAME, senders.map_or(Ok(()), decode))
-    })
-}
-
-pub(crate) fn allgather_values<T: Serialize + DeserializeOwned>(
-    comm: &Comm,
-    value: &T,
-    into: &mut Vec<T>,
-) -> Result<()> {
-    const NAME: &str = "allgather_values";
-    shielded(|shield| {
-        let (bytes, call) = with_signature::<T>(NAME, shield.run(|| encode(value)));
-        let mut parts = Parts::new();
-        let senders = allgather(comm, &call, &bytes, &mut parts.flat)?;
-        settle(comm, NAME, decode_all(comm, shield, parts, senders, into))
+        let senders = match root {
+            Some(root) => gather(comm, call, &bytes, root, &mut parts.flat)?,
+            None => Some(allgather(comm, &call, &bytes, &mut parts.flat)?),
+        };
+        let decoded = senders.map_or(Ok(()), |senders| {
+            parts.divide(comm.size(), senders);
+            shield.run(|| decode_all(&parts, into))
+        });
+        settle(comm, name, decoded)
     })
 }

@@ -47,16 +47,24 @@ impl<T: Widen, const N: usize> Widen for [T; N] {
     }
 }
 
+/// Replaces the contents of `into`, which stays empty if there is no memory.
+fn refill<T: Copy, W: Pod>(
+    data: &[T],
+    into: &mut Vec<W>,
+    f: impl Fn(T) -> W,
+) -> Result<(), String> {
+    into.clear();
+    Store::reserve(into, data.len().saturating_mul(size_of::<W>()))?;
+    into.extend(data.iter().copied().map(f));
+    Ok(())
+}
+
 pub(crate) fn sum_widening<T: Widen>(
     comm: &Comm,
     data: &[T],
     into: &mut Vec<T::Wide>,
 ) -> Result<()> {
-    into.clear();
-    let memory = Store::reserve(into, data.len().saturating_mul(size_of::<T::Wide>()));
-    if memory.is_ok() {
-        into.extend(data.iter().map(|term| term.widen()));
-    }
+    let memory = refill(data, into, T::widen);
     let call = typed::<T>("sum_widening").same("length", data.len()).failing(memory.err());
     allreduce(comm, &call, into, Sum).inspect_err(|_| into.clear())
 }
@@ -89,21 +97,14 @@ impl<S: Bits> Apply<Wrapped<S>> for CountWraps {
 
 pub(crate) fn sum_checked<T: Integer>(comm: &Comm, data: &mut [T]) -> Result<(), Error> {
     let terms: &[T::Scalar] = bytemuck::cast_slice(data);
-    let mut totals = Vec::<Wrapped<T::Scalar>>::new();
-    let memory =
-        Store::reserve(&mut totals, terms.len().saturating_mul(size_of::<Wrapped<T::Scalar>>()));
-    if memory.is_ok() {
-        totals.extend(terms.iter().map(|&value| Wrapped { value, wraps: 0 }));
-    }
+    let mut totals = Vec::new();
+    let memory = refill(terms, &mut totals, |value| Wrapped { value, wraps: 0 });
     let call = typed::<T>("sum_checked").same("length", data.len()).failing(memory.err());
     allreduce(comm, &call, &mut totals, CountWraps)?;
     if let Some(scalar) = totals.iter().position(|total| total.wraps != 0) {
         let index = scalar * size_of::<T::Scalar>() / size_of::<T>();
-        return Err(agreed(
-            comm,
-            Error::Overflow { index, integer: type_name::<T::Scalar>() },
-            None,
-        ));
+        let overflow = Error::Overflow { index, integer: type_name::<T::Scalar>() };
+        return Err(agreed(comm, overflow, None));
     }
     let results: &mut [T::Scalar] = bytemuck::cast_slice_mut(data);
     results.iter_mut().zip(totals).for_each(|(result, total)| *result = total.value);

@@ -169,13 +169,8 @@ impl Section {
     #[inline]
     pub(crate) fn run(range: &Range<usize>) -> Self {
         let (shape, strides) = (smallvec![range.len()], smallvec![1]);
-        Self {
-            offset: range.start,
-            shape,
-            strides,
-            plan: Plan::of_run(range),
-            overlaps: false.into(),
-        }
+        let plan = Plan::of_run(range);
+        Self { offset: range.start, shape, strides, plan, overlaps: false.into() }
     }
 
     /// The offset of the element at index 0.

@@ -96,12 +96,12 @@ impl ExactSum {
     /// As in IEEE 754, it is NaN after a NaN or infinities of both signs, infinite after an infinity
     /// or if the total is out of range, and -0.0 only if every term was.
     pub fn to_f64(&self) -> f64 {
-        self.special().unwrap_or_else(|| f64::from_bits(self.rounded(Format::F64)))
+        self.special().unwrap_or_else(|| f64::from_bits(round::nearest(self.digits, Format::F64)))
     }
 
     /// The nearest `f32`, which is not always that nearest to [`ExactSum::to_f64`].
     pub fn to_f32(&self) -> f32 {
-        let finite = || f32::from_bits(self.rounded(Format::F32) as u32);
+        let finite = || f32::from_bits(round::nearest(self.digits, Format::F32) as u32);
         self.special().map_or_else(finite, |special| special as f32)
     }
 
@@ -136,10 +136,6 @@ impl ExactSum {
             MINUS_INFINITY => Some(f64::NEG_INFINITY),
             _ => Some(f64::NAN),
         }
-    }
-
-    fn rounded(&self, format: Format) -> u64 {
-        round::nearest(self.digits, format)
     }
 
     pub(super) fn pack(&self) -> Packed {

@@ -68,10 +68,8 @@ async fn route(ctx: &CollectiveCtx<'_>, team: Team<'_>, mut bundles: Bundles) ->
         ctx.channel().send(team.rank_of((index + distance) % count), kinds::BUNDLE, message);
         let source = team.rank_of((index + count - distance) % count);
         for bundle in part_header::read(&ctx.channel().receive(source, kinds::BUNDLE).await) {
-            bundles
-                .entry(bundle.dest)
-                .or_default()
-                .extend_from_slice(bundle.bytes.unwrap_or_default());
+            let bytes = bundle.bytes.unwrap_or_default();
+            bundles.entry(bundle.dest).or_default().extend_from_slice(bytes);
         }
     }
     bundles.remove(&index).unwrap_or_default()

@@ -9,14 +9,16 @@ mod bruck;
 mod long;
 pub(crate) mod part_header;
 
+use bytemuck::Pod;
 use hpc_comm::Comm;
 use hpc_comm::internal::collective::{Signature, collective};
 use smallvec::SmallVec;
 
 use self::part_header::PartHeader;
 pub(crate) use self::part_header::PartList;
-use crate::bytes::{Store, agree_on_memory};
-use crate::error::Result;
+use crate::bytes::{Store, agree_on_memory, bytes};
+use crate::error::{Result, rooted};
+use crate::parts::{Outgoing, check_part_count};
 
 /// `(rank, length in bytes)` for each part that is not empty, ascending.
 pub(crate) type Senders = SmallVec<[(usize, usize); 8]>;
@@ -46,4 +48,54 @@ pub(crate) fn exchange(
         }
         Ok(headers.iter().map(|header| (header.source, header.len)).collect())
     })
+}
+
+/// Exchanges the `parts`, or fails the call on every rank if one could not make its own.
+#[inline]
+pub(crate) fn try_exchange(
+    comm: &Comm,
+    call: Signature,
+    parts: Result<PartList<'_>, String>,
+    into: &mut dyn Store,
+) -> Result<Senders> {
+    exchange(comm, &call.failing(parts.as_ref().err()), parts.as_deref().unwrap_or_default(), into)
+}
+
+/// Returns `None`, and leaves `into` alone, except on the root.
+pub(crate) fn gather(
+    comm: &Comm,
+    call: Signature,
+    own: &[u8],
+    root: usize,
+    into: &mut dyn Store,
+) -> Result<Option<Senders>> {
+    let part = (root < comm.size() && !own.is_empty()).then_some((root, own));
+    let (is_root, mut nothing) = (comm.rank() == root, Vec::<u8>::new());
+    let into = if is_root { into } else { &mut nothing };
+    let senders = exchange(comm, &rooted(comm, call, root), part.as_slice(), into)?;
+    Ok(is_root.then_some(senders))
+}
+
+/// The parts of `outgoing` that are not empty.
+#[inline]
+pub(crate) fn uneven_parts<'a, T: Pod>(
+    outgoing: &'a impl Outgoing<T>,
+    ranks: usize,
+) -> Result<PartList<'a>, String> {
+    let (all, mut parts) = (outgoing.parts()?, PartList::new());
+    check_part_count(all.len(), ranks)?;
+    for (rank, part) in all.enumerate() {
+        if !part.is_empty() {
+            parts.push((rank, bytes(part)));
+        }
+    }
+    Ok(parts)
+}
+
+/// Cuts `data` into one part of equal length for each rank.
+pub(crate) fn equal_parts<T: Pod>(data: &[T], ranks: usize) -> Result<PartList<'_>, String> {
+    if !data.len().is_multiple_of(ranks) {
+        return Err(format!("{} elements do not divide evenly among {ranks} ranks", data.len()));
+    }
+    Ok(data.chunks((data.len() / ranks).max(1)).map(bytes).enumerate().collect())
 }

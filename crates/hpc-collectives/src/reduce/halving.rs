@@ -30,12 +30,8 @@ fn plan(index: usize, count: usize, units: usize) -> Vec<Step> {
     let mut steps = Vec::new();
     let mut own = 0..units;
     if is_paired && index % 2 == 1 {
-        steps.push(Step {
-            peer: index - 1,
-            send: own,
-            receive: 0..0,
-            operand: Some(Origin::Earlier),
-        });
+        let operand = Some(Origin::Earlier);
+        steps.push(Step { peer: index - 1, send: own, receive: 0..0, operand });
     } else {
         if is_paired {
             let operand = Some(Origin::Later);
@@ -55,14 +51,10 @@ fn plan(index: usize, count: usize, units: usize) -> Vec<Step> {
             steps.push(Step { peer, send, receive: own.clone(), operand: Some(origin) });
         }
     }
-    let back = |Step { peer, send, receive, .. }| Step {
-        peer,
-        send: receive,
-        receive: send,
-        operand: None,
-    };
-    let way_back: Vec<_> = steps.iter().rev().cloned().map(back).collect();
-    steps.extend(way_back);
+    // The results go back along the same steps.
+    for Step { peer, send, receive, .. } in steps.clone().into_iter().rev() {
+        steps.push(Step { peer, send: receive, receive: send, operand: None });
+    }
     steps
 }
 

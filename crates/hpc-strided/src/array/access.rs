@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::number::{Number, Op, Update};
 use crate::route::{Action, Mode, Operation, Place, Router, Transfer};
 use crate::section::Section;
-use crate::shape::{self, Patch, PerAxis};
+use crate::shape::{self, Patch};
 use crate::window::Rma;
 
 /// Access to the whole of a [`DistributedArray`](super::DistributedArray), during one epoch.
@@ -21,12 +21,12 @@ use crate::window::Rma;
 /// are never touched. Order and atomicity are those of [`Rma`].
 pub struct ArrayRma<'a, T> {
     rma: &'a Rma<'a, T>,
-    layout: &'a Layout,
+    owners: Owners<'a>,
 }
 
 impl<'a, T: Pod> ArrayRma<'a, T> {
     pub(super) fn new(rma: &'a Rma<'a, T>, layout: &'a Layout) -> Self {
-        Self { rma, layout }
+        Self { rma, owners: Owners { router: rma.router, layout } }
     }
 
     /// The array's communicator. Local.
@@ -36,12 +36,12 @@ impl<'a, T: Pod> ArrayRma<'a, T> {
 
     /// Copies `data` to `patch`. One-sided.
     pub fn put(&self, patch: &[Range<usize>], data: impl Source<T>) -> Result<()> {
-        store(&self.rma.router, self.layout, patch, Action::Put, data.input())
+        self.owners.store(patch, Action::Put, data.input())
     }
 
     /// Copies `patch` to `into`. One-sided.
     pub fn get(&self, patch: &[Range<usize>], mut into: impl Sink<T>) -> Result<()> {
-        fetch(&self.rma.router, self.layout, patch, into.output())
+        self.owners.fetch(patch, into.output())
     }
 
     /// Copies the elements at `indices`, such as `&[[0, 5], [7, 2]]`, to `into`. One-sided.
@@ -89,7 +89,7 @@ impl<'a, T: Pod> ArrayRma<'a, T> {
         }
         let mut shares = BTreeMap::<usize, Share>::new();
         for (position, index) in indices.iter().enumerate() {
-            let (owner, offset) = self.layout.locate(index.as_ref())?;
+            let (owner, offset) = self.owners.layout.locate(index.as_ref())?;
             let share = shares.entry(owner).or_default();
             share.positions.push(position);
             share.offsets.push(offset);
@@ -102,7 +102,7 @@ impl<T: Number> ArrayRma<'_, T> {
     /// Adds `scale * data` to `patch`. One-sided.
     pub fn accumulate(&self, patch: &[Range<usize>], data: impl Source<T>, scale: T) -> Result<()> {
         let action = Action::Accumulate(Update::scaled_sum(scale));
-        store(&self.rma.router, self.layout, patch, action, data.input())
+        self.owners.store(patch, action, data.input())
     }
 
     /// Combines `data` with `patch`. One-sided.
@@ -113,7 +113,7 @@ impl<T: Number> ArrayRma<'_, T> {
         op: Op,
     ) -> Result<()> {
         let action = Action::Accumulate(Update::new::<T>(op));
-        store(&self.rma.router, self.layout, patch, action, data.input())
+        self.owners.store(patch, action, data.input())
     }
 
     /// Adds `scale * values` to the elements at `indices`, which may repeat. One-sided.
@@ -131,7 +131,7 @@ impl<T: Number> ArrayRma<'_, T> {
 
     /// Adds `amount` to the element at `index`, and returns its old value. One-sided.
     pub fn fetch_add(&self, index: &[usize], amount: T) -> Result<T> {
-        let (owner, offset) = self.layout.locate(index)?;
+        let (owner, offset) = self.owners.layout.locate(index)?;
         self.rma.fetch_add(owner, offset, amount)
     }
 }
@@ -157,68 +157,55 @@ struct Part {
     local: Patch,
 }
 
-/// The patch's shape, and its parts. Ranks start at different owners, so that they seldom meet.
-fn divide(
-    router: &Router<'_>,
-    layout: &Layout,
-    patch: &[Range<usize>],
-    extent: Extent<'_>,
-) -> Result<(PerAxis<usize>, Vec<Part>)> {
-    let (mut parts, shape) = (layout.distribution.parts(patch)?, shape::shape_of(patch));
-    extent.check_shape(&shape, shape.iter().product())?;
-    let below = parts.partition_point(|&(owner, _)| owner <= router.epoch.comm().rank());
-    parts.rotate_left(below);
-    let locate = |(owner, part): (usize, Patch)| {
-        let shift = |(part, whole): (&Range<usize>, &Range<usize>)| {
-            part.start - whole.start..part.end - whole.start
+/// Carries out calls on patches, each part at its owner. It is not generic, so it is compiled once.
+struct Owners<'a> {
+    router: Router<'a>,
+    layout: &'a Layout,
+}
+
+impl Owners<'_> {
+    /// The parts of `patch`. Ranks start at different owners, so that they seldom meet.
+    fn divide(&self, patch: &[Range<usize>], extent: Extent<'_>) -> Result<Vec<Part>> {
+        let (mut parts, shape) = (self.layout.distribution.parts(patch)?, shape::shape_of(patch));
+        extent.check_shape(&shape, shape.iter().product())?;
+        let below = parts.partition_point(|&(owner, _)| owner <= self.router.epoch.comm().rank());
+        parts.rotate_left(below);
+        let locate = |(owner, part): (usize, Patch)| {
+            let shift = |(part, whole): (&Range<usize>, &Range<usize>)| {
+                part.start - whole.start..part.end - whole.start
+            };
+            let local = part.iter().zip(patch).map(shift).collect();
+            Part { owner, section: self.layout.section(owner, &part), local }
         };
-        Part {
-            owner,
-            section: layout.section(owner, &part),
-            local: part.iter().zip(patch).map(shift).collect(),
-        }
-    };
-    Ok((shape, parts.into_iter().map(locate).collect()))
-}
+        Ok(parts.into_iter().map(locate).collect())
+    }
 
-fn store(
-    router: &Router<'_>,
-    layout: &Layout,
-    patch: &[Range<usize>],
-    action: Action,
-    data: Input<'_>,
-) -> Result<()> {
-    let (shape, parts) = divide(router, layout, patch, data.extent())?;
-    let start = |part: &Part| {
-        data.with_part(&shape, &part.local, |data| {
-            let (place, operand) = (Place::Strided(&part.section), Some(data));
-            router.start(
-                &Operation { target: part.owner, place, action, operand },
-                Mode::Blocking,
-                None,
-            )
+    fn store(&self, patch: &[Range<usize>], action: Action, data: Input<'_>) -> Result<()> {
+        let (parts, shape) = (self.divide(patch, data.extent())?, shape::shape_of(patch));
+        let start = |part: &Part| {
+            data.with_part(&shape, &part.local, |data| {
+                let (target, place) = (part.owner, Place::Strided(&part.section));
+                let operation = Operation { target, place, action, operand: Some(data) };
+                self.router.start(&operation, Mode::Blocking, None)
+            })
+        };
+        let transfers: Vec<Transfer> = parts.iter().map(start).collect::<Result<_>>()?;
+        transfers.into_iter().try_for_each(|transfer| transfer.finish(&self.router, None))
+    }
+
+    fn fetch(&self, patch: &[Range<usize>], mut into: Output<'_>) -> Result<()> {
+        let (parts, shape) = (self.divide(patch, into.extent())?, shape::shape_of(patch));
+        let router = &self.router;
+        let start = |part: &Part| {
+            let place = Place::Strided(&part.section);
+            let get = Operation { target: part.owner, place, action: Action::Get, operand: None };
+            into.with_part(&shape, &part.local, |to| router.start(&get, Mode::Blocking, Some(to)))
+        };
+        let transfers: Vec<Transfer> = parts.iter().map(start).collect::<Result<_>>()?;
+        parts.iter().zip(transfers).try_for_each(|(part, transfer)| {
+            into.with_part(&shape, &part.local, |into| transfer.finish(router, Some(into)))
         })
-    };
-    let transfers: Vec<Transfer> = parts.iter().map(start).collect::<Result<_>>()?;
-    transfers.into_iter().try_for_each(|transfer| transfer.finish(router, None))
-}
-
-fn fetch(
-    router: &Router<'_>,
-    layout: &Layout,
-    patch: &[Range<usize>],
-    mut into: Output<'_>,
-) -> Result<()> {
-    let (shape, parts) = divide(router, layout, patch, into.extent())?;
-    let start = |part: &Part| {
-        let place = Place::Strided(&part.section);
-        let get = Operation { target: part.owner, place, action: Action::Get, operand: None };
-        into.with_part(&shape, &part.local, |into| router.start(&get, Mode::Blocking, Some(into)))
-    };
-    let transfers: Vec<Transfer> = parts.iter().map(start).collect::<Result<_>>()?;
-    parts.iter().zip(transfers).try_for_each(|(part, transfer)| {
-        into.with_part(&shape, &part.local, |into| transfer.finish(router, Some(into)))
-    })
+    }
 }
 
 impl<T: Pod> std::fmt::Debug for ArrayRma<'_, T> {

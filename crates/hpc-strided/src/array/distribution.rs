@@ -42,7 +42,8 @@ impl Distribution {
     }
 
     /// Even blocks, `grid[axis]` of them along each axis. Entries of 0 are chosen as by
-    /// [`Distribution::new`], and 1 leaves an axis whole. The grid may have fewer blocks than `ranks`.
+    /// [`Distribution::new`], and 1 leaves an axis whole. The grid may have fewer blocks than
+    /// `ranks`.
     pub fn with_grid(shape: &[usize], grid: &[usize], ranks: usize) -> Result<Self> {
         check_axes("grid lengths", grid.len(), shape.len())?;
         let given = grid.iter().fold(1_usize, |blocks, &len| blocks.saturating_mul(len.max(1)));
@@ -121,11 +122,9 @@ impl Distribution {
 
     pub(super) fn parts(&self, patch: &[Range<usize>]) -> Result<Vec<(usize, Patch)>> {
         check_axes("ranges", patch.len(), self.shape.len())?;
-        if patch
-            .iter()
-            .zip(&self.shape)
-            .any(|(range, &len)| range.start > range.end || range.end > len)
-        {
+        let is_outside =
+            |(range, &len): (&Range<usize>, _)| range.start > range.end || range.end > len;
+        if patch.iter().zip(&self.shape).any(is_outside) {
             let message = format!("the patch {patch:?} is not inside the shape {:?}", self.shape);
             return Err(Error::out_of_bounds(message));
         }
@@ -138,10 +137,8 @@ impl Distribution {
             return Err(Error::InvalidArgument(message));
         }
         let part = |chosen: PerAxis<&(usize, Range<usize>)>| {
-            (
-                self.rank_at(chosen.iter().map(|choice| choice.0)),
-                chosen.iter().map(|choice| choice.1.clone()).collect(),
-            )
+            let owner = self.rank_at(chosen.iter().map(|choice| choice.0));
+            (owner, chosen.iter().map(|choice| choice.1.clone()).collect())
         };
         Ok(shape::combinations(&choices).map(part).collect())
     }

@@ -81,26 +81,14 @@ impl Layout {
     }
 
     pub fn stored_shape(&self, block: &[Range<usize>]) -> PerAxis<usize> {
-        block
-            .iter()
-            .zip(&self.ghosts)
-            .map(|(range, ghosts)| range.len() + 2 * ghosts.width())
-            .collect()
+        let padded = |(range, ghosts): (&Range<usize>, &Ghosts)| range.len() + 2 * ghosts.width();
+        block.iter().zip(&self.ghosts).map(padded).collect()
     }
 
-    fn stored_section(
-        &self,
-        block: &[Range<usize>],
-        stored: impl Iterator<Item = Range<usize>>,
-    ) -> Section {
-        let (stored, strides) =
-            (Patch::from_iter(stored), shape::c_strides(&self.stored_shape(block)));
-        Section::new(
-            shape::corner_offset(&stored, &strides) as usize,
-            &shape::shape_of(&stored),
-            &strides,
-        )
-        .expect("the array's size was checked")
+    fn stored_section(&self, block: &[Range<usize>], stored: Patch) -> Section {
+        let strides = shape::c_strides(&self.stored_shape(block));
+        let (offset, shape) = (shape::corner_offset(&stored, &strides), shape::shape_of(&stored));
+        Section::new(offset as usize, &shape, &strides).expect("the array's size was checked")
     }
 
     /// Where `rank` stores `part`, which are global indices that it owns.
@@ -110,7 +98,7 @@ impl Layout {
             let start = part[axis].start - block[axis].start + self.ghosts[axis].width();
             start..start + part[axis].len()
         });
-        self.stored_section(&block, stored)
+        self.stored_section(&block, stored.collect())
     }
 
     /// The owner of a global index, and where it stores the element.
@@ -166,11 +154,8 @@ impl Layout {
                 let start = range.start as isize;
                 let here = self.stored_index(axis, &block, start + shift);
                 let there = self.stored_index(axis, &distribution.range_at(axis, owner), start);
-                stretches.push(Stretch {
-                    owner,
-                    here: here..here + range.len(),
-                    there: there..there + range.len(),
-                });
+                let [here, there] = [here, there].map(|start| start..start + range.len());
+                stretches.push(Stretch { owner, here, there });
             }
         }
         stretches
@@ -196,7 +181,7 @@ impl Layout {
                     let [from, to] = [from, to].map(|start| {
                         let mut slab = filled.clone();
                         slab[axis] = start..start + len;
-                        self.stored_section(&block, slab.into_iter())
+                        self.stored_section(&block, slab)
                     });
                     repeats.push(Repeat { from, to });
                 }
@@ -240,8 +225,8 @@ impl Layout {
                     continue;
                 }
                 let Traffic { outgoing, incoming } = traffic.entry(peer).or_default();
-                let section =
-                    self.stored_section(&block, chosen.iter().map(|stretch| stretch.here.clone()));
+                let stored = chosen.iter().map(|stretch| stretch.here.clone()).collect();
+                let section = self.stored_section(&block, stored);
                 if is_incoming { incoming } else { outgoing }.push(section);
             }
         }

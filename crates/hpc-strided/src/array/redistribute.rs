@@ -1,6 +1,7 @@
 //! Copies of an array in another distribution, with its axes in any order.
 
 use bytemuck::Pod;
+use hpc_comm::Comm;
 use hpc_comm::internal::collective::{Signature, agree};
 use hpc_comm::internal::ranks::has_same_ranks;
 use ndarray::Dimension;
@@ -53,12 +54,7 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
         self.copy_into(axes, dest)
     }
 
-    fn agree_on(
-        &self,
-        axes: &[usize],
-        dest: &Distribution,
-        dest_comm: &hpc_comm::Comm,
-    ) -> Result<()> {
+    fn agree_on(&self, axes: &[usize], dest: &Distribution, dest_comm: &Comm) -> Result<()> {
         let (ours, theirs) = (self.comm(), dest_comm);
         let problem = check(self.distribution().shape(), axes, dest.shape()).err().or_else(|| {
             let message = "the two arrays are not on the same ranks".to_owned();

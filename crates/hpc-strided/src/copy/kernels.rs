@@ -31,7 +31,7 @@ pub(super) unsafe fn run(
     if plan.len() == 0 {
         return;
     }
-    let local = local.wrapping_offset(plan.local_start() * size as isize);
+    let local = local.wrapping_offset(plan.local_start * size as isize);
     let (to, from) = match direction {
         Direction::Put(_) => (remote, local),
         Direction::Get => (local, remote),
@@ -39,7 +39,7 @@ pub(super) unsafe fn run(
     let walk = Walk { plan, size, direction };
     // SAFETY: the caller vouches for the plan's elements.
     unsafe {
-        match plan.axes().len() <= 3 && !plan.is_transposing() {
+        match plan.axes().len() <= 3 && !plan.is_transposing {
             true => walk.nest(walk.first_three(), to, from),
             false => walk.outer(plan.axes().len(), to, from),
         }
@@ -74,7 +74,7 @@ impl Walk<'_> {
     unsafe fn outer(&self, axes: usize, to: *mut u8, from: *const u8) {
         // SAFETY: each call covers its own part of the plan's elements.
         unsafe {
-            match (axes, self.plan.is_transposing()) {
+            match (axes, self.plan.is_transposing) {
                 (2, true) => self.in_strips(to, from),
                 (3, false) => self.nest(self.first_three(), to, from),
                 _ => self.along(axes - 1).each(to, from, |to, from| self.outer(axes - 1, to, from)),

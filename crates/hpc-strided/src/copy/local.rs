@@ -122,12 +122,8 @@ impl<'a> Input<'a> {
 
     #[inline]
     fn flat(start: *mut u8, size: usize, len: usize) -> Self {
-        Self {
-            start,
-            size,
-            extent: Extent { len, axes: None, is_packed: true },
-            borrow: PhantomData,
-        }
+        let extent = Extent { len, axes: None, is_packed: true };
+        Self { start, size, extent, borrow: PhantomData }
     }
 
     #[inline]
@@ -177,13 +173,10 @@ impl<'a> Input<'a> {
         let part = shape::shape_of(patch);
         let dense = shape::c_strides(&part);
         let is_packed = (0..part.len()).all(|axis| part[axis] == 1 || strides[axis] == dense[axis]);
-        body(Input {
-            start: self
-                .start
-                .wrapping_offset(shape::corner_offset(patch, &strides) * self.size as isize),
-            extent: Extent { len: part.iter().product(), axes: Some((&part, &strides)), is_packed },
-            ..*self
-        })
+        let offset = shape::corner_offset(patch, &strides) * self.size as isize;
+        let extent =
+            Extent { len: part.iter().product(), axes: Some((&part, &strides)), is_packed };
+        body(Input { start: self.start.wrapping_offset(offset), extent, ..*self })
     }
 }
 

@@ -11,7 +11,7 @@ mod plan;
 use hpc_comm::internal::window::{View, ViewMut};
 
 use self::kernels::Direction;
-pub(crate) use self::list::{fetch_listed, get_listed, put_listed};
+pub(crate) use self::list::List;
 pub(crate) use self::local::{Extent, Input, Output};
 pub use self::local::{Sink, SinkBuffer, Source};
 pub(crate) use self::plan::Plan;
@@ -38,8 +38,8 @@ impl Plan {
 
     #[inline]
     fn assert_inside(&self, size: usize, remote: View<'_>, local: &[u8]) {
-        let end = (self.local().end as usize).saturating_mul(size);
-        assert!(self.local().start >= 0 && end <= local.len(), "outside the local data");
+        let end = (self.local.end as usize).saturating_mul(size);
+        assert!(self.local.start >= 0 && end <= local.len(), "outside the local data");
         self.assert_spans(size, remote);
     }
 

@@ -17,11 +17,14 @@ pub(crate) struct Axis {
 pub(crate) struct Plan {
     len: usize,
     remote: Range<usize>,
-    local: Range<isize>,
-    local_start: isize,
+    /// The smallest range of local memory that holds all elements.
+    pub(super) local: Range<isize>,
+    /// Where the loops begin in local memory.
+    pub(super) local_start: isize,
     run: usize,
     axes: SmallVec<[Axis; 3]>,
-    is_transposing: bool,
+    /// Whether the first loop is the window's fastest, and the second that of local memory.
+    pub(super) is_transposing: bool,
 }
 
 impl Plan {
@@ -113,18 +116,6 @@ impl Plan {
         self.remote.clone()
     }
 
-    /// The smallest range of local memory that holds them all.
-    #[inline]
-    pub fn local(&self) -> Range<isize> {
-        self.local.clone()
-    }
-
-    /// Where the loops begin in local memory.
-    #[inline]
-    pub fn local_start(&self) -> isize {
-        self.local_start
-    }
-
     /// The number of elements in a run.
     #[inline]
     pub fn run(&self) -> usize {
@@ -135,11 +126,5 @@ impl Plan {
     #[inline]
     pub fn axes(&self) -> &[Axis] {
         &self.axes
-    }
-
-    /// Whether the first loop is the window's fastest, and the second that of local memory.
-    #[inline]
-    pub fn is_transposing(&self) -> bool {
-        self.is_transposing
     }
 }

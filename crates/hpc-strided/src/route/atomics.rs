@@ -37,7 +37,7 @@ impl Router<'_> {
                 .write_in_turn(target, range, |bytes| bytemuck::pod_read_unaligned(bytes.whole()));
         }
         let read = NativeAction::Fetch(NativeOp::NoOp);
-        let old = self.complete_native(target, range.start, T::KIND, read, &[]);
+        let old = self.complete_native(target, range.start, T::KIND, read, Buffer::new());
         Some(bytemuck::pod_read_unaligned(&old))
     }
 
@@ -48,11 +48,10 @@ impl Router<'_> {
         offset: usize,
         element: NativeType,
         action: NativeAction,
-        operand: &[u8],
+        operand: Buffer,
     ) -> Buffer {
         let layout = NativeLayout::Strided(1, &[]);
         let call = NativeCall { target, offset, element, layout, action };
-        let operand = if operand.is_empty() { Buffer::new() } else { Buffer::copy_of(operand) };
         self.native().complete(&call, operand)
     }
 }

@@ -5,7 +5,7 @@ use hpc_comm::internal::window::ViewMut;
 
 use super::packing::{flatten, unflatten};
 use super::{Action, Operation, Place, Router};
-use crate::copy::{self, Output};
+use crate::copy::{List, Output};
 use crate::error::Result;
 
 /// Up to this many bytes, a get takes the writers' lock, which is cheaper to release.
@@ -34,11 +34,8 @@ pub(super) fn run(
             }
         })?,
     }
-    epoch.count(
-        target,
-        if operand.is_some() { bytes } else { 0 },
-        if action.has_result() { bytes } else { 0 },
-    );
+    let sent = if operand.is_some() { bytes } else { 0 };
+    epoch.count(target, sent, if action.has_result() { bytes } else { 0 });
     Ok(())
 }
 
@@ -52,9 +49,10 @@ fn run_listed(
     let operand = operation.operand.map_or(&[][..], |input| {
         input.as_packed().unwrap_or_else(|| flattened.insert(flatten(input, size, None)))
     });
+    let list = List { indices, first: span.start, size };
     let apply = |old: &mut [u8]| {
         Ok(router.epoch.write(operation.target, router.bytes(span.clone()), |remote| {
-            apply_listed(&operation.action, indices, span.start, size, remote, operand, old);
+            apply_listed(&operation.action, list, remote, operand, old);
         })?)
     };
     let Some(result) = &mut result else { return apply(&mut []) };
@@ -65,29 +63,21 @@ fn run_listed(
     apply(&mut old).map(|()| unflatten(&old, result))
 }
 
-/// `remote` holds the bytes from the element at index `first`.
 pub(super) fn apply_listed(
     action: &Action,
-    indices: &[usize],
-    first: usize,
-    size: usize,
+    list: List<'_>,
     remote: ViewMut<'_>,
     operand: &[u8],
     old: &mut [u8],
 ) {
     match action {
-        _ if indices.is_empty() => {}
-        Action::Put | Action::Accumulate(_) => {
-            copy::put_listed(indices, first, size, action.update(), remote, operand);
-        }
-        Action::Get | Action::AtomicGet(_) => {
-            copy::get_listed(indices, first, size, remote.view(), old)
-        }
-        Action::Fetch(update) => {
-            copy::fetch_listed(indices, first, size, update, remote, operand, old)
-        }
+        _ if list.indices.is_empty() => {}
+        Action::Put => list.put(remote, operand),
+        Action::Get | Action::AtomicGet(_) => list.get(remote.view(), old),
+        Action::Accumulate(update) => list.update(update, remote, operand, &mut []),
+        Action::Fetch(update) => list.update(update, remote, operand, old),
         Action::CompareSwap(_) => {
-            let ((new, expected), remote) = (operand.split_at(size), remote.whole());
+            let ((new, expected), remote) = (operand.split_at(list.size), remote.whole());
             old.copy_from_slice(remote);
             if remote == expected {
                 remote.copy_from_slice(new);

@@ -12,7 +12,7 @@ use hpc_comm::internal::window::ViewMut;
 use super::direct::apply_listed;
 use super::transfer::Completion;
 use super::{Action, Mode, Router};
-use crate::copy::Plan;
+use crate::copy::{List, Plan};
 use crate::error::Result;
 use crate::number::{Op, Update};
 use crate::shape::{self, PerAxis};
@@ -75,34 +75,16 @@ pub(crate) fn sum_request(amount: u64) -> Buffer {
     encode(action, 8, true, [0].into_iter(), Buffer::copy_of(&amount.to_ne_bytes()))
 }
 
-pub(super) fn send_strided(
-    router: &Router<'_>,
-    target: usize,
-    action: Action,
-    mode: Mode,
-    plan: &Plan,
-    data: Buffer,
-) -> Result<Completion> {
+pub(super) fn strided_request(action: Action, size: usize, plan: &Plan, data: Buffer) -> Buffer {
     let axes = plan.axes().iter().flat_map(|axis| [axis.len, axis.remote]);
-    let request = encode(action, router.size, false, [plan.run(), 1].into_iter().chain(axes), data);
-    send(router, target, action, mode, plan.remote(), request)
+    encode(action, size, false, [plan.run(), 1].into_iter().chain(axes), data)
 }
 
-pub(super) fn send_listed(
-    router: &Router<'_>,
-    target: usize,
-    action: Action,
-    mode: Mode,
-    indices: &[usize],
-    span: Range<usize>,
-    data: Buffer,
-) -> Result<Completion> {
-    let request =
-        encode(action, router.size, true, indices.iter().map(|index| index - span.start), data);
-    send(router, target, action, mode, span, request)
+pub(super) fn listed_request(action: Action, list: List<'_>, data: Buffer) -> Buffer {
+    encode(action, list.size, true, list.indices.iter().map(|index| index - list.first), data)
 }
 
-fn send(
+pub(super) fn send(
     router: &Router<'_>,
     target: usize,
     action: Action,
@@ -139,7 +121,8 @@ pub(crate) fn serve(request: &[u8], remote: ViewMut<'_>, answer: &mut Buffer) {
         answer.resize(bytes);
     }
     let Some(plan) = plan else {
-        return apply_listed(&action, words, 0, size, remote, operand, answer);
+        let list = List { indices: words, first: 0, size };
+        return apply_listed(&action, list, remote, operand, answer);
     };
     if action.has_result() {
         plan.get(size, remote.view(), answer);

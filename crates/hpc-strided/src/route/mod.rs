@@ -23,7 +23,7 @@ pub(crate) use self::operation::{Action, Mode, Operation, Place};
 use self::packing::{TRAILER_ROOM, flatten, pack};
 pub(crate) use self::router::Router;
 pub(crate) use self::transfer::Transfer;
-use crate::copy::{Input, Output};
+use crate::copy::{Input, List, Output};
 use crate::error::Result;
 use crate::number::Update;
 
@@ -110,8 +110,9 @@ impl Router<'_> {
             if is_native {
                 return native::start_listed(self, &mut transfer, action, indices, data);
             }
-            let sent =
-                messages::send_listed(self, target, action, mode, indices, place.span(), data);
+            let list = List { indices, first: place.span().start, size: self.size };
+            let request = messages::listed_request(action, list, data);
+            let sent = messages::send(self, target, action, mode, place.span(), request);
             sent.map(|completion| transfer.add(completion, None))
         };
         match place {
@@ -143,11 +144,11 @@ impl Router<'_> {
                         input.with_part(section.shape(), &patch, pack)
                     });
                     let plan = piece.plan_with(&packed);
-                    let completion = match is_native {
-                        true => native::start_strided(self, target, action, &plan, data)?,
-                        false => {
-                            messages::send_strided(self, target, action, piece_mode, &plan, data)?
-                        }
+                    let completion = if is_native {
+                        native::start_strided(self, target, action, &plan, data)?
+                    } else {
+                        let request = messages::strided_request(action, self.size, &plan, data);
+                        messages::send(self, target, action, piece_mode, plan.remote(), request)?
                     };
                     transfer.add(completion, action.has_result().then_some((patch, packed)));
                 }

@@ -7,7 +7,7 @@ use hpc_comm::internal::progress;
 
 use super::transfer::{Completion, Transfer};
 use super::{Action, Operation, Place, Router};
-use crate::copy::{self, Output, Plan};
+use crate::copy::{List, Output, Plan};
 use crate::error::Result;
 use crate::number::{Op, Update};
 use crate::shape::PerAxis;
@@ -166,20 +166,15 @@ pub(super) fn start_listed(
         for positions in round.chunks(most) {
             let mut operand =
                 Buffer::with_len(if data.is_empty() { 0 } else { positions.len() * size });
-            copy::get_listed(positions, 0, size, data[..].into(), &mut operand);
+            let list = List { indices: positions, first: 0, size };
+            list.get(data[..].into(), &mut operand);
             let first = indices[positions[0]];
             let offsets = Vec::from_iter(positions.iter().map(|&at| (indices[at] - first) * size));
-            let completion = start(
-                router,
-                target,
-                action,
-                first,
-                |parts| NativeLayout::Listed(parts, &offsets),
-                operand,
-            )?;
+            let layout = |parts| NativeLayout::Listed(parts, &offsets);
+            let completion = start(router, target, action, first, layout, operand)?;
             if action.has_result() {
                 let fetched = completion.wait(router, target)?;
-                copy::put_listed(positions, 0, size, None, (&mut *old).into(), &fetched);
+                list.put((&mut *old).into(), &fetched);
             } else {
                 transfer.add(completion, None);
             }

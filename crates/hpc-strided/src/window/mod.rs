@@ -86,12 +86,8 @@ impl<T: Pod> Window<T> {
     /// for [`Rma::lock`]. Collective, with the same type and `mutexes` on all ranks. Lengths may
     /// differ.
     pub fn with_mutexes(comm: &Comm, len: usize, mutexes: usize) -> Result<Self> {
-        Self::create(
-            comm,
-            Signature::new("Window::new").same("number of mutexes", mutexes),
-            len,
-            mutexes,
-        )
+        let call = Signature::new("Window::new").same("number of mutexes", mutexes);
+        Self::create(comm, call, len, mutexes)
     }
 
     pub(crate) fn create(comm: &Comm, call: Signature, len: usize, mutexes: usize) -> Result<Self> {

@@ -5,6 +5,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
+use hpc_comm::internal::bytes::Buffer;
 use hpc_comm::internal::native::{NativeAction, NativeOp, NativeType};
 use hpc_comm::internal::progress;
 use hpc_comm::internal::window::{Epoch, Route, ViewMut};
@@ -112,8 +113,9 @@ impl<'a> Mutexes<'a> {
                     while epoch.write_in_turn(rank, range.clone(), add).is_none() {}
                 }
                 Route::Native => {
-                    let (add, step) = (NativeAction::Accumulate(NativeOp::Sum), step.to_ne_bytes());
-                    words(epoch).complete_native(rank, range.start, NativeType::U64, add, &step);
+                    let add = NativeAction::Accumulate(NativeOp::Sum);
+                    let step = Buffer::copy_of(&step.to_ne_bytes());
+                    words(epoch).complete_native(rank, range.start, NativeType::U64, add, step);
                 }
                 Route::Messages => epoch.post_now(rank, range, sum_request(step)),
             }

@@ -65,14 +65,9 @@ impl<T: Pod> Rma<'_, T> {
         at: impl Selection,
         mut into: B,
     ) -> Result<Request<'_, B>> {
-        let transfer =
-            self.router.launch(target, at.elements(), Action::Get, None, Some(into.output()))?;
-        Ok(Request {
-            router: self.router,
-            transfer,
-            buffer: into,
-            output: |into| Some(into.output()),
-        })
+        let (router, at) = (self.router, at.elements());
+        let transfer = router.launch(target, at, Action::Get, None, Some(into.output()))?;
+        Ok(Request { router, transfer, buffer: into, output: |into| Some(into.output()) })
     }
 
     fn start_store<B: Source<T>>(
