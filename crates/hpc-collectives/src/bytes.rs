@@ -1,6 +1,7 @@
 //! Typed data as bytes, so that each algorithm is compiled once.
 
 use bytemuck::Pod;
+use hpc_comm::ErrorKind;
 use hpc_comm::internal::collective::{CollectiveCtx, Signature};
 
 use crate::error::Result;
@@ -80,7 +81,7 @@ pub(crate) async fn agree_on_memory(
     if bound < LARGE_ALLOCATION {
         return Ok(());
     }
-    let call = Signature::new("allocation").failing(allocate().err());
+    let call = Signature::new("allocation").failing_as(ErrorKind::OutOfMemory, allocate().err());
     Box::pin(ctx.agree(&call)).await
 }
 

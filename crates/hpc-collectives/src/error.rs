@@ -1,7 +1,7 @@
 //! The crate's error type, and the checks of arguments that several calls share.
 
-use hpc_comm::Comm;
 use hpc_comm::internal::collective::Signature;
+use hpc_comm::{Comm, ErrorKind};
 
 pub(crate) type Result<T, E = hpc_comm::Error> = std::result::Result<T, E>;
 
@@ -31,6 +31,16 @@ pub enum Error {
         /// The name of the integer type.
         integer: &'static str,
     },
+}
+
+impl Error {
+    /// What kind of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Comm(error) => error.kind(),
+            Self::NoSuchRank { .. } | Self::Overflow { .. } => ErrorKind::InvalidInput,
+        }
+    }
 }
 
 /// The signature of a call on elements of type `T`.

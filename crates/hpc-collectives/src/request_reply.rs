@@ -6,9 +6,9 @@
 use std::ops::Range;
 
 use bytemuck::Pod;
-use hpc_comm::Comm;
 use hpc_comm::internal::bytes::has_memory_for;
 use hpc_comm::internal::collective::Signature;
+use hpc_comm::{Comm, ErrorKind};
 
 use crate::bytes::bytes;
 use crate::error::{Result, stray_rank};
@@ -88,9 +88,11 @@ pub(crate) fn in_rounds<Q: Pod, A: Pod>(
     let slot = size_of::<Pending<Q>>() + 2 * (size_of::<Q>() + size_of::<A>());
     let slots = budget / slot;
     let held = slots.min(requests.size_hint().0);
+    let mut kind = ErrorKind::InvalidInput;
     let mut fault = if slots == 0 {
         Some(format!("a budget of {budget} bytes is less than the {slot} that one request needs"))
     } else if !has_memory_for(held, size_of::<Pending<Q>>()) {
+        kind = ErrorKind::OutOfMemory;
         Some(format!("there is no memory for the {held} requests that the budget lets it hold"))
     } else {
         None
@@ -107,7 +109,7 @@ pub(crate) fn in_rounds<Q: Pod, A: Pod>(
             fault.is_none().then_some(Pending { dest, position, request })
         });
         backlog.top_up(room, checked);
-        let call = Signature::new(NAME).same_type::<(Q, A)>().failing(fault.as_ref());
+        let call = Signature::new(NAME).same_type::<(Q, A)>().failing_as(kind, fault.as_ref());
         let mut is_busy = [u8::from(!backlog.waiting.is_empty())];
         allreduce(comm, &call, &mut is_busy, Max)?;
         if is_busy == [0] {

@@ -1,8 +1,8 @@
 //! Collectives on serde values. Users' code runs between the collective steps, never inside one.
 
-use hpc_comm::Comm;
 use hpc_comm::internal::bytes::{read_value, write_value};
 use hpc_comm::internal::collective::{Signature, agree};
+use hpc_comm::{Comm, ErrorKind};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -44,7 +44,7 @@ fn decode_all<T: DeserializeOwned>(parts: &Parts<u8>, into: &mut Vec<T>) -> Resu
 
 /// Fails on every rank if one could not decode.
 fn settle<T>(comm: &Comm, name: &'static str, decoded: Result<T, String>) -> Result<T> {
-    agree(comm, &Signature::new(name).failing(decoded.as_ref().err()))?;
+    agree(comm, &Signature::new(name).failing_as(ErrorKind::InvalidData, decoded.as_ref().err()))?;
     decoded.map_err(hpc_comm::Error::InvalidArgument)
 }
 

@@ -3,8 +3,8 @@
 use std::any::type_name;
 
 use bytemuck::{Pod, Zeroable};
-use hpc_comm::Comm;
 use hpc_comm::internal::errors::agreed;
+use hpc_comm::{Comm, ErrorKind};
 
 use crate::Error;
 use crate::bytes::Store;
@@ -65,7 +65,9 @@ pub(crate) fn sum_widening<T: Widen>(
     into: &mut Vec<T::Wide>,
 ) -> Result<()> {
     let memory = refill(data, into, T::widen);
-    let call = typed::<T>("sum_widening").same("length", data.len()).failing(memory.err());
+    let call = typed::<T>("sum_widening")
+        .same("length", data.len())
+        .failing_as(ErrorKind::OutOfMemory, memory.err());
     allreduce(comm, &call, into, Sum).inspect_err(|_| into.clear())
 }
 
@@ -99,7 +101,9 @@ pub(crate) fn sum_checked<T: Integer>(comm: &Comm, data: &mut [T]) -> Result<(),
     let terms: &[T::Scalar] = bytemuck::cast_slice(data);
     let mut totals = Vec::new();
     let memory = refill(terms, &mut totals, |value| Wrapped { value, wraps: 0 });
-    let call = typed::<T>("sum_checked").same("length", data.len()).failing(memory.err());
+    let call = typed::<T>("sum_checked")
+        .same("length", data.len())
+        .failing_as(ErrorKind::OutOfMemory, memory.err());
     allreduce(comm, &call, &mut totals, CountWraps)?;
     if let Some(scalar) = totals.iter().position(|total| total.wraps != 0) {
         let index = scalar * size_of::<T::Scalar>() / size_of::<T>();

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use hpc_comm::ErrorKind;
 use hpc_comm::internal::ranks::name_ranks;
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +48,17 @@ pub enum Error {
     /// Ranks made different calls, one passed a wrong argument, or the job has ended.
     #[error(transparent)]
     Comm(#[from] hpc_comm::Error),
+}
+
+impl Error {
+    /// What kind of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Comm(error) => error.kind(),
+            Self::InvalidArgument(_) => ErrorKind::InvalidInput,
+            _ => ErrorKind::Unavailable,
+        }
+    }
 }
 
 /// Ranks of one node that together need more GPUs than they can use.

@@ -3,8 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use hpc_comm::Comm;
 use hpc_comm::internal::errors::failure_detail;
+use hpc_comm::{Comm, ErrorKind};
 use serde::{Deserialize, Serialize};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -146,6 +146,19 @@ impl Fault {
 }
 
 impl Error {
+    /// What kind of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Comm(error) => error.kind(),
+            Self::Io { .. } => ErrorKind::Io,
+            Self::Overlap { .. } => ErrorKind::Disagreement,
+            Self::PastEnd { .. } | Self::Npy { .. } => ErrorKind::InvalidData,
+            Self::InvalidArgument(_) | Self::Plan { .. } | Self::Length { .. } => {
+                ErrorKind::InvalidInput
+            }
+        }
+    }
+
     /// Restores the [`Fault`] inside the error of an agreement, if there is one.
     pub(crate) fn agreed(comm: &Comm, error: hpc_comm::Error, path: &Path) -> Self {
         let (&hpc_comm::Error::Failed { rank, .. }, Some(fault)) = (&error, failure_detail(&error))

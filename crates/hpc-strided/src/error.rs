@@ -1,5 +1,7 @@
 //! The crate's error type.
 
+use hpc_comm::ErrorKind;
+
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed. Bad input is refused before any byte moves.
@@ -58,6 +60,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// What kind of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        if let Self::Comm(error) = self { error.kind() } else { ErrorKind::InvalidInput }
+    }
+
     pub(crate) fn out_of_bounds(cause: String) -> Self {
         Self::OutOfBounds { cause }
     }

@@ -2,4 +2,5 @@
 
 mod blame;
 mod one_sided;
+mod shared_types;
 mod watchdogs;

@@ -11,7 +11,7 @@ use hpc_comm::internal::bytes::Buffer;
 use hpc_comm::internal::collective::{CollectiveCtx, Signature, collective, spawn_collective};
 use hpc_comm::internal::progress;
 use hpc_comm::internal::ranks::shm_groups;
-use hpc_comm::{Comm, Request};
+use hpc_comm::{Comm, ErrorKind, Request};
 
 use self::vector::{Dense, Origin, Reducer, kernel};
 use crate::bytes::{Store, bytes, bytes_mut};
@@ -90,16 +90,17 @@ pub(crate) fn reduce_scatter<T: Pod, O: Op<T>>(
     op: O,
     into: &mut Vec<T>,
 ) -> Result<()> {
-    let place = check_part_count(counts.len(), comm.size())
-        .and_then(|()| check_total(counts, data.len()))
-        .and_then(|()| {
-            let start = counts[..comm.rank()].iter().sum::<usize>() * size_of::<T>();
-            let len = counts[comm.rank()] * size_of::<T>();
-            Store::reserve(into, len).map(|()| start..start + len)
-        });
+    let checked =
+        check_part_count(counts.len(), comm.size()).and_then(|()| check_total(counts, data.len()));
+    let kind = if checked.is_ok() { ErrorKind::OutOfMemory } else { ErrorKind::InvalidInput };
+    let place = checked.and_then(|()| {
+        let start = counts[..comm.rank()].iter().sum::<usize>() * size_of::<T>();
+        let len = counts[comm.rank()] * size_of::<T>();
+        Store::reserve(into, len).map(|()| start..start + len)
+    });
     let call = signature::<T, O>("reduce_scatter", data.len())
         .same("checksum of the counts", BuildHasherDefault::<DefaultHasher>::new().hash_one(counts))
-        .failing(place.as_ref().err());
+        .failing_as(kind, place.as_ref().err());
     let (place, kernel) = (place.unwrap_or_default(), kernel(op));
     let keep = &mut |offset: usize, results: &[u8]| {
         let (start, end) = (place.start.max(offset), place.end.min(offset + results.len()));

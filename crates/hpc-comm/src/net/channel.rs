@@ -182,7 +182,7 @@ impl Channel {
 
     /// For use inside a poll that found nothing in shared memory: whom it waits for, for reports.
     #[inline]
-    pub(crate) fn note_awaited(&self, ranks: impl IntoIterator<Item = usize>) {
+    pub fn note_awaited(&self, ranks: impl IntoIterator<Item = usize>) {
         self.port.endpoint.state.note_awaited(|| ranks.into_iter().map(|rank| self.address(rank)));
     }
 

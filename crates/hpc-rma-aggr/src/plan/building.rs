@@ -170,7 +170,8 @@ fn add_aggregators(
     let len = if claims.is_empty() { 0 } else { buffers.window_len() };
     let worker = (len > 0 && config.pipelining).then(|| Worker::new(comm, "hpc-aggregator"));
     let worker = worker.transpose().map_err(|error| format!("it cannot start a thread: {error}"));
-    let call = Signature::new(NAME).failing(worker.as_ref().err());
+    let call =
+        Signature::new(NAME).failing_as(hpc_comm::ErrorKind::Unavailable, worker.as_ref().err());
     // Between nodes a domain's pieces travel packed, so MPI need not know of the window.
     let window = ByteWindow::new(comm, &call, len, Some(RmaRoute::Messages), |_, _, _| {})?;
     plan.exchange = Some(Exchange {

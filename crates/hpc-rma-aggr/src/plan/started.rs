@@ -134,6 +134,8 @@ impl PendingCreate {
     }
 }
 
+hpc_comm::impl_waitable!([] PendingCreate => Stats, Error);
+
 impl fmt::Debug for PendingCreate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("PendingCreate").field("path", &self.0.path).finish_non_exhaustive()

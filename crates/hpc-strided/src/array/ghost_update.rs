@@ -85,6 +85,8 @@ impl<T: Pod, D: Dimension> GhostUpdate<'_, T, D> {
     }
 }
 
+hpc_comm::impl_waitable!([T: Pod, D: Dimension] GhostUpdate<'_, T, D> => (), crate::Error);
+
 impl<T, D> std::fmt::Debug for GhostUpdate<'_, T, D> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("GhostUpdate").finish_non_exhaustive()

@@ -45,6 +45,8 @@ impl<B> Request<'_, B> {
     }
 }
 
+hpc_comm::impl_waitable!([B] Request<'_, B> => B, crate::Error);
+
 impl<T: Pod> Rma<'_, T> {
     /// Starts to copy `data` to the elements `at` of `target`. One-sided: the request hands `data`
     /// back.
