@@ -157,12 +157,7 @@ impl P2pState {
         } else {
             let no_memory = |_, rank| {
                 let cause = format!("no memory for {} elements", label.elements);
-                Error::Failed {
-                    rank,
-                    cause,
-                    detail: Vec::new(),
-                    kind: crate::ErrorKind::OutOfMemory,
-                }
+                Error::failed_as(crate::ErrorKind::OutOfMemory, rank, cause)
             };
             bytemuck::try_zeroed_vec(label.elements as usize)
                 .map_err(|()| self.refusal(source, no_memory))

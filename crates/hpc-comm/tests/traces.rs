@@ -11,7 +11,7 @@ fn collectives_and_epochs_have_spans_that_stay_with_their_rank() {
         let job = Sim::new(2).ranks_per_node(1).run(|comm| {
             comm.barrier()?;
             let mut window =
-                ByteWindow::new(comm, &Signature::new("window"), 24, None, |_, _, _| {})?;
+                ByteWindow::new(comm, &Signature::new("window"), 24, None, None, |_, _, _| {})?;
             Ok(window.epoch(|_| Ok(()))?)
         });
         job.unwrap();

@@ -141,12 +141,11 @@ impl Error {
     }
 
     pub(crate) fn failed(rank: usize, cause: impl ToString) -> Self {
-        Self::Failed {
-            rank,
-            cause: cause.to_string(),
-            detail: Vec::new(),
-            kind: ErrorKind::PeerFailed,
-        }
+        Self::failed_as(ErrorKind::PeerFailed, rank, cause)
+    }
+
+    pub(crate) fn failed_as(kind: ErrorKind, rank: usize, cause: impl ToString) -> Self {
+        Self::Failed { rank, cause: cause.to_string(), detail: Vec::new(), kind }
     }
 }
 

@@ -144,11 +144,8 @@ impl Signature {
     pub fn failing_with(mut self, cause: Option<&(impl Display + Serialize)>) -> Self {
         if let (Some(cause), None) = (cause, &self.failure) {
             let detail = postcard::to_stdvec(cause).unwrap_or_default();
-            self.failure = Some(Box::new(OwnFailure {
-                cause: cause.to_string(),
-                detail,
-                kind: ErrorKind::InvalidInput,
-            }));
+            let (cause, kind) = (cause.to_string(), ErrorKind::InvalidInput);
+            self.failure = Some(Box::new(OwnFailure { cause, detail, kind }));
         }
         self
     }

@@ -10,3 +10,9 @@ pub use crate::window::epoch::{Epoch, Question};
 pub use crate::window::memory::Lease;
 pub use crate::window::shared::{Handler, Route};
 pub use crate::window::view::{View, ViewMut};
+
+/// How many of this rank's epochs have ended in a failure, which may have cut other calls short.
+#[inline]
+pub fn failed_epochs(comm: &crate::Comm) -> u64 {
+    comm.state().failed_epochs.get()
+}

@@ -14,6 +14,8 @@ pub(super) struct Sizing {
     longest: Option<usize>,
     /// The length of a message that found no shm buffer to fit it.
     miss: Option<usize>,
+    /// Whether shm buffers could not be made. Trying again with every message would be slow.
+    pub has_failed: bool,
 }
 
 impl Sizing {

@@ -126,12 +126,16 @@ impl LinkTx {
 
     /// Makes shm buffers if they are due, and appends their address. If that fails, messages go on.
     fn offer(&mut self, message: &mut Buffer) -> Option<()> {
-        (self.reach == Reach::SharedMemory && self.offered.is_none()).then_some(())?;
+        let may_offer = self.offered.is_none() && !self.sizing.has_failed;
+        (may_offer && self.reach == Reach::SharedMemory).then_some(())?;
         let capacity = self.sizing.missed(message.len(), self.declared_size)?;
         let (writers, offer) = match ShmBufferWriter::pair(self.channel.sharing(), capacity) {
             // With too many offers open, a later round tries again.
             Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
-            made => self.channel.or_messages(made)?,
+            made => {
+                self.sizing.has_failed = made.is_err();
+                self.channel.or_messages(made)?
+            }
         };
         message.push(offer.address());
         // The receiver lets go of the old shm buffers when it reads this message.

@@ -30,6 +30,7 @@ pub(crate) struct RankState {
     pub traffic: RefCell<Traffic>,
     /// The epochs that this rank is inside of, outermost first.
     pub epochs: RefCell<Vec<OpenEpoch>>,
+    pub failed_epochs: Cell<u64>,
     /// Why this rank will start nothing new, for peers that still wait for it.
     pub gone: RefCell<Option<Gone>>,
     /// The channel of the `Comm` in whose blocking collective this rank is.
@@ -59,6 +60,7 @@ impl RankState {
             settings,
             traffic: RefCell::default(),
             epochs: RefCell::default(),
+            failed_epochs: Cell::default(),
             blocking_collective: Cell::default(),
             gone: RefCell::default(),
             moving_transfers: InProgress::default(),

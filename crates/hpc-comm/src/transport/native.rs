@@ -125,8 +125,10 @@ impl NativeCall<'_> {
     /// The number of elements.
     pub(crate) fn count(&self) -> usize {
         match self.layout {
-            NativeLayout::Strided(run, axes) => axes.iter().fold(run, |count, axis| count * axis.0),
-            NativeLayout::Listed(run, offsets) => run * offsets.len(),
+            NativeLayout::Strided(run, axes) => {
+                axes.iter().fold(run, |count, axis| count.saturating_mul(axis.0))
+            }
+            NativeLayout::Listed(run, offsets) => run.saturating_mul(offsets.len()),
         }
     }
 
@@ -134,10 +136,11 @@ impl NativeCall<'_> {
     pub(crate) fn reach(&self) -> usize {
         let (run, last) = match self.layout {
             NativeLayout::Strided(run, axes) => {
-                (run, axes.iter().map(|&(len, stride)| (len - 1) * stride).sum())
+                let reaches = axes.iter().map(|&(len, stride)| (len - 1).saturating_mul(stride));
+                (run, reaches.fold(0, usize::saturating_add))
             }
             NativeLayout::Listed(run, offsets) => (run, offsets.iter().copied().max().unwrap_or(0)),
         };
-        last + run * self.element.size()
+        last.saturating_add(run.saturating_mul(self.element.size()))
     }
 }

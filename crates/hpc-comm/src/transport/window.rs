@@ -120,6 +120,7 @@ impl NativeWindow {
     /// Starts `call`, in no order with other calls. Returns the ticket for [`NativeWindow::take`].
     pub fn start(&self, call: &NativeCall<'_>, operand: Buffer) -> u64 {
         let (count, size) = (call.count(), call.element.size());
+        assert!((1..=LARGEST_MESSAGE_LIMIT / size).contains(&count), "a call moves 1 B to 1 GiB");
         let (operands, results) = match call.action {
             NativeAction::Put | NativeAction::Accumulate(_) => (count, 0),
             NativeAction::Get | NativeAction::Fetch(NativeOp::NoOp) => (0, count),

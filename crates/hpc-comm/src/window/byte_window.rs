@@ -32,20 +32,9 @@ impl ByteWindow {
     ///
     /// `call` names the constructor, and carries its checked arguments and any local failure.
     /// `route` overrides the default of this MPI, but not `HPC_RMA`. `handler` serves the peers'
-    /// requests.
+    /// requests. The window falls back to two-sided messages if this MPI miscomputes accumulates of
+    /// `element`, which must agree too.
     pub fn new(
-        comm: &Comm,
-        call: &Signature,
-        len: usize,
-        route: Option<RmaRoute>,
-        handler: Handler,
-    ) -> Result<Self> {
-        Self::of_integers(comm, call, len, None, route, handler)
-    }
-
-    /// Like [`ByteWindow::new`], but falls back to two-sided messages if this MPI miscomputes
-    /// accumulates of `element`, which must agree too.
-    pub fn of_integers(
         comm: &Comm,
         call: &Signature,
         len: usize,

@@ -70,7 +70,10 @@ impl ByteWindow {
         });
         server.cancel();
         state.epochs.borrow_mut().pop();
-        left?.map_or(Ok(()), Err)?;
+        if let Some(error) = left? {
+            state.failed_epochs.update(|count| count + 1);
+            return Err(error);
+        }
         Ok(outcome.unwrap_or_else(|_| unreachable!("this rank's failure is part of the agreement")))
     }
 }

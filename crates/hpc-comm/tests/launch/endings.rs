@@ -160,7 +160,8 @@ fn late_answers() -> ExitCode {
     run(|comm| {
         let slowly: Handler = |_, _, _| std::thread::sleep(Duration::from_millis(300));
         let route = Some(RmaRoute::Messages);
-        let mut window = ByteWindow::new(comm, &Signature::new("a test window"), 1, route, slowly)?;
+        let mut window =
+            ByteWindow::new(comm, &Signature::new("a test window"), 1, None, route, slowly)?;
         let delay = |rank, millis| {
             if comm.rank() == rank {
                 std::thread::sleep(Duration::from_millis(millis));

@@ -32,7 +32,7 @@ fn main() -> ExitCode {
 }
 
 fn window(comm: &Comm, len: usize) -> Result<ByteWindow, Error> {
-    ByteWindow::new(comm, &Signature::new("a test window"), len, None, |_, _, _| {})
+    ByteWindow::new(comm, &Signature::new("a test window"), len, None, None, |_, _, _| {})
 }
 
 /// The positive sign that all ranks have come this far.

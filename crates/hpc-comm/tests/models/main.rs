@@ -30,5 +30,5 @@ use hpc_comm::internal::collective::Signature;
 use hpc_comm::internal::window::ByteWindow;
 
 fn window(comm: &hpc_comm::Comm, len: usize) -> Result<ByteWindow, hpc_comm::Error> {
-    ByteWindow::new(comm, &Signature::new("a test window"), len, None, |_, _, _| {})
+    ByteWindow::new(comm, &Signature::new("a test window"), len, None, None, |_, _, _| {})
 }

@@ -30,7 +30,7 @@ fn increment(_request: &[u8], bytes: ViewMut<'_>, answer: &mut Buffer) {
 }
 
 fn window(comm: &Comm, len: usize) -> Result<ByteWindow, Error> {
-    ByteWindow::new(comm, &Signature::new("a test window"), len, None, increment)
+    ByteWindow::new(comm, &Signature::new("a test window"), len, None, None, increment)
 }
 
 fn puts_land_in_windows_of_odd_lengths(comm: &Comm) -> Outcome {

@@ -173,7 +173,7 @@ fn add_aggregators(
     let call =
         Signature::new(NAME).failing_as(hpc_comm::ErrorKind::Unavailable, worker.as_ref().err());
     // Between nodes a domain's pieces travel packed, so MPI need not know of the window.
-    let window = ByteWindow::new(comm, &call, len, Some(RmaRoute::Messages), |_, _, _| {})?;
+    let window = ByteWindow::new(comm, &call, len, None, Some(RmaRoute::Messages), |_, _, _| {})?;
     plan.exchange = Some(Exchange {
         window,
         channel: channel.clone(),

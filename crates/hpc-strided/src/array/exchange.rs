@@ -13,6 +13,7 @@ use hpc_comm::internal::channel::Channel;
 use hpc_comm::internal::collective::{Signature, collective};
 use hpc_comm::internal::link::{self, LinkRx, LinkTx, Mail, REVIEW_PERIOD};
 use hpc_comm::internal::progress;
+use hpc_comm::internal::window::failed_epochs;
 use tracing::Span;
 use tracing::field::Empty;
 
@@ -42,6 +43,8 @@ pub(super) struct Exchange {
     is_in_flight: bool,
     /// A neighbour may have missed the update that failed, and would pair it with its next one.
     has_failed: bool,
+    /// The count of failed epochs when the last update started.
+    failed_epochs: u64,
 }
 
 fn bytes_of(sections: &[Section], size: usize) -> usize {
@@ -103,8 +106,17 @@ impl Exchange {
                 updates: 0,
                 is_in_flight: false,
                 has_failed: false,
+                failed_epochs: 0,
             })
         })
+    }
+
+    /// Collective. Makes a first update, in which the links get their shm buffers. Later updates on
+    /// a node then finish even while the neighbour is in an MPI call of its own.
+    pub fn warm_up(&mut self, stored: &mut [u8]) -> Result<()> {
+        self.send(stored)?;
+        self.finish(stored)?;
+        Ok(self.comm.barrier()?)
     }
 
     /// Starts an update, and returns the span that lasts as long.
@@ -125,6 +137,8 @@ impl Exchange {
     }
 
     fn send(&mut self, stored: &mut [u8]) -> Result<()> {
+        let failed_before = std::mem::replace(&mut self.failed_epochs, failed_epochs(&self.comm));
+        self.has_failed |= self.is_in_flight && failed_before != self.failed_epochs;
         if self.has_failed {
             let message = "an earlier ghost update of this array failed, so its ranks may be out \
                            of step: go on with a copy from `redistribute`";
@@ -133,7 +147,7 @@ impl Exchange {
         if self.is_in_flight {
             self.finish(stored)?;
         }
-        progress::tick(&self.comm)?;
+        progress::tick(&self.comm).inspect_err(|_| self.has_failed = true)?;
         (self.updates, self.is_in_flight) = (self.updates + 1, true);
         for Neighbour { traffic: Traffic { outgoing, .. }, tx, rx, is_awaited } in
             &mut self.neighbours

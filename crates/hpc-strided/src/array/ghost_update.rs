@@ -10,8 +10,10 @@ use crate::error::Result;
 impl<T: Pod, D: Dimension> DistributedArray<T, D> {
     /// Gives every ghost cell, corners included, the value of the element that it mirrors.
     ///
-    /// Every rank must call it, but each waits for its neighbours only. If a rank's failure ends
-    /// that wait, the array refuses further updates on this rank.
+    /// Every rank must call it, but each waits for its neighbours only. If a rank's failure in
+    /// an epoch cuts an update short, the array refuses further updates on this rank. A neighbour
+    /// that had not started that update would get its values, so after such a failure all ranks
+    /// should go on with a copy from [`redistribute`](Self::redistribute).
     pub fn update_ghosts(&mut self) -> Result<()> {
         self.iupdate_ghosts()?.wait()
     }

@@ -82,9 +82,13 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
         let block = distribution.block(comm.rank());
         let shape =
             planned.as_ref().map(|(_, layout)| layout.stored_shape(&block)).unwrap_or_default();
-        let window = Window::create(comm, call, shape.iter().product(), 0)?;
+        let mut window = Window::create(comm, call, shape.iter().product(), 0)?;
         let (traffic, layout) = planned?;
-        let exchange = Exchange::new(comm, size_of::<T>(), traffic, layout.repeats(comm.rank()))?;
+        let repeats = layout.repeats(comm.rank());
+        let mut exchange = Exchange::new(comm, size_of::<T>(), traffic, repeats)?;
+        if ghosts.iter().any(|ghosts| ghosts.width() > 0) {
+            exchange.warm_up(bytemuck::cast_slice_mut::<T, u8>(window.local_mut()))?;
+        }
         let mut stored_shape = D::zeros(axes);
         shape.iter().enumerate().for_each(|(axis, &len)| stored_shape[axis] = len);
         Ok(Self { window, layout, exchange, block, stored_shape })

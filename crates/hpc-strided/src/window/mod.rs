@@ -103,7 +103,7 @@ impl<T: Pod> Window<T> {
             isize::try_from(total).map_err(|_| Error::TooLarge { what: "the window's size" });
         let call = call.same_type::<T>().failing(total.as_ref().err());
         let (total, element) = (total.unwrap_or(0) as usize, native_integer::<T>());
-        let bytes = ByteWindow::of_integers(comm, &call, total, element, None, route::serve)?;
+        let bytes = ByteWindow::new(comm, &call, total, element, None, route::serve)?;
         Ok(Self { bytes, mutexes, element: PhantomData })
     }
 

@@ -56,7 +56,7 @@ fn a_guard_dropped_on_the_node_needs_no_further_call() {
 /// Rank 1 never starts the update, so its next one would be paired with rank 0's old one.
 #[test]
 fn an_array_refuses_updates_after_one_that_failed() {
-    for nodes in [[0, 0], [0, 1]] {
+    for (nodes, is_dropped) in [([0, 0], false), ([0, 1], false), ([0, 0], true), ([0, 1], true)] {
         let job = Threads::new(2).nodes(nodes).run(|comm| {
             let (distribution, ghosts) = (Distribution::new(&[4], 2)?, [Ghosts::Periodic(1)]);
             let mut array =
@@ -68,6 +68,9 @@ fn an_array_refuses_updates_after_one_that_failed() {
                 }
                 let update = array.iupdate_ghosts()?;
                 comm.send(1, &[0_u8])?;
+                if is_dropped {
+                    comm.recv::<u8>(1)?;
+                }
                 Ok(update.wait()?)
             });
             assert_eq!(failed.unwrap_err().to_string(), "rank 1 failed: no");
