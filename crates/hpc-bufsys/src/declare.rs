@@ -5,6 +5,7 @@ use hpc_comm::internal::channel::Channel;
 use hpc_comm::internal::collective::{Signature, collective};
 use hpc_comm::internal::errors::{agreed, failure_detail};
 use hpc_comm::internal::link::{LinkRx, LinkTx, connect};
+use hpc_comm::internal::ranks::shm_groups;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -55,7 +56,8 @@ pub(crate) fn declare(
             return Ok(Links { channel, sending: Vec::new(), receiving: Vec::new() });
         }
         let plan = plan?;
-        let (sending, receiving) = connect(comm, &channel, &plan.sources, &plan.destinations).await;
+        let (sending, receiving) =
+            connect(shm_groups(comm), &channel, &plan.sources, &plan.destinations).await;
         let unmatched = first_unmatched(comm.rank(), &plan, &sending);
         let checked = ctx.agree(&Signature::new(NAME).failing_with(unmatched.as_ref())).await;
         checked.map_err(|error| match failure_detail::<Unmatched>(&error) {

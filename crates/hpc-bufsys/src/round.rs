@@ -103,7 +103,15 @@ impl<'a> Round<'a> {
     }
 }
 
-impl progress::Sealed for Round<'_> {}
+impl progress::Sealed for Round<'_> {
+    fn wait_loop(this: &Self) -> progress::WaitLoop {
+        progress::wait_loop(this.comm)
+    }
+
+    fn is_finished(this: &mut Self) -> bool {
+        this.exchange.poll_end()
+    }
+}
 
 /// Waits until every message has arrived, and gives the round back. Its `recv` then waits no more.
 impl hpc_comm::Waitable for Round<'_> {

@@ -8,15 +8,30 @@ use hpc_comm::internal::collective::{CollectiveCtx, Signature, collective};
 use hpc_comm::internal::ranks::shm_groups;
 use smallvec::SmallVec;
 
-use crate::bytes::{HEADER_ROOM, Store, agree_on_memory, no_memory};
+use crate::bytes::{Store, agree_on_memory, header_room, no_memory};
 use crate::error::Result;
 use crate::exchange::Senders;
 use crate::exchange::part_header::{self, PartHeader};
-use crate::shm_group;
 use crate::team::Team;
+use crate::{shm_group, short};
 
 /// A part travels in the header exchange if its length times the number of ranks is at most this.
 const MOST_IN_HEADER: usize = 128 << 10;
+
+/// For a `call` that fixes the length of the parts.
+pub(crate) fn allgather_equal(
+    comm: &Comm,
+    call: &Signature,
+    own: &[u8],
+    into: &mut dyn Store,
+) -> Result<()> {
+    if !short::fits(comm, own.len()) {
+        return allgather(comm, call, own, into).map(drop);
+    }
+    short::publish(comm, call, own, |shm| {
+        short::collect(shm, own, 0, into.resize(own.len() * comm.size()))
+    })
+}
 
 pub(crate) fn allgather(
     comm: &Comm,
@@ -24,24 +39,37 @@ pub(crate) fn allgather(
     own: &[u8],
     into: &mut dyn Store,
 ) -> Result<Senders> {
-    collective(comm, call.name(), async |ctx| {
-        let mut written = Buffer::new();
-        if !own.is_empty() {
-            let rides = own.len() <= HEADER_ROOM && own.len() * comm.size() <= MOST_IN_HEADER;
-            PartHeader::new(comm.rank(), comm.rank(), own, rides).write(&mut written);
-        }
-        ctx.fold(call, &mut written, Buffer::extend_from_slice).await?;
-        let mut headers: SmallVec<[_; 8]> = part_header::read(&written).collect();
-        headers.sort_unstable_by_key(|header| header.source);
-        let senders: Senders = headers.iter().map(|header| (header.source, header.len)).collect();
-        let total = headers.iter().fold(0_usize, |total, header| total.saturating_add(header.len));
-        if headers.iter().all(|header| header.bytes.is_some()) {
-            part_header::unpack(&headers, into.resize(total), |_, _| {});
-        } else {
-            Box::pin(long(ctx, own, &senders, total, into)).await?;
-        }
-        Ok(senders)
-    })
+    collective(comm, call.name(), async |ctx| allgather_in(ctx, call, own, into).await)
+}
+
+/// An allgather that is a step of another call, or all of one.
+#[inline]
+pub(crate) async fn allgather_in(
+    ctx: &mut CollectiveCtx<'_>,
+    call: &Signature,
+    own: &[u8],
+    into: &mut dyn Store,
+) -> Result<Senders> {
+    let (comm, mut written) = (ctx.comm(), Buffer::new());
+    if !own.is_empty() {
+        let rides = own.len() <= header_room(comm) && own.len() * comm.size() <= MOST_IN_HEADER;
+        PartHeader::new(comm.rank(), comm.rank(), own, rides).write(&mut written);
+    }
+    ctx.fold(call, &mut written, Buffer::extend_from_slice).await?;
+    let mut headers: SmallVec<[_; 8]> = part_header::read(&written).collect();
+    headers.sort_unstable_by_key(|header| header.source);
+    let senders: Senders = headers.iter().map(|header| (header.source, header.len)).collect();
+    let total = headers.iter().fold(0_usize, |total, header| total.saturating_add(header.len));
+    if headers.iter().all(|header| header.bytes.is_some()) {
+        part_header::unpack(
+            &headers,
+            part_header::end_to_end(&headers, into.resize(total)),
+            |_, _| {},
+        );
+    } else {
+        Box::pin(long(ctx, own, &senders, total, into)).await?;
+    }
+    Ok(senders)
 }
 
 async fn long(
@@ -99,7 +127,7 @@ async fn gather_by_shm_group(
     if let Some(shm) = ctx.shm_allgather().await {
         let members = shm_groups(comm).members(leaders.index).iter();
         let places: Vec<_> = members.map(|&rank| places[rank as usize].clone()).collect();
-        shm_group::allgather(shm, own, &places, into).await;
+        shm_group::gather(shm, own, &places, Some(into)).await;
     } else {
         into[places[comm.rank()].clone()].copy_from_slice(own);
     }

@@ -6,11 +6,28 @@ use hpc_comm::internal::collective::{CollectiveCtx, Signature, collective};
 use hpc_comm::internal::ranks::shm_groups;
 use smallvec::SmallVec;
 
-use crate::bytes::{HEADER_ROOM, Store, agree_on_memory};
+use crate::bytes::{Store, agree_on_memory, header_room};
 use crate::error::{Result, rooted};
 use crate::exchange::part_header::{self, PartHeader};
-use crate::shm_group;
 use crate::team::{Team, segment_len};
+use crate::{shm_group, short};
+
+/// For a `call` that fixes the length.
+pub(crate) fn broadcast_slice(
+    comm: &Comm,
+    call: Signature,
+    mut data: &mut [u8],
+    root: usize,
+) -> Result<()> {
+    let len = data.len();
+    if !short::fits(comm, len) {
+        return broadcast(comm, call, (&mut data, len), root);
+    }
+    let (own, into) = data.split_at_mut(if comm.rank() == root { len } else { 0 });
+    short::publish(comm, &rooted(comm, call, root), own, |shm| {
+        into.copy_from_slice(if into.is_empty() { &[] } else { shm.part(root) });
+    })
+}
 
 /// Gives `data` on every rank the length and contents that it has on `root`. `len` is its length now.
 pub(crate) fn broadcast(
@@ -23,7 +40,8 @@ pub(crate) fn broadcast(
     collective(comm, call.name(), async |ctx| {
         let mut headers = Buffer::new();
         if comm.rank() == root {
-            PartHeader::new(root, root, data.resize(len), len <= HEADER_ROOM).write(&mut headers);
+            PartHeader::new(root, root, data.resize(len), len <= header_room(comm))
+                .write(&mut headers);
         }
         ctx.fold(&call, &mut headers, Buffer::extend_from_slice).await?;
         let header = part_header::read(&headers).next().expect("the root wrote a header");

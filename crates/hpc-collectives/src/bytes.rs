@@ -1,16 +1,36 @@
 //! Typed data as bytes, so that each algorithm is compiled once.
 
 use bytemuck::Pod;
-use hpc_comm::ErrorKind;
+use hpc_comm::internal::bytes::Buffer;
 use hpc_comm::internal::collective::{CollectiveCtx, Signature};
+use hpc_comm::internal::ranks::shm_groups;
+use hpc_comm::{Comm, ErrorKind};
 
 use crate::error::Result;
 
 /// The bytes that always fit in a header exchange, less 64 for this crate's own labels.
 pub(crate) const HEADER_ROOM: usize = (16 << 10) - 64;
+/// Between shm groups, sending this many bytes in the steps of a header exchange takes about as long
+/// as the further message that it saves.
+const MOST_SENT_IN_HEADER: usize = 56 << 10;
 /// Smaller allocations abort on failure, as any other in Rust does. That spares short calls a
 /// second header exchange, to agree that all ranks have the memory.
 const LARGE_ALLOCATION: u64 = 16 << 20;
+
+/// The bytes that are worth sending along in a header exchange.
+#[inline]
+pub(crate) fn header_room(comm: &Comm) -> usize {
+    match shm_groups(comm).count().next_power_of_two().ilog2() as usize {
+        0 => HEADER_ROOM,
+        steps => HEADER_ROOM.max(MOST_SENT_IN_HEADER / steps),
+    }
+}
+
+/// Whether the ranks can read each other's part of a header exchange in place.
+#[inline]
+pub(crate) fn is_one_shm_group(comm: &Comm) -> bool {
+    comm.size() > 1 && shm_groups(comm).count() == 1
+}
 
 #[inline]
 pub(crate) fn bytes<T: Pod>(data: &[T]) -> &[u8] {
@@ -54,6 +74,22 @@ impl<T: Pod> Store for Vec<T> {
         self.reserve_exact((len / size_of::<T>()).saturating_sub(self.len()));
         self.resize(len / size_of::<T>(), T::zeroed());
         bytes_mut(self)
+    }
+}
+
+impl Store for Buffer {
+    fn reserve(&mut self, len: usize) -> Result<(), String> {
+        if len > self.capacity() {
+            let mut larger = Buffer::try_with_len(len).ok_or_else(|| no_memory(len))?;
+            larger.assign(self);
+            *self = larger;
+        }
+        Ok(())
+    }
+
+    fn resize(&mut self, len: usize) -> &mut [u8] {
+        Buffer::resize(self, len);
+        self
     }
 }
 

@@ -6,15 +6,16 @@ use hpc_comm::{Comm, Request};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::allgather::allgather;
-use crate::broadcast::broadcast;
+use crate::allgather::{allgather, allgather_equal};
+use crate::broadcast::{broadcast, broadcast_slice};
 use crate::bytes::{bytes, bytes_mut};
 use crate::error::{rooted, typed};
-use crate::exchange::{PartList, equal_parts, gather, try_exchange, uneven_parts};
+use crate::exchange::{PartList, Places, gather, try_exchange, uneven_parts};
 use crate::shield::shielded;
 use crate::{
     And, Error, ExactSum, Float, Integer, Number, Op, Or, Outgoing, Parts, SparseParts, Widen,
-    exact, irregular, reduce, request_reply, scan, sendrecv, sparse, value, widening,
+    equal, exact, irregular, placed, reduce, request_reply, scan, sendrecv, sparse, value,
+    widening,
 };
 
 type Result<T> = std::result::Result<T, Error>;
@@ -49,6 +50,10 @@ fn fresh<B: Default>(call: impl FnOnce(&mut B) -> Result<()>) -> Result<B> {
 ///
 /// A call that ends in `_into` replaces the contents of its last argument, and reuses its memory.
 /// In all else it is the call without that ending.
+///
+/// A call that ends in `_at` takes MPI's arguments: it puts the `counts[r]` elements from rank `r` at
+/// `displacements[r]` of the caller's slice, and leaves the rest of that alone. Places must not
+/// overlap, and each count must be what its rank sends.
 pub trait Collectives: Sealed {
     /// Combines all ranks' `data` element by element, in place. Every rank receives the same bits.
     /// Collective, with the same type, length and operation on all ranks.
@@ -198,8 +203,8 @@ pub trait Collectives: Sealed {
     /// Copies `data` from `root` to every rank. Collective, with the same type, length and root on
     /// all ranks.
     fn broadcast<T: Pod>(&self, data: &mut [T], root: usize) -> Result<()> {
-        let (call, len) = (typed::<T>("broadcast").same("length", data.len()), size_of_val(data));
-        Ok(broadcast(self.as_comm(), call, (&mut bytes_mut(data), len), root)?)
+        let call = typed::<T>("broadcast").same("length", data.len());
+        Ok(broadcast_slice(self.as_comm(), call, bytes_mut(data), root)?)
     }
 
     /// Gives `data` on every rank the length and contents that it has on `root`. Collective, with
@@ -229,7 +234,7 @@ pub trait Collectives: Sealed {
     /// [`gather`](Self::gather) into the caller's buffer, which changes on `root` only. Collective.
     fn gather_into<T: Pod>(&self, data: &[T], root: usize, into: &mut Vec<T>) -> Result<()> {
         let call = typed::<T>("gather").same("length", data.len());
-        Ok(gather(self.as_comm(), call, bytes(data), root, into).map(drop)?)
+        Ok(equal::gather(self.as_comm(), call, bytes(data), root, into)?)
     }
 
     /// Gives `root` all ranks' `data`, whose lengths may differ, as one part for each rank. The
@@ -247,6 +252,27 @@ pub trait Collectives: Sealed {
             into.divide(comm.size(), senders);
         }
         Ok(())
+    }
+
+    /// [`gatherv`](Self::gatherv) to places in the slice of `root`. The other ranks' last three
+    /// arguments are ignored. Collective, with the same type and root on all ranks.
+    fn gatherv_at<T: Pod>(
+        &self,
+        data: &[T],
+        root: usize,
+        into: &mut [T],
+        counts: &[usize],
+        displacements: &[usize],
+    ) -> Result<()> {
+        let (comm, nothing) = (self.as_comm(), Ok(Places::new()));
+        let part = (root < comm.size() && !data.is_empty()).then(|| (root, bytes(data)));
+        let places = if comm.rank() == root {
+            placed::places(comm, into, counts, displacements)
+        } else {
+            nothing
+        };
+        let call = rooted(comm, typed::<T>("gatherv_at"), root);
+        Ok(placed::exchange::<T>(comm, call, Ok(part.into_iter().collect()), places)?)
     }
 
     /// Gives `root` every rank's serde value, in rank order. The other ranks get `None`.
@@ -279,9 +305,7 @@ pub trait Collectives: Sealed {
 
     /// [`scatter`](Self::scatter) into the caller's buffer. Collective.
     fn scatter_into<T: Pod>(&self, data: &[T], root: usize, into: &mut Vec<T>) -> Result<()> {
-        let (comm, nothing) = (self.as_comm(), Ok(PartList::new()));
-        let parts = if comm.rank() == root { equal_parts(data, comm.size()) } else { nothing };
-        Ok(try_exchange(comm, rooted(comm, typed::<T>("scatter"), root), parts, into).map(drop)?)
+        Ok(equal::scatter(self.as_comm(), typed::<T>("scatter"), data, root, into)?)
     }
 
     /// Returns this rank's part of the `outgoing` of `root`, whose parts may differ in length. The
@@ -306,6 +330,24 @@ pub trait Collectives: Sealed {
         })
     }
 
+    /// [`scatterv`](Self::scatterv) that fills `into`, which must have the length of this rank's part.
+    /// Collective, with the same type and root on all ranks.
+    fn scatterv_at<T: Pod>(
+        &self,
+        outgoing: impl Outgoing<T>,
+        root: usize,
+        into: &mut [T],
+    ) -> Result<()> {
+        let (comm, nothing) = (self.as_comm(), Ok(PartList::new()));
+        let call = rooted(comm, typed::<T>("scatterv_at"), root);
+        let place = (!into.is_empty()).then(|| (root, bytes_mut(into)));
+        shielded(|shield| {
+            let divide = || uneven_parts(&outgoing, comm.size());
+            let parts = if comm.rank() == root { shield.run(divide) } else { nothing };
+            Ok(placed::exchange::<T>(comm, call, parts, Ok(place.into_iter().collect()))?)
+        })
+    }
+
     /// Gives every rank all ranks' `data`, end to end. Collective, with the same type and length on
     /// all ranks.
     fn allgather<T: Pod>(&self, data: &[T]) -> Result<Vec<T>> {
@@ -315,7 +357,7 @@ pub trait Collectives: Sealed {
     /// [`allgather`](Self::allgather) into the caller's buffer. Collective.
     fn allgather_into<T: Pod>(&self, data: &[T], into: &mut Vec<T>) -> Result<()> {
         let call = typed::<T>("allgather").same("length", data.len());
-        Ok(allgather(self.as_comm(), &call, bytes(data), into).map(drop)?)
+        Ok(allgather_equal(self.as_comm(), &call, bytes(data), into)?)
     }
 
     /// Gives every rank all ranks' `data`, whose lengths may differ, as one part for each rank.
@@ -330,6 +372,18 @@ pub trait Collectives: Sealed {
         let senders = allgather(comm, &call, bytes(data), &mut into.flat)?;
         into.divide(comm.size(), senders);
         Ok(())
+    }
+
+    /// [`allgatherv`](Self::allgatherv) to places in the caller's slice. Collective, with the same type
+    /// and `counts` on all ranks. Their `displacements` may differ.
+    fn allgatherv_at<T: Pod>(
+        &self,
+        data: &[T],
+        into: &mut [T],
+        counts: &[usize],
+        displacements: &[usize],
+    ) -> Result<()> {
+        Ok(placed::allgatherv(self.as_comm(), data, into, counts, displacements)?)
     }
 
     /// Gives every rank all ranks' serde values, in rank order. Collective, with the same type on
@@ -357,10 +411,10 @@ pub trait Collectives: Sealed {
     /// [`alltoall`](Self::alltoall) into the caller's buffer. Collective.
     fn alltoall_into<T: Pod>(&self, data: &[T], into: &mut Vec<T>) -> Result<()> {
         let (comm, call) = (self.as_comm(), typed::<T>("alltoall").same("length", data.len()));
-        Ok(try_exchange(comm, call, equal_parts(data, comm.size()), into).map(drop)?)
+        Ok(equal::alltoall(comm, call, data, into)?)
     }
 
-    /// Sends each rank its part of `outgoing`: `&parts`, or `(&flat, &counts)`. Returns the part
+    /// Sends each rank its part of `outgoing`, in any form of [`Outgoing`]. Returns the part
     /// that came from each rank. Collective, with the same type on all ranks.
     fn alltoallv<T: Pod>(&self, outgoing: impl Outgoing<T>) -> Result<Parts<T>> {
         fresh(|into| self.alltoallv_into(outgoing, into))
@@ -378,6 +432,32 @@ pub trait Collectives: Sealed {
             let senders = try_exchange(comm, call, parts, &mut into.flat)?;
             into.divide(comm.size(), senders);
             Ok(())
+        })
+    }
+
+    /// [`alltoallv`](Self::alltoallv) to places in the caller's slice. Collective, with the same type
+    /// on all ranks.
+    ///
+    /// ```
+    /// # use hpc_collectives::{Collectives, hpc_comm::Threads};
+    /// # Threads::new(2).run(|comm| {
+    /// let (data, mut into) = ([10 * comm.rank(), 99, 10 * comm.rank() + 1], [7; 4]);
+    /// comm.alltoallv_at((&data, &[1, 1], &[0, 2]), &mut into, &[1, 1], &[3, 0])?;
+    /// assert_eq!(into, [10 + comm.rank(), 7, 7, comm.rank()]);
+    /// # Ok(()) }).unwrap();
+    /// ```
+    fn alltoallv_at<T: Pod>(
+        &self,
+        outgoing: impl Outgoing<T>,
+        into: &mut [T],
+        counts: &[usize],
+        displacements: &[usize],
+    ) -> Result<()> {
+        let (comm, call) = (self.as_comm(), typed::<T>("alltoallv_at"));
+        let places = placed::places(comm, into, counts, displacements);
+        shielded(|shield| {
+            let parts = shield.run(|| uneven_parts(&outgoing, comm.size()));
+            Ok(placed::exchange::<T>(comm, call, parts, places)?)
         })
     }
 

@@ -4,21 +4,27 @@ mod allgather;
 mod broadcast;
 mod bytes;
 mod collectives;
+mod equal;
 mod error;
 mod exact;
 mod exchange;
+#[doc(hidden)]
+pub mod internal;
 mod irregular;
 mod number;
 mod op;
 mod parts;
+mod placed;
 mod reduce;
 mod request_reply;
 mod scan;
 mod sendrecv;
 mod shield;
 mod shm_group;
+mod short;
 mod sparse;
 mod team;
+mod transposed;
 mod value;
 mod widening;
 

@@ -1,5 +1,7 @@
 //! Data that is divided among ranks: what a call takes, and what it returns.
 
+use std::ops::Range;
+
 use crate::error::Result;
 
 /// One slice from each rank, end to end in rank order. Its methods are local.
@@ -114,6 +116,8 @@ impl<T> SparseParts<T> {
 /// - a reference to a slice, array or `Vec` of slices, arrays or `Vec`s:
 ///   `&vec![vec![1, 2], vec![3]]`;
 /// - a flat buffer and the count for each rank: `(&[1, 2, 3], &[2, 1])`;
+/// - a buffer, the counts, and the displacement at which each part starts:
+///   `(&[3, 0, 1, 2], &[2, 1], &[2, 0])`. Parts may overlap, or leave gaps;
 /// - a reference to the [`Parts`] of an earlier call, to answer each rank.
 pub trait Outgoing<T>: Divided<T> {}
 
@@ -157,6 +161,43 @@ impl<T, F: AsRef<[T]>, C: AsRef<[usize]>> Divided<T> for (F, C) {
         let (mut rest, counts) = (self.0.as_ref(), self.1.as_ref());
         check_total(counts, rest.len())?;
         Ok(counts.iter().map(move |&count| rest.split_off(..count).unwrap_or_default()))
+    }
+}
+
+impl<T, F: AsRef<[T]>, C: AsRef<[usize]>, D: AsRef<[usize]>> Divided<T> for (F, C, D) {
+    fn parts<'a>(&'a self) -> Result<impl ExactSizeIterator<Item = &'a [T]>, String>
+    where
+        T: 'a,
+    {
+        let flat = self.0.as_ref();
+        Ok(ranges(self.1.as_ref(), self.2.as_ref(), flat.len())?.map(|range| &flat[range]))
+    }
+}
+
+/// Where each part lies among `len` elements. The displacement of an empty part does not matter.
+pub(crate) fn ranges<'a>(
+    counts: &'a [usize],
+    displacements: &'a [usize],
+    len: usize,
+) -> Result<impl ExactSizeIterator<Item = Range<usize>> + 'a, String> {
+    if counts.len() != displacements.len() {
+        return Err(format!(
+            "there are {} counts but {} displacements",
+            counts.len(),
+            displacements.len()
+        ));
+    }
+    let parts = counts.iter().zip(displacements).map(|(&count, &start)| (count, start));
+    let is_outside = |&(_, (count, start)): &(usize, (usize, usize))| {
+        count > 0 && start.checked_add(count).is_none_or(|end| end > len)
+    };
+    match parts.clone().enumerate().find(is_outside) {
+        Some((rank, (count, start))) => Err(format!(
+            "the part of rank {rank} has {count} elements from {start}, but the buffer has {len}"
+        )),
+        None => {
+            Ok(parts.map(|(count, start)| if count == 0 { 0..0 } else { start..start + count }))
+        }
     }
 }
 

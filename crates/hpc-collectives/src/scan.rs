@@ -3,19 +3,26 @@
 use bytemuck::Pod;
 use hpc_comm::Comm;
 use hpc_comm::internal::bytes::Buffer;
-use hpc_comm::internal::collective::{CollectiveCtx, Signature, collective};
+use hpc_comm::internal::collective::{CollectiveCtx, ShmAllgather, Signature, collective};
 use hpc_comm::internal::ranks::shm_groups;
 
-use crate::bytes::bytes_mut;
+use crate::bytes::{bytes_mut, is_one_shm_group};
 use crate::error::Result;
-use crate::kinds;
 use crate::op::Op;
+use crate::reduce::method::rides_in_header;
+use crate::reduce::signature;
 use crate::reduce::vector::{Origin, Reducer, kernel};
-use crate::reduce::{rides_in_header, signature};
-use crate::team::{Team, distances};
+use crate::shm_group::one_way_step;
+use crate::team::{Team, distances, segment_len};
+use crate::transposed;
 
 /// The bytes that are scanned at a time: what a member can publish in one exchange.
 const SEGMENT: usize = 256 << 10;
+
+/// Longer operands go in several steps, so that copying and merging overlap.
+const LONGEST_IN_HEADER: usize = 8 << 10;
+/// Up to this many ranks, each merges the operands of all before it faster than by doubling.
+const MOST_FOR_ONE_STEP: usize = 4;
 
 /// The scan is exclusive if it has a `first` operand, and inclusive otherwise.
 pub(crate) fn scan<T: Pod, O: Op<T>>(
@@ -48,54 +55,95 @@ fn scan_bytes(
     finish: &Finish<'_>,
 ) -> Result<()> {
     collective(comm, call.name(), async |ctx| {
-        let is_one_shm_group = comm.size() > 1 && shm_groups(comm).count() == 1;
-        if is_one_shm_group && rides_in_header(comm, data.len(), reducer) {
-            let shm = ctx.agree_publishing(call, data).await?;
-            let mut earlier = (0..comm.rank()).map(|rank| shm.part(rank));
-            let before = earlier.next().map(Buffer::copy_of).map(|mut before| {
-                earlier.for_each(|part| (reducer.merge)(&mut before, part, Origin::Later));
-                before
-            });
+        // Nobody needs the last rank's operand.
+        let is_last = comm.rank() + 1 == comm.size();
+        let operand = |data: &[u8]| if is_last { 0 } else { data.len() };
+        if is_one_shm_group(comm)
+            && data.len() <= LONGEST_IN_HEADER
+            && rides_in_header(comm, data.len(), reducer)
+        {
+            let shm = ctx.agree_publishing(call, &data[..operand(data)]).await?;
+            finish_from_parts(shm, data, reducer, finish);
+            return Ok(());
+        }
+        if !is_one_shm_group(comm) && transposed::rides_in_header(comm, data.len()) {
+            let (own, earlier) = (&data[..operand(data)], (comm.rank(), reducer));
+            let before = Box::pin(transposed::fold_in_header(ctx, call, own, earlier)).await?;
             finish(data, before.as_deref());
             return Ok(());
         }
         ctx.agree(call).await?;
-        for segment in data.chunks_mut((SEGMENT / element_len).max(1) * element_len) {
-            let before = earlier_ranks(ctx, segment, reducer).await;
+        let whole_elements = |len: usize| (len / element_len).max(1) * element_len;
+        if is_one_shm_group(comm) && comm.size() <= MOST_FOR_ONE_STEP {
+            let shm = ctx.shm_allgather().await.expect("the ranks share memory");
+            for piece in data.chunks_mut(whole_elements(one_way_step(shm, data.len()))) {
+                shm.publish(&piece[..operand(piece)]).await;
+                finish_from_parts(shm, piece, reducer, finish);
+            }
+            return Ok(());
+        }
+        let uses_doubling =
+            shm_groups(comm).is_contiguous() && shm_groups(comm).count() < comm.size();
+        for segment in
+            data.chunks_mut(whole_elements(if uses_doubling { SEGMENT } else { segment_len(comm) }))
+        {
+            let before = Box::pin(earlier_ranks(ctx, segment, reducer)).await?;
             finish(segment, before.as_deref());
         }
         Ok(())
     })
 }
 
-/// The reduction of a run of ranks that ends with this one, and of the same run without it.
+/// Finishes `data` with the operands that the earlier ranks have just published.
+fn finish_from_parts(
+    shm: &ShmAllgather,
+    data: &mut [u8],
+    reducer: Reducer<'_>,
+    finish: &Finish<'_>,
+) {
+    match shm.index() {
+        0 => finish(data, None),
+        1 => finish(data, Some(shm.part(0))),
+        earlier => finish(data, Some(&reducer.fold(earlier, |rank| shm.part(rank)))),
+    }
+}
+
+/// A run of ranks that ends with this one.
 struct Run<'a> {
-    total: Buffer,
+    own: &'a [u8],
+    /// The result of the ranks before this one, if the run has any.
     before: Option<Buffer>,
     reducer: Reducer<'a>,
 }
 
 impl Run<'_> {
-    fn prepend(&mut self, earlier: &[u8]) {
-        (self.reducer.merge)(&mut self.total, earlier, Origin::Earlier);
-        match &mut self.before {
-            Some(before) => (self.reducer.merge)(before, earlier, Origin::Earlier),
-            None => self.before = Some(Buffer::copy_of(earlier)),
-        }
+    fn prepend(&mut self, mut earlier: Buffer) {
+        self.before
+            .take()
+            .inspect(|before| (self.reducer.merge)(&mut earlier, before, Origin::Later));
+        self.before = Some(earlier);
     }
 
-    async fn extend_over(&mut self, ctx: &CollectiveCtx<'_>, team: Team<'_>) {
-        let channel = ctx.channel();
+    /// The result of the whole run, unless that is this rank's own operand.
+    fn total(&self) -> Option<Buffer> {
+        let mut total = self.before.clone()?;
+        (self.reducer.merge)(&mut total, self.own, Origin::Later);
+        Some(total)
+    }
+
+    fn extend_over(&mut self, ctx: &CollectiveCtx<'_>, team: Team<'_>) -> Result<()> {
         for distance in team.distances() {
-            if team.index + distance < team.count {
-                let later = team.rank_of(team.index + distance);
-                channel.send(later, kinds::PARTIAL_RESULT, self.total.clone());
-            }
-            if let Some(earlier) = team.index.checked_sub(distance) {
-                self.prepend(&channel.receive(team.rank_of(earlier), kinds::PARTIAL_RESULT).await);
-            }
-            channel.flush().await;
+            let later =
+                (team.index + distance < team.count).then(|| team.rank_of(team.index + distance));
+            let earlier = team.index.checked_sub(distance).map(|index| team.rank_of(index));
+            let total = later.and_then(|_| self.total());
+            let send = later.map(|later| (later, total.as_deref().unwrap_or(self.own)));
+            let mut theirs = earlier.map(|earlier| (earlier, Buffer::with_len(self.own.len())));
+            let mut receive = theirs.as_mut().map(|(earlier, theirs)| (*earlier, &mut theirs[..]));
+            ctx.transfer("a scan", send.as_slice(), receive.as_mut_slice())?;
+            theirs.into_iter().for_each(|(_, theirs)| self.prepend(theirs));
         }
+        Ok(())
     }
 }
 
@@ -103,38 +151,41 @@ async fn earlier_ranks(
     ctx: &mut CollectiveCtx<'_>,
     own: &[u8],
     reducer: Reducer<'_>,
-) -> Option<Buffer> {
+) -> Result<Option<Buffer>> {
     let comm = ctx.comm();
-    let mut ranks = Run { total: Buffer::copy_of(own), before: None, reducer };
+    let mut ranks = Run { own, before: None, reducer };
     if !shm_groups(comm).is_contiguous() {
-        ranks.extend_over(ctx, Team::everyone(comm)).await;
-        return ranks.before;
+        if transposed::suits(ctx, own.len()) {
+            return transposed::earlier_ranks(ctx, own, reducer).await;
+        }
+        return ranks.extend_over(ctx, Team::everyone(comm)).map(|()| ranks.before);
     }
     if let Some(shm) = ctx.shm_allgather().await {
         for distance in distances(shm.members()) {
-            shm.publish(&ranks.total).await;
+            match shm.index() + distance < shm.members() {
+                true => shm.publish(ranks.total().as_deref().unwrap_or(own)).await,
+                false => shm.publish(&[]).await,
+            }
             if let Some(earlier) = shm.index().checked_sub(distance) {
-                ranks.prepend(shm.part(earlier));
+                ranks.prepend(Buffer::copy_of(shm.part(earlier)));
             }
         }
     }
-    // The last rank of a shm group now holds the shm group's total.
-    let team = Team::last_of_each_shm_group(comm);
-    let mut earlier_shm_groups = None;
+    // The run of a shm group's last rank is now the whole group.
+    let (team, mut earlier_groups) = (Team::last_of_each_shm_group(comm), None);
     if team.count > 1 && team.includes(comm) {
-        let mut shm_groups = Run { total: ranks.total.clone(), before: None, reducer };
-        shm_groups.extend_over(ctx, team).await;
-        earlier_shm_groups = shm_groups.before;
+        let total = ranks.total();
+        let mut groups = Run { own: total.as_deref().unwrap_or(own), before: None, reducer };
+        groups.extend_over(ctx, team)?;
+        earlier_groups = groups.before;
     }
     if team.index > 0 {
-        let published = earlier_shm_groups.as_deref().unwrap_or_default();
-        match ctx.shm_allgather().await {
-            Some(shm) => {
-                shm.publish(published).await;
-                ranks.prepend(shm.part(shm.members() - 1));
-            }
-            None => ranks.prepend(published),
+        let mut earlier = earlier_groups.unwrap_or_default();
+        if let Some(shm) = ctx.shm_allgather().await {
+            shm.publish(&earlier).await;
+            earlier.assign(shm.part(shm.members() - 1));
         }
+        ranks.prepend(earlier);
     }
-    ranks.before
+    Ok(ranks.before)
 }

@@ -2,6 +2,7 @@
 
 use bytemuck::Pod;
 use hpc_comm::Comm;
+use hpc_comm::internal::channel;
 
 use crate::Error;
 
@@ -18,12 +19,13 @@ pub(crate) fn sendrecv<T: Pod>(
     }
     let (rank, bytes) = (comm.rank(), dest.map_or(0, |_| size_of_val(data)));
     let _span = tracing::debug_span!("sendrecv", rank, bytes, route = "messages").entered();
-    let incoming =
-        source.map(|source| comm.irecv_into(source, std::mem::take(into))).transpose()?;
-    dest.map(|dest| comm.send(dest, data)).transpose()?;
-    match incoming {
-        Some(incoming) => *into = incoming.wait()?,
-        None => into.clear(),
+    match (dest, source) {
+        (Some(dest), Some(source)) => channel::sendrecv(comm, data, dest, source, into)?,
+        (None, Some(source)) => *into = comm.irecv_into(source, std::mem::take(into))?.wait()?,
+        (_, None) => {
+            dest.map(|dest| comm.send(dest, data)).transpose()?;
+            into.clear();
+        }
     }
     Ok(())
 }

@@ -9,16 +9,22 @@ use smallvec::SmallVec;
 use crate::bytes::read_at;
 
 /// The part of `range` that is published in `step`.
-fn window(range: &Range<usize>, step: usize, len: usize) -> Range<usize> {
+pub(crate) fn window(range: &Range<usize>, step: usize, len: usize) -> Range<usize> {
     let start = range.end.min(range.start + step * len);
     start..range.end.min(start + len)
 }
 
+/// The bytes of each step, for `len` bytes that flow one way. With several steps, the reader copies
+/// one piece while the writer copies the next.
+pub(crate) fn one_way_step(shm: &ShmAllgather, len: usize) -> usize {
+    (len / 8).next_power_of_two().clamp(8 << 10, 64 << 10).min(shm.capacity())
+}
+
 /// Gives all members the bytes of the one at `root`.
 pub(crate) async fn broadcast(shm: &mut ShmAllgather, data: &mut [u8], root: usize) {
-    for piece in data.chunks_mut(shm.capacity()) {
+    for piece in data.chunks_mut(one_way_step(shm, data.len())) {
         if shm.index() == root {
-            shm.draft()[..piece.len()].copy_from_slice(piece);
+            shm.write(0, piece);
             shm.exchange(piece.len()).await;
         } else {
             shm.exchange(0).await;
@@ -27,22 +33,23 @@ pub(crate) async fn broadcast(shm: &mut ShmAllgather, data: &mut [u8], root: usi
     }
 }
 
-/// Puts every member's `own` bytes at its one of the `places` in `into`.
-pub(crate) async fn allgather(
+/// Puts every member's `own` bytes at its one of the `places` in `into`, on those that give one.
+pub(crate) async fn gather(
     shm: &mut ShmAllgather,
     own: &[u8],
     places: &[Range<usize>],
-    into: &mut [u8],
+    mut into: Option<&mut [u8]>,
 ) {
     let (me, capacity) = (shm.index(), shm.capacity());
     let longest = places.iter().map(Range::len).max().unwrap_or(0);
     for step in 0..longest.div_ceil(capacity) {
         let piece = &own[window(&(0..own.len()), step, capacity)];
-        shm.draft()[..piece.len()].copy_from_slice(piece);
-        into[window(&places[me], step, capacity)].copy_from_slice(piece);
+        shm.write(0, piece);
         shm.exchange(piece.len()).await;
-        for (member, place) in places.iter().enumerate().filter(|&(member, _)| member != me) {
-            into[window(place, step, capacity)].copy_from_slice(shm.part(member));
+        let Some(into) = &mut into else { continue };
+        for (member, place) in places.iter().enumerate() {
+            let part = if member == me { piece } else { shm.part(member) };
+            into[window(place, step, capacity)].copy_from_slice(part);
         }
     }
 }
@@ -56,7 +63,7 @@ pub(crate) async fn alltoall(
     outgoing: &[(usize, &[u8])],
     receive: &mut dyn FnMut(usize, &[u8]),
 ) {
-    let (me, members, capacity) = (shm.index(), shm.members(), shm.capacity());
+    let (me, members) = (shm.index(), shm.members());
     let (behind, ahead) = outgoing.split_at(outgoing.partition_point(|&(member, _)| member <= me));
     let mut table = Buffer::with_len((members + 1) * size_of::<[usize; 2]>());
     let spans = bytemuck::cast_slice_mut::<u8, [usize; 2]>(&mut table);
@@ -74,10 +81,12 @@ pub(crate) async fn alltoall(
         .map(|member| (member, span(member, me)))
         .filter(|(_, [start, end])| start < end)
         .collect();
+    let senders = (0..members).filter(|&member| span(member, members)[1] > 0).count();
+    let capacity = if senders == 1 { one_way_step(shm, longest) } else { shm.capacity() };
     let mut queue = ahead.iter().chain(behind).map(|&(_, bytes)| bytes);
     let mut current: &[u8] = &[];
     for published in (0..longest).step_by(capacity) {
-        let (draft, mut len) = (shm.draft(), 0);
+        let mut len = 0;
         while len < capacity {
             if current.is_empty() {
                 let Some(next) = queue.next() else { break };
@@ -85,7 +94,7 @@ pub(crate) async fn alltoall(
             }
             let piece;
             (piece, current) = current.split_at(current.len().min(capacity - len));
-            draft[len..][..piece.len()].copy_from_slice(piece);
+            shm.write(len, piece);
             len += piece.len();
         }
         shm.exchange(len).await;

@@ -17,6 +17,8 @@ enum Choice {
     All,
     First,
     Last,
+    /// The first, except in the group of this rank.
+    Around(usize),
 }
 
 impl<'a> Team<'a> {
@@ -32,6 +34,16 @@ impl<'a> Team<'a> {
         Self { index, count, shm_groups, choice: Choice::First }
     }
 
+    /// The leaders, with `root` in place of its group's. `index` is as for [`Team::leaders`].
+    pub fn around(comm: &'a Comm, root: usize) -> Self {
+        Self { choice: Choice::Around(root), ..Self::leaders(comm) }
+    }
+
+    /// The index of the member that stands for `rank`.
+    pub fn index_of(self, rank: usize) -> usize {
+        if matches!(self.choice, Choice::All) { rank } else { self.shm_groups.part_of(rank) }
+    }
+
     /// The last rank of each shm group. `index` is as for [`Team::leaders`].
     pub fn last_of_each_shm_group(comm: &'a Comm) -> Self {
         Self { choice: Choice::Last, ..Self::leaders(comm) }
@@ -41,7 +53,8 @@ impl<'a> Team<'a> {
         let members = || self.shm_groups.members(index);
         match self.choice {
             Choice::All => index,
-            Choice::First => self.shm_groups.leader(index),
+            Choice::Around(root) if self.shm_groups.part_of(root) == index => root,
+            Choice::First | Choice::Around(_) => self.shm_groups.leader(index),
             Choice::Last => *members().last().expect("no group is empty") as usize,
         }
     }

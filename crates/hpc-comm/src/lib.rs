@@ -26,7 +26,10 @@ pub use base::error::{BoxError, Error, ErrorKind};
 pub use base::traffic::Traffic;
 pub use bytemuck;
 pub use comm::handle::Comm;
+pub use comm::messages::Tagged;
 #[cfg(feature = "mpi")]
 pub use mpi;
-pub use progress::request::{Request, Waitable};
+pub use p2p::label::Envelope;
+pub use progress::request::Request;
+pub use progress::waitable::{AnyRequest, Waitable, test_any, wait_all, wait_any};
 pub use run::run;

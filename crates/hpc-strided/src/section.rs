@@ -213,6 +213,11 @@ impl Section {
     }
 
     #[inline]
+    pub(crate) fn is_run(&self) -> bool {
+        self.plan().axes().is_empty()
+    }
+
+    #[inline]
     pub(crate) fn plan(&self) -> &Plan {
         &self.plan
     }

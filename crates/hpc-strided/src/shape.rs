@@ -57,3 +57,11 @@ pub(crate) fn combinations<C>(choices: &[Vec<C>]) -> impl Iterator<Item = PerAxi
         chosen
     })
 }
+
+/// The indices of `part`, counted from the corner of `whole`.
+pub(crate) fn within(part: &[Range<usize>], whole: &[Range<usize>]) -> Patch {
+    let shift = |(part, whole): (&Range<usize>, &Range<usize>)| {
+        part.start - whole.start..part.end - whole.start
+    };
+    part.iter().zip(whole).map(shift).collect()
+}

@@ -2,7 +2,7 @@
 
 use hpc_bufsys::{BufferSystem, Peers};
 use hpc_collectives::{Collectives, Sum};
-use hpc_comm::{BoxError, ErrorKind, Sim, Waitable};
+use hpc_comm::{AnyRequest, BoxError, ErrorKind, Sim, Waitable, wait_any};
 use hpc_rma_aggr::{Config, Extent, Plan};
 use hpc_strided::ndarray::Ix1;
 use hpc_strided::{DistributedArray, Distribution, Ghosts, Window};
@@ -84,4 +84,40 @@ fn one_function_finishes_the_requests_of_every_crate() {
     });
     assert_eq!(job.unwrap(), [[2, 3, 2, 1, 1], [0, 3, 0, 2, 2], [1, 3, 1, 0, 0]]);
     assert_eq!(std::fs::read(path).unwrap(), [0, 1, 2]);
+}
+
+#[test]
+fn wait_any_takes_the_requests_of_all_crates_at_once() {
+    for (seed, mpi_windows) in (0..6).zip([false, true].into_iter().cycle()) {
+        let job = Sim::new(3).ranks_per_node(2).seed(seed).mpi_windows(mpi_windows).run(|comm| {
+            let (rank, next) = (comm.rank(), (comm.rank() + 1) % 3);
+            let mut buffers = BufferSystem::new(comm, Peers::discover())?;
+            buffers.to(next)?.put(&rank);
+            let mut window = Window::<usize>::new(comm, 1)?;
+            window.local_mut()[0] = rank;
+            let (cells, ghosts) = (Distribution::new(&[3], 3)?, [Ghosts::Periodic(1)]);
+            let mut array = DistributedArray::<usize, Ix1>::with_ghosts(comm, &cells, &ghosts)?;
+            Ok(window.epoch(|rma| {
+                let first =
+                    |round: Result<hpc_bufsys::Round<'_>, _>| round.ok()?.recv().ok()??.get().ok();
+                let mut requests = vec![
+                    AnyRequest::new(comm.irecv((rank + 2) % 3)?, |data| data.ok()?.pop()),
+                    AnyRequest::new(comm.isend(next, vec![rank + 10])?, |data| data.ok()?.pop()),
+                    AnyRequest::new(comm.iallreduce(vec![rank], Sum)?, |sum| sum.ok()?.pop()),
+                    AnyRequest::new(buffers.send_all()?, first),
+                    AnyRequest::new(rma.iget(next, 0..1, vec![0])?, |data| data.ok()?.pop()),
+                    AnyRequest::new(array.iupdate_ghosts()?, |done| done.ok().map(|()| 99)),
+                ];
+                let (mut order, mut results) = (Vec::from_iter(0..6), [None; 6]);
+                while let Some((index, result)) = wait_any(&mut requests)? {
+                    results[order.swap_remove(index)] = result;
+                }
+                Ok(results.map(Option::unwrap))
+            })?)
+        });
+        assert_eq!(
+            job.unwrap(),
+            [[12, 10, 3, 2, 1, 99], [10, 11, 3, 0, 2, 99], [11, 12, 3, 1, 0, 99]]
+        );
+    }
 }

@@ -2,6 +2,7 @@
 
 use hpc_comm::internal::bytes::Buffer;
 use hpc_comm::internal::link::{self, LinkTx, REVIEW_PERIOD};
+use hpc_comm::internal::ranks::shm_groups;
 
 use super::context::Context;
 use super::table::{HasPeer, Table};
@@ -91,7 +92,7 @@ impl Outbound {
     }
 
     pub fn add(&mut self, context: &Context, dest: usize) -> usize {
-        self.dests.add(Dest::new(LinkTx::new(&context.comm, &context.channel, dest)))
+        self.dests.add(Dest::new(LinkTx::new(shm_groups(&context.comm), &context.channel, dest)))
     }
 
     /// The buffer at `position`, unless it has been sent.

@@ -1,6 +1,6 @@
 //! Gathers items into batches, and keeps account of their memory. It knows nothing of ranks' calls.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use hpc_comm::internal::bytes::Buffer;
 
@@ -9,25 +9,24 @@ use crate::error::{Result, invalid};
 const SMALLEST_BUDGET: usize = 1024;
 /// With fewer, a sender would idle while its batches are handled.
 const FEWEST_BATCHES: usize = 8;
-const LARGEST_BATCH: usize = 32 << 10;
+const LARGEST_BATCH: usize = 128 << 10;
 /// A batch starts small and doubles, so that many ranks can each have one.
 const SMALLEST_BATCH: usize = 64;
-const NONE: u32 = u32::MAX;
 
 pub(super) struct Batch {
     pub dest: usize,
-    /// Its whole length counts against the budget, filled or not.
-    pub room: Buffer,
-    pub len: usize,
+    pub items: Buffer,
+    /// The bytes that it counts against the budget: all its room, filled or not.
+    pub room: usize,
 }
 
 pub(super) struct Batches {
     budget: usize,
     pub item_size: usize,
     largest: usize,
-    /// For each rank, the position of its batch in `open`.
-    positions: Vec<u32>,
-    open: Vec<Batch>,
+    /// Each rank's open batch, whose capacity is its room, and the ranks that have one.
+    open: Vec<Vec<u8>>,
+    ranks: BTreeSet<usize>,
     closed: VecDeque<Batch>,
     /// The bytes of the batches that are open, closed or under way.
     held: usize,
@@ -47,8 +46,8 @@ impl Batches {
             budget,
             item_size,
             largest: 1 << (budget / FEWEST_BATCHES).min(LARGEST_BATCH).ilog2(),
-            positions: vec![NONE; ranks],
-            open: Vec::new(),
+            open: vec![Vec::new(); ranks],
+            ranks: BTreeSet::new(),
             closed: VecDeque::new(),
             held: 0,
             under_way: 0,
@@ -59,63 +58,56 @@ impl Batches {
     /// Adds `item` if `dest` has an open batch with room for it.
     #[inline]
     pub fn try_append(&mut self, dest: usize, item: &[u8]) -> bool {
-        let batch = self.positions.get(dest).and_then(|&at| self.open.get_mut(at as usize));
-        let Some(Batch { room, len, .. }) = batch else { return false };
-        let Some(place) = room.get_mut(*len..*len + item.len()) else { return false };
-        place.copy_from_slice(item);
-        *len += item.len();
-        true
+        let batch =
+            self.open.get_mut(dest).filter(|batch| batch.capacity() - batch.len() >= item.len());
+        batch.map(|batch| batch.extend_from_slice(item)).is_some()
     }
 
     /// Makes room for an item to `dest`, unless that would go over the budget and it `must_fit`.
     pub fn try_make_room(&mut self, dest: usize, must_fit: bool) -> bool {
-        let position = self.positions[dest] as usize;
-        let (old, new) = match self.open.get(position).map(|batch| (batch.len, batch.room.len())) {
-            Some((len, room)) if len + self.item_size <= room => return true,
-            Some((_, room)) if room < self.largest => (room, 2 * room),
+        let (old, new) = match (self.open[dest].len(), self.open[dest].capacity()) {
+            (_, 0) => (0, self.item_size.next_power_of_two().max(SMALLEST_BATCH)),
+            (len, room) if len + self.item_size <= room => return true,
+            (_, room) if room < self.largest => (room, 2 * room),
             // A rank that has filled one batch will probably fill the next.
-            Some((_, room)) => {
-                self.close(position);
+            (_, room) => {
+                self.close(dest);
                 (0, room)
             }
-            None => (0, self.item_size.next_power_of_two().max(SMALLEST_BATCH)),
         };
-        let held = self.held + new - old;
-        if must_fit && held > self.budget {
+        if must_fit && self.held + new - old > self.budget {
             return false;
         }
-        self.held = held;
-        self.peak_overflow = self.peak_overflow.max(held.saturating_sub(self.budget));
-        if old == 0 {
-            self.positions[dest] = self.open.len() as u32;
-            self.open.push(Batch { dest, room: Buffer::with_len(new), len: 0 });
-        } else {
-            let batch = &mut self.open[position];
-            let full = std::mem::replace(&mut batch.room, Buffer::with_len(new));
-            batch.room[..batch.len].copy_from_slice(&full[..batch.len]);
-        }
+        let batch = &mut self.open[dest];
+        batch.reserve_exact(new - batch.len());
+        self.held += batch.capacity() - old;
+        self.peak_overflow = self.peak_overflow.max(self.held.saturating_sub(self.budget));
+        self.ranks.insert(dest);
         true
     }
 
-    fn close(&mut self, position: usize) {
-        let batch = self.open.swap_remove(position);
-        self.positions[batch.dest] = NONE;
-        if let Some(moved) = self.open.get(position) {
-            self.positions[moved.dest] = position as u32;
-        }
-        self.closed.push_back(batch);
+    fn close(&mut self, dest: usize) {
+        let batch = std::mem::take(&mut self.open[dest]);
+        self.ranks.remove(&dest);
+        self.closed.push_back(Batch {
+            dest,
+            items: Buffer::copy_of(&batch),
+            room: batch.capacity(),
+        });
     }
 
     /// Closes the batches that are not full, unless enough is under way to keep the peers busy.
     pub fn close_if_starved(&mut self) {
         if self.closed.is_empty() && self.under_way <= self.budget / 4 {
-            (0..self.open.len()).rev().for_each(|position| self.close(position));
+            while let Some(&dest) = self.ranks.first() {
+                self.close(dest);
+            }
         }
     }
 
     /// The next closed batch, if the budget lets it go.
     pub fn depart(&mut self) -> Option<Batch> {
-        let size = self.closed.front()?.room.len();
+        let size = self.closed.front()?.room;
         if self.under_way + size > self.budget {
             return None;
         }
@@ -136,7 +128,7 @@ impl Batches {
 
     /// Drops the batches that have not departed.
     pub fn discard(&mut self) {
-        self.open.drain(..).for_each(|batch| self.positions[batch.dest] = NONE);
+        std::mem::take(&mut self.ranks).into_iter().for_each(|dest| self.open[dest] = Vec::new());
         self.closed.clear();
         self.held = self.under_way;
     }
@@ -158,10 +150,10 @@ mod tests {
                 batches.close_if_starved();
                 let sent: Vec<_> = std::iter::from_fn(|| batches.depart()).collect();
                 assert!(!sent.is_empty(), "seed {seed} is stuck");
-                assert!(sent.iter().map(|batch| batch.room.len()).sum::<usize>() <= budget);
+                assert!(sent.iter().map(|batch| batch.room).sum::<usize>() <= budget);
                 for batch in sent {
-                    arrived[batch.dest].extend_from_slice(&batch.room[..batch.len]);
-                    batches.settle(batch.room.len());
+                    arrived[batch.dest].extend_from_slice(&batch.items);
+                    batches.settle(batch.room);
                 }
             };
             let must_fit = seed % 2 == 0;

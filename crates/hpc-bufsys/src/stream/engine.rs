@@ -167,10 +167,9 @@ impl Engine {
     /// Sends the closed batches that the budget lets go. Returns whether there were any.
     fn dispatch(&mut self) -> bool {
         let before = self.report.batches_sent;
-        while let Some(Batch { dest, room: mut data, len }) = self.batches.depart() {
-            let size = data.len() as u64;
-            data.resize(len);
-            data.push(size);
+        while let Some(Batch { dest, items: mut data, room }) = self.batches.depart() {
+            let len = data.len();
+            data.push(room as u64);
             self.channel.send(dest, BATCH, data);
             self.report.batches_sent += 1;
             self.report.items_pushed += (len / self.batches.item_size) as u64;

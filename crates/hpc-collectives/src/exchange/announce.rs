@@ -8,12 +8,11 @@
 use bytemuck::{Pod, Zeroable};
 use hpc_comm::internal::bytes::Buffer;
 use hpc_comm::internal::collective::{CollectiveCtx, Signature};
-use hpc_comm::internal::ranks::shm_groups;
 use smallvec::SmallVec;
 
 use super::bruck;
-use super::part_header::{self, ENCODED_LEN, PartHeader, PartList};
-use crate::bytes::{HEADER_ROOM, read_at};
+use super::part_header::{ENCODED_LEN, PartHeader, PartList};
+use crate::bytes::{header_room, is_one_shm_group, read_at};
 use crate::error::Result;
 
 /// Up to this many ranks, sending all part headers to everybody is cheaper than routing them.
@@ -28,11 +27,17 @@ pub(super) struct Volume {
     pub all: u64,
     /// The bytes of the parts that are not inline.
     pub long: u64,
+    /// Wraps around to zero if the parts that ranks expect are those that are sent.
+    pub unexpected: u64,
 }
 
 impl Volume {
     fn plus(self, other: Self) -> Self {
-        Self { all: self.all.saturating_add(other.all), long: self.long.saturating_add(other.long) }
+        Self {
+            all: self.all.saturating_add(other.all),
+            long: self.long.saturating_add(other.long),
+            unexpected: self.unexpected.wrapping_add(other.unexpected),
+        }
     }
 
     /// Splits what ends with a volume.
@@ -43,7 +48,7 @@ impl Volume {
 }
 
 pub(super) struct Announced<'a> {
-    /// The part headers for this rank, from the other ranks.
+    /// The part headers for this rank from the other ranks, perhaps among those for others.
     pub headers: Buffer,
     /// This rank's parts that are still to be sent.
     pub long: PartList<'a>,
@@ -55,18 +60,21 @@ pub(super) async fn announce<'a>(
     ctx: &mut CollectiveCtx<'_>,
     call: &Signature,
     parts: &[(usize, &'a [u8])],
+    unexpected: u64,
 ) -> Result<Announced<'a>> {
     let comm = ctx.comm();
     let (rank, size) = (comm.rank(), comm.size());
-    let is_one_shm_group = size > 1 && shm_groups(comm).count() == 1;
+    let is_one_shm_group = is_one_shm_group(comm);
     let is_bundled = !is_one_shm_group && size > FEW_RANKS;
     let (longest, mut room) = match is_bundled {
         true => (LONGEST_BUNDLED, usize::MAX),
-        false => (usize::MAX, HEADER_ROOM.saturating_sub(size * (ENCODED_LEN + size_of::<u32>()))),
+        false => {
+            (usize::MAX, header_room(comm).saturating_sub(size * (ENCODED_LEN + size_of::<u32>())))
+        }
     };
-    let (mut written, mut long, mut own) = (Buffer::new(), PartList::new(), Volume::default());
-    // The offset of each rank's part header, so that a reader need not parse the others. This table
-    // and the volume come first, so that they share a cache line with the call's signature.
+    let (mut written, mut long) = (Buffer::new(), PartList::new());
+    let mut own = Volume { unexpected, ..Volume::default() };
+    // The offset of each rank's part header, so that a reader need not parse the others.
     let mut starts = SmallVec::<[u32; 16]>::new();
     if is_one_shm_group {
         written.resize(size_of::<Volume>() + (size + 1) * size_of::<u32>());
@@ -109,9 +117,7 @@ pub(super) async fn announce<'a>(
         job
     } else {
         let job = Box::pin(fold(ctx, call, &mut written, own)).await?;
-        part_header::read(&written)
-            .filter(|header| header.dest == rank)
-            .for_each(|header| header.write(&mut headers));
+        headers = written;
         job
     };
     Ok(Announced { headers, long, job })

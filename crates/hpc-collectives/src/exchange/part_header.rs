@@ -5,7 +5,7 @@ use hpc_comm::internal::bytes::Buffer;
 use smallvec::SmallVec;
 
 /// `(rank, bytes)` for each part that is not empty, ascending.
-pub(crate) type PartList<'a> = SmallVec<[(usize, &'a [u8]); 8]>;
+pub(crate) type PartList<'a> = SmallVec<[(usize, &'a [u8]); 4]>;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct PartHeader<'a> {
@@ -58,16 +58,26 @@ pub(crate) fn read(mut written: &[u8]) -> impl Iterator<Item = PartHeader<'_>> {
     })
 }
 
-/// Copies the inline parts to their places in `into`, where all parts lie end to end. Calls
-/// `missing` with the source and place of each of the others.
+/// The places of the parts, if they are to lie end to end in `into`.
+#[inline]
+pub(crate) fn end_to_end<'a>(
+    headers: &[PartHeader<'_>],
+    mut into: &'a mut [u8],
+) -> impl Iterator<Item = &'a mut [u8]> {
+    headers
+        .iter()
+        .map(move |header| into.split_off_mut(..header.len).expect("they make up the total"))
+}
+
+/// Copies the inline parts to their `places`. Calls `missing` with the source and place of each of
+/// the others.
 #[inline]
 pub(crate) fn unpack<'a>(
     headers: &[PartHeader<'_>],
-    mut into: &'a mut [u8],
+    places: impl Iterator<Item = &'a mut [u8]>,
     mut missing: impl FnMut(usize, &'a mut [u8]),
 ) {
-    for header in headers {
-        let place = into.split_off_mut(..header.len).expect("the parts make up the total");
+    for (header, place) in headers.iter().zip(places) {
         match header.bytes {
             Some(bytes) => place.copy_from_slice(bytes),
             None => missing(header.source, place),

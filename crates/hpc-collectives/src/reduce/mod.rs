@@ -1,30 +1,28 @@
 //! Allreduce, reduce and reduce-scatter.
 
 pub(crate) mod halving;
+pub(crate) mod method;
+mod partial;
 pub(crate) mod pipeline;
 pub(crate) mod vector;
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-
 use bytemuck::Pod;
-use hpc_comm::internal::bytes::Buffer;
-use hpc_comm::internal::collective::{CollectiveCtx, Signature, collective, spawn_collective};
+use hpc_comm::internal::collective::{
+    CollectiveCtx, Signature, checksum, collective, spawn_collective,
+};
 use hpc_comm::internal::progress;
-use hpc_comm::internal::ranks::shm_groups;
 use hpc_comm::{Comm, ErrorKind, Request};
 
+use self::method::{Method, may_group, rides_in_header};
+use self::partial::Blocks;
 use self::vector::{Dense, Origin, Reducer, kernel};
 use crate::bytes::{Store, bytes, bytes_mut};
 use crate::error::{Result, rooted, typed};
 use crate::op::Op;
 use crate::parts::{check_part_count, check_total};
 use crate::team::{Team, segment_len};
+use crate::transposed;
 
-/// The longest array that is reduced within the header exchange.
-pub(crate) const LONGEST_SHORT: usize = 16 << 10;
-/// In the header exchange, each rank reads all operands of its shm group. Past this many bytes, it
-/// is faster to divide the work among the members.
-const MOST_READ_IN_HEADER: usize = 64 << 10;
 /// From this many bytes on, MPI's own allreduce does the step between nodes.
 const SHORTEST_NATIVE: usize = 64 << 10;
 
@@ -76,11 +74,11 @@ pub(crate) fn reduce<T: Pod, O: Op<T>>(
     root: usize,
 ) -> Result<()> {
     let call = rooted(comm, signature::<T, O>("reduce", data.len()), root);
+    partial::reduce(comm, &call, bytes_mut(data), Reducer::new::<T, O>(&kernel(op)), root)?;
     if comm.rank() == root {
-        return allreduce(comm, &call, data, op);
+        O::finish(data);
     }
-    let kernel = kernel(op);
-    keep_part(comm, &call, bytes(data), Reducer::new::<T, O>(&kernel), &mut |_, _| {})
+    Ok(())
 }
 
 pub(crate) fn reduce_scatter<T: Pod, O: Op<T>>(
@@ -93,67 +91,24 @@ pub(crate) fn reduce_scatter<T: Pod, O: Op<T>>(
     let checked =
         check_part_count(counts.len(), comm.size()).and_then(|()| check_total(counts, data.len()));
     let kind = if checked.is_ok() { ErrorKind::OutOfMemory } else { ErrorKind::InvalidInput };
-    let place = checked.and_then(|()| {
-        let start = counts[..comm.rank()].iter().sum::<usize>() * size_of::<T>();
-        let len = counts[comm.rank()] * size_of::<T>();
-        Store::reserve(into, len).map(|()| start..start + len)
+    let mut end = 0;
+    let block = |count: &usize| {
+        let start = end;
+        end += count * size_of::<T>();
+        start..end
+    };
+    let blocks = checked.and_then(|()| {
+        Store::reserve(into, counts[comm.rank()] * size_of::<T>())?;
+        Ok(counts.iter().map(block).collect::<Blocks>())
     });
     let call = signature::<T, O>("reduce_scatter", data.len())
-        .same("checksum of the counts", BuildHasherDefault::<DefaultHasher>::new().hash_one(counts))
-        .failing_as(kind, place.as_ref().err());
-    let (place, kernel) = (place.unwrap_or_default(), kernel(op));
-    let keep = &mut |offset: usize, results: &[u8]| {
-        let (start, end) = (place.start.max(offset), place.end.min(offset + results.len()));
-        if start < end {
-            Store::resize(into, place.len())[start - place.start..end - place.start]
-                .copy_from_slice(&results[start - offset..end - offset]);
-        }
-    };
-    keep_part(comm, &call, bytes(data), Reducer::new::<T, O>(&kernel), keep)?;
-    into.truncate(place.len() / size_of::<T>());
+        .same("checksum of the counts", checksum(counts))
+        .failing_as(kind, blocks.as_ref().err());
+    let kernel = kernel(op);
+    let operand = (bytes(data), Reducer::new::<T, O>(&kernel));
+    partial::reduce_scatter(comm, &call, operand, blocks.as_deref().unwrap_or_default(), into)?;
     O::finish(into);
     Ok(())
-}
-
-/// Takes the steps of [`in_place`] on copies of `data`, a segment at a time, and hands each result
-/// to `keep` with its offset.
-fn keep_part(
-    comm: &Comm,
-    call: &Signature,
-    data: &[u8],
-    reducer: Reducer<'_>,
-    keep: &mut dyn FnMut(usize, &[u8]),
-) -> Result<()> {
-    collective(comm, call.name(), async |ctx| {
-        if rides_in_header(comm, data.len(), reducer) {
-            let mut copy = Buffer::copy_of(data);
-            in_place(ctx, call, &mut copy, reducer).await?;
-            keep(0, &copy);
-            return Ok(());
-        }
-        ctx.agree(call).await?;
-        let len = segment_len(comm).next_multiple_of(reducer.unit_len);
-        for (index, segment) in data.chunks(len).enumerate() {
-            let mut copy = Buffer::copy_of(segment);
-            reduce_segment(ctx, &mut Dense { data: &mut copy, reducer }).await?;
-            keep(index * len, &copy);
-        }
-        Ok(())
-    })
-}
-
-/// Whether reducing inside each shm group first keeps the operands in an order that `reducer`
-/// allows.
-#[inline]
-fn may_group(comm: &Comm, reducer: Reducer<'_>) -> bool {
-    reducer.commutes || shm_groups(comm).is_contiguous()
-}
-
-#[inline]
-pub(crate) fn rides_in_header(comm: &Comm, len: usize, reducer: Reducer<'_>) -> bool {
-    len <= LONGEST_SHORT
-        && (len <= 1024 || len * comm.size() <= MOST_READ_IN_HEADER * shm_groups(comm).count())
-        && may_group(comm, reducer)
 }
 
 #[inline]
@@ -168,8 +123,14 @@ async fn in_place(
         return ctx.fold_in_place(call, data, merge).await;
     }
     Box::pin(async {
+        let comm = ctx.comm();
+        if !may_group(comm, reducer) && transposed::rides_in_header(comm, data.len()) {
+            let total = transposed::fold_in_header(ctx, call, data, (comm.size(), reducer)).await?;
+            data.copy_from_slice(&total.unwrap_or_default());
+            return Ok(());
+        }
         ctx.agree(call).await?;
-        for data in data.chunks_mut(segment_len(ctx.comm()).next_multiple_of(reducer.unit_len)) {
+        for data in data.chunks_mut(segment_len(comm).next_multiple_of(reducer.unit_len)) {
             reduce_segment(ctx, &mut Dense { data, reducer }).await?;
         }
         Ok(())
@@ -179,8 +140,14 @@ async fn in_place(
 
 async fn reduce_segment(ctx: &mut CollectiveCtx<'_>, dense: &mut Dense<'_>) -> Result<()> {
     let (comm, reducer) = (ctx.comm(), dense.reducer);
-    if !may_group(comm, reducer) || reducer.unit_len > pipeline::LONGEST_UNIT {
-        return halving::allreduce_dense(ctx, Team::everyone(comm), dense).await;
+    match Method::of(ctx, dense.data.len(), reducer) {
+        Method::Messages => {
+            return halving::allreduce_dense(ctx, Team::everyone(comm), dense).await;
+        }
+        Method::Transposed => {
+            return Box::pin(transposed::allreduce(ctx, dense.data, reducer)).await;
+        }
+        Method::ByShmGroup => {}
     }
     by_shm_group(ctx, dense, async |ctx, leaders, dense| {
         if let Some((element, op)) = reducer.native.filter(|_| dense.data.len() >= SHORTEST_NATIVE)

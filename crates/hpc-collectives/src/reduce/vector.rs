@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use bytemuck::Pod;
+use hpc_comm::internal::bytes::Buffer;
 use hpc_comm::internal::kernels::vectorized;
 use hpc_comm::internal::native::{NativeOp, NativeType};
 
@@ -49,6 +50,29 @@ impl<'a> Reducer<'a> {
     pub fn new<T, O: Op<T>>(merge: &'a Merge<'a>) -> Self {
         Self { unit_len: size_of::<O::Unit>(), commutes: O::COMMUTES, native: O::NATIVE, merge }
     }
+
+    pub fn bytes_of(self, units: Range<usize>) -> Range<usize> {
+        units.start * self.unit_len..units.end * self.unit_len
+    }
+
+    /// Turns `total`, the operand number `own` of `count`, into the result. `operand` gives the others.
+    #[inline]
+    pub fn merge_around<'b>(
+        self,
+        total: &mut [u8],
+        (own, count): (usize, usize),
+        operand: impl Fn(usize) -> &'b [u8],
+    ) {
+        (0..own).rev().for_each(|index| (self.merge)(total, operand(index), Origin::Earlier));
+        (own + 1..count).for_each(|index| (self.merge)(total, operand(index), Origin::Later));
+    }
+
+    /// The result of `count` operands, at least one, from first to last.
+    pub fn fold<'b>(self, count: usize, operand: impl Fn(usize) -> &'b [u8]) -> Buffer {
+        let mut total = Buffer::copy_of(operand(0));
+        self.merge_around(&mut total, (0, count), operand);
+        total
+    }
 }
 
 /// Applies `op` to two arrays, and leaves the result in the first.
@@ -81,12 +105,6 @@ pub(crate) struct Dense<'a> {
     pub reducer: Reducer<'a>,
 }
 
-impl Dense<'_> {
-    pub fn bytes_of(&self, units: Range<usize>) -> Range<usize> {
-        units.start * self.unit_len()..units.end * self.unit_len()
-    }
-}
-
 impl Vector for Dense<'_> {
     fn units(&self) -> usize {
         self.data.len() / self.unit_len()
@@ -97,18 +115,18 @@ impl Vector for Dense<'_> {
     }
 
     fn encode(&mut self, units: Range<usize>, into: &mut [u8]) -> usize {
-        let bytes = &self.data[self.bytes_of(units)];
+        let bytes = &self.data[self.reducer.bytes_of(units)];
         into[..bytes.len()].copy_from_slice(bytes);
         bytes.len()
     }
 
     fn merge(&mut self, units: Range<usize>, encoded: &[u8], origin: Origin) {
-        let bytes = self.bytes_of(units);
+        let bytes = self.reducer.bytes_of(units);
         (self.reducer.merge)(&mut self.data[bytes], encoded, origin);
     }
 
     fn assign(&mut self, units: Range<usize>, encoded: &[u8]) {
-        let bytes = self.bytes_of(units);
+        let bytes = self.reducer.bytes_of(units);
         self.data[bytes].copy_from_slice(encoded);
     }
 }

@@ -18,7 +18,7 @@ const NAME: &str = "sum_sparse";
 
 pub(crate) fn sum_sparse<T: Number>(comm: &Comm, data: &mut [T]) -> Result<()> {
     let call = typed::<T>(NAME).same("length", data.len());
-    if size_of_val(data) <= reduce::LONGEST_SHORT {
+    if size_of_val(data) <= reduce::method::LONGEST_SHORT {
         return reduce::allreduce(comm, &call, data, Sum);
     }
     sum_scalars::<T::Scalar>(comm, &call, bytemuck::cast_slice_mut(data))

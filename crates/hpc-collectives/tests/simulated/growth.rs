@@ -123,3 +123,63 @@ fn exchanges_with_few_peers_cost_those_and_a_logarithm() {
         job.unwrap();
     }
 }
+
+#[test]
+fn a_reduce_and_a_reduce_scatter_send_much_less_than_an_allreduce() {
+    for (ranks, per_node) in [(2, 1), (3, 3), (16, 1), (64, 8)] {
+        let job = Sim::new(ranks).ranks_per_node(per_node).run(|comm| {
+            let (mut data, counts) = (vec![1_u64; 192 << 8], vec![(192 << 8) / ranks; ranks]);
+            Ok([
+                traffic_of(comm, || comm.allreduce(&mut data, Sum))?,
+                traffic_of(comm, || comm.reduce(&mut data, Sum, ranks - 1))?,
+                traffic_of(comm, || comm.reduce_scatter(&data, &counts, Sum).map(drop))?,
+            ])
+        });
+        let all = job.unwrap();
+        let between = |traffic: Traffic| {
+            if ranks > per_node { traffic.bytes_sent_off_node } else { traffic.bytes_sent }
+        };
+        let [allreduce, reduce, scatter] =
+            [0, 1, 2].map(|call| all.iter().map(|rank| between(rank[call])).sum::<u64>());
+        assert!(
+            10 * reduce.max(scatter) < 7 * allreduce,
+            "{ranks}: {allreduce}, {reduce}, {scatter}"
+        );
+    }
+}
+
+/// Ranks that are dealt to the nodes in turn have no neighbours of consecutive rank.
+#[test]
+fn closures_and_scans_on_interleaved_ranks_cross_between_nodes_once_a_node() {
+    let job = Sim::new(32).nodes((0..32).map(|rank| rank % 4)).run(|comm| {
+        for len in [1, 500] {
+            let mut data = vec![1_u64; len];
+            for traffic in [
+                traffic_of(comm, || comm.allreduce(&mut data, |a, _| a))?,
+                traffic_of(comm, || comm.inclusive_scan(&mut data, Sum))?,
+            ] {
+                assert!(
+                    comm.node_rank() == 0 || traffic.messages_sent_off_node == 0,
+                    "{traffic:?}"
+                );
+            }
+            assert_eq!(data, vec![comm.rank() as u64 + 1; len]);
+        }
+        Ok(())
+    });
+    job.unwrap();
+}
+
+#[test]
+fn displacements_cost_no_further_message() {
+    let job = Sim::new(64).ranks_per_node(8).run(|comm| {
+        let (ones, backwards) = ([1; 64], Vec::from_iter((0..64).rev()));
+        let packed = traffic_of(comm, || comm.alltoallv((&[0; 64], &ones)).map(drop))?;
+        let outgoing = (&[0; 64], &ones, &backwards);
+        let placed =
+            traffic_of(comm, || comm.alltoallv_at(outgoing, &mut [0; 64], &ones, &backwards))?;
+        assert_eq!(placed.messages_sent, packed.messages_sent);
+        Ok(())
+    });
+    job.unwrap();
+}

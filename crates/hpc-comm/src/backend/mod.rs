@@ -1,4 +1,4 @@
-//! Layer 9: the three ways to run ranks.
+//! Layer 11: the three ways to run ranks.
 
 mod layout;
 mod life;

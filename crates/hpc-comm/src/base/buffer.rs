@@ -44,6 +44,13 @@ impl Buffer {
         Self::over(storage, len)
     }
 
+    /// An empty buffer with room for `capacity` bytes.
+    pub fn with_capacity(capacity: usize) -> Self {
+        let mut buffer = Self::with_len(capacity);
+        buffer.len = 0;
+        buffer
+    }
+
     /// Like [`Buffer::with_len`], but `None` when the system refuses the memory.
     pub fn try_with_len(len: usize) -> Option<Self> {
         if class_of(len) <= LARGEST_CLASS {

@@ -92,6 +92,19 @@ pub enum Error {
     /// The job is over, for the reason given. Every later call returns this too.
     #[error("the job has ended: {0}")]
     Ended(Box<Error>),
+    /// A message is longer than the slice that was to take it. It stays the next message.
+    #[error("rank {sender} sent {len} elements, but rank {receiver} has room for {room}")]
+    #[non_exhaustive]
+    TooLong {
+        /// The rank that sent it.
+        sender: usize,
+        /// The number of elements in the message.
+        len: usize,
+        /// The rank that receives it.
+        receiver: usize,
+        /// The number of elements in the slice.
+        room: usize,
+    },
 }
 
 /// What kind of thing went wrong. The error of every crate in this family has a `kind` method.
@@ -130,7 +143,9 @@ impl Error {
         match self {
             Self::Failed { kind, .. } => *kind,
             Self::Ended(cause) => cause.kind(),
-            Self::Mismatch { .. } | Self::Unreceived { .. } => ErrorKind::Disagreement,
+            Self::Mismatch { .. } | Self::Unreceived { .. } | Self::TooLong { .. } => {
+                ErrorKind::Disagreement
+            }
             Self::Agreed { .. } => ErrorKind::PeerFailed,
             Self::NoSuchRank { .. } | Self::InvalidArgument(_) | Self::Setting { .. } => {
                 ErrorKind::InvalidInput

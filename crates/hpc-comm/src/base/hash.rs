@@ -15,3 +15,9 @@ pub(crate) fn mix_text(state: u64, text: &str) -> u64 {
     let state = words.iter().fold(state, |state, word| mix(state, u64::from_le_bytes(*word)));
     mix(state, rest.iter().fold(1, |word, &byte| word << 8 | u64::from(byte)))
 }
+
+/// A hash of `numbers`, for a signature.
+#[inline]
+pub fn checksum(numbers: &[usize]) -> u64 {
+    numbers.iter().fold(0, |state, &number| mix(state, number as u64))
+}

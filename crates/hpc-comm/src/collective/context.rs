@@ -7,12 +7,13 @@ use crate::base::error::{Error, Result};
 use crate::base::future::{poll_once, until};
 use crate::base::hash::mix;
 use crate::comm::handle::Comm;
-use crate::comm::turns::ShmAllgathers;
 use crate::net::channel::{Channel, Port};
 use crate::net::endpoint::EndJobOnPanic;
+use crate::net::shm_allgather::ShmAllgather;
 use crate::progress::scheduler::Wakeup;
 use crate::progress::task::Task;
 use crate::progress::wait::Interruptible;
+use crate::shm::allgather::Width;
 
 /// The means of one collective call.
 ///
@@ -20,7 +21,7 @@ use crate::progress::wait::Interruptible;
 /// and whatever went wrong locally. After that, all ranks must take the same steps.
 pub struct CollectiveCtx<'a> {
     comm: &'a Comm,
-    pub(super) shm: Box<ShmAllgathers>,
+    pub(crate) shm: Option<Box<ShmAllgather>>,
     ticket: u64,
     ids_made: u64,
     is_blocking: bool,
@@ -109,7 +110,7 @@ impl<'a> CollectiveCtx<'a> {
         let turns = comm.turns();
         let shm = until(|| {
             if turns.finished.get() == ticket {
-                return turns.shm.take();
+                return Some(turns.shm.take());
             }
             if !is_blocking && let Some(wakeup) = comm.engine().tasks.park() {
                 turns.parked.borrow_mut().insert(ticket, wakeup);
@@ -119,8 +120,14 @@ impl<'a> CollectiveCtx<'a> {
         .await;
         let mut ctx = CollectiveCtx { comm, shm, ticket, ids_made: 0, is_blocking };
         let result = body(&mut ctx).await;
+        if let Some(shm) = &mut ctx.shm
+            && std::mem::replace(&mut shm.member.width, Width::Narrow) == Width::Staged
+        {
+            // The next user of the staging areas may be another `Comm`, with other members.
+            shm.exchange(0).await;
+        }
         comm.channel().flush().await;
-        turns.shm.set(Some(ctx.shm));
+        turns.shm.set(ctx.shm);
         turns.finished.set(ticket + 1);
         if turns.issued.get() > ticket + 1 {
             turns.parked.borrow_mut().remove(&(ticket + 1)).into_iter().for_each(Wakeup::wake);
@@ -155,7 +162,7 @@ impl<'a> CollectiveCtx<'a> {
     /// A private channel for a new object. Open it *before* a header exchange and send only after
     /// that, so that no message finds it closed.
     pub fn open_channel(&mut self) -> Channel {
-        Port::open(self.comm.endpoint(), self.new_id(), None).bind(self.channel().group())
+        Port::open(self.comm.endpoint(), self.new_id()).bind(self.channel().group())
     }
 
     /// Sends and receives straight between slices, all at once, as `(rank, bytes)`.
@@ -171,8 +178,12 @@ impl<'a> CollectiveCtx<'a> {
     ) -> Result<()> {
         assert!(self.is_blocking, "a transfer blocks");
         // All `Comm`s share one tag, so this could take a message that is meant for the outer call.
-        assert!(!self.comm.turns().is_nested.get(), "a collective's closure must not communicate");
+        self.assert_outermost();
         self.comm.waiter().transfer(self.channel(), what, sends, receives)
+    }
+
+    pub(super) fn assert_outermost(&self) {
+        assert!(!self.comm.turns().is_nested.get(), "a collective's closure must not communicate");
     }
 }
 

@@ -37,7 +37,7 @@ impl CollectiveCtx<'_> {
         let shm_group = shm_groups.part_of(comm.rank());
         let is_leader = shm_groups.leader(shm_group) == comm.rank();
         let mut partial = Partial { fingerprint, value };
-        if let Some(shm) = &mut self.shm.narrow {
+        if let Some(shm) = &mut self.shm {
             let published: &[u8] = if fingerprint == 0 { &[] } else { partial.value };
             partial.fingerprint = shm.publish_checked(fingerprint, published).await;
             if partial.fingerprint != 0 && (is_leader || shm_groups.count() == 1) {
@@ -56,7 +56,7 @@ impl CollectiveCtx<'_> {
             let leader_of = |shm_group| shm_groups.leader(shm_group);
             partial.double(self.channel(), (shm_group, shm_groups.count()), leader_of, merge).await;
         }
-        if let Some(shm) = &mut self.shm.narrow {
+        if let Some(shm) = &mut self.shm {
             partial.value.push(partial.fingerprint);
             shm.publish_checked(SETTLED, if is_leader { partial.value } else { &[] }).await;
             if !is_leader {
@@ -116,11 +116,11 @@ impl CollectiveCtx<'_> {
         bytes: &[u8],
     ) -> Result<&ShmAllgather> {
         assert_eq!(self.comm().shm_groups().count(), 1);
-        let shm = self.shm.narrow.as_mut().expect("the shm group has several ranks");
+        let shm = self.shm.as_deref_mut().expect("the shm group has several ranks");
         if shm.publish_checked(call.fingerprint(), bytes).await == 0 {
             return Err(self.error_of(call).await);
         }
-        Ok(self.shm.narrow.as_ref().expect("the shm group has several ranks"))
+        Ok(self.shm.as_deref().expect("the shm group has several ranks"))
     }
 
     /// A header exchange that merges every rank's `value`, of any length, into the same bytes on
@@ -150,7 +150,7 @@ impl CollectiveCtx<'_> {
         mut merge: impl FnMut(&mut [u8], &[u8]),
     ) -> Result<()> {
         let is_one_shm_group = self.comm().shm_groups().count() == 1;
-        if let Some(shm) = self.shm.narrow.as_mut().filter(|_| is_one_shm_group) {
+        if let Some(shm) = self.shm.as_deref_mut().filter(|_| is_one_shm_group) {
             if shm.publish_checked(call.fingerprint(), value).await == 0 {
                 return Err(self.error_of(call).await);
             }

@@ -1,4 +1,4 @@
-//! Layer 6: the header exchange with which every collective starts, and the turn in which it runs.
+//! Layer 8: the header exchange with which every collective starts, and the turn in which it runs.
 
 mod basic;
 pub(crate) mod context;

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use super::context::CollectiveCtx;
 use super::fold::SETTLED;
-use crate::net::shm_allgather::{Shape, ShmAllgather};
+use crate::net::shm_allgather::ShmAllgather;
+use crate::shm::allgather::{STAGING_LEN, Width};
 use crate::shm::handshake::share;
 use crate::shm::segment::Segment;
 
@@ -13,25 +14,32 @@ impl CollectiveCtx<'_> {
     /// The shm allgather of this rank's shm group, `None` if it is alone there. All of the shm
     /// group must call this.
     ///
-    /// Its shm buffers hold 256 KiB, or 16 KiB if the memory for that cannot be had. So shm groups
-    /// may differ.
+    /// It has wide buffers of 256 KiB for the rest of the call, or keeps those of 16 KiB if the memory
+    /// cannot be had. So shm groups may differ.
+    #[inline]
     pub async fn shm_allgather(&mut self) -> Option<&mut ShmAllgather> {
-        let narrow = self.shm.narrow.as_ref()?;
-        if self.shm.wide.is_none() {
-            let (index, members) = (narrow.index(), narrow.members());
-            let len = Shape::WIDE.bytes_of(0..members).end;
-            let segment =
-                Box::pin(self.shm_group_segment(len, Shape::WIDE.bytes_of(index..index + 1))).await;
-            let segment = self.channel().or_messages(segment).flatten();
-            let narrow = self.shm.narrow.as_mut()?;
-            if narrow.publish_checked(u64::from(segment.is_some()), &[]).await != 0 {
-                let shm_groups = self.comm().shm_groups();
-                let ranks = shm_groups.members(shm_groups.part_of(self.comm().rank()));
-                self.shm.wide = segment
-                    .map(|s| ShmAllgather::new(s, Shape::WIDE, self.comm().channel(), ranks));
-            }
-        }
-        self.shm.wide.as_mut().or(self.shm.narrow.as_mut())
+        let member = &self.shm.as_ref()?.member;
+        let width = if self.is_blocking() && member.has_staging {
+            self.assert_outermost();
+            Width::Staged
+        } else if member.own_wide.is_some() || Box::pin(self.make_wide_buffers()).await.is_some() {
+            Width::OwnWide
+        } else {
+            Width::Narrow
+        };
+        let shm = self.shm.as_deref_mut()?;
+        shm.member.width = width;
+        Some(shm)
+    }
+
+    /// A non-blocking call cannot use the staging areas, since it runs during other calls.
+    async fn make_wide_buffers(&mut self) -> Option<()> {
+        let shm = self.shm.as_ref()?;
+        let (len, start) = (shm.members() * STAGING_LEN, shm.index() * STAGING_LEN);
+        let segment = self.shm_group_segment(len, start..start + STAGING_LEN).await;
+        let (segment, shm) = (self.channel().or_messages(segment).flatten(), self.shm.as_mut()?);
+        let have_all = shm.publish_checked(u64::from(segment.is_some()), &[]).await != 0;
+        have_all.then(|| shm.member.own_wide = segment)
     }
 
     /// One segment for the whole shm group, which must all call this. Only some may get an error. If
@@ -42,7 +50,7 @@ impl CollectiveCtx<'_> {
         own: Range<usize>,
     ) -> io::Result<Option<Segment>> {
         let sharing = self.comm().state().host.sharing();
-        let Some(shm) = &mut self.shm.narrow else {
+        let Some(shm) = &mut self.shm else {
             return Segment::private(len).map(Some);
         };
         let is_leader = shm.index() == 0;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::base::error::{Error, ErrorKind};
-use crate::base::hash::{mix, mix_text};
+use crate::base::hash::{checksum, mix, mix_text};
 use crate::comm::handle::Comm;
 use crate::state::blame::Failure;
 
@@ -18,6 +18,8 @@ use crate::state::blame::Failure;
 #[allow(missing_docs)]
 pub enum CheckedArg {
     Number(u64),
+    Numbers(Box<[usize]>),
+    Hash(u64),
     Text(Cow<'static, str>),
 }
 
@@ -34,6 +36,7 @@ macro_rules! checked_args {
 checked_args!(
     u64 => Self::Number,
     usize => |value| Self::Number(value as u64),
+    &[usize] => |values: &[usize]| Self::Numbers(values.into()),
     &'static str => |value| Self::Text(Cow::Borrowed(value)),
     String => |value| Self::Text(Cow::Owned(value))
 );
@@ -106,7 +109,8 @@ impl Signature {
     pub fn same(mut self, subject: &'static str, value: impl Into<CheckedArg>) -> Self {
         let value = value.into();
         self.fingerprint = match &value {
-            CheckedArg::Number(number) => mix(self.fingerprint, *number),
+            CheckedArg::Number(number) | CheckedArg::Hash(number) => mix(self.fingerprint, *number),
+            CheckedArg::Numbers(numbers) => mix(self.fingerprint, checksum(numbers)),
             CheckedArg::Text(text) => mix_text(self.fingerprint, text),
         };
         self.checked_args.push((subject, value));
@@ -150,6 +154,12 @@ impl Signature {
         self
     }
 
+    /// Whether this rank makes the call fail.
+    #[inline]
+    pub fn is_failing(&self) -> bool {
+        self.failure.is_some()
+    }
+
     /// Zero stands for a failure.
     #[inline]
     pub(crate) fn fingerprint(&self) -> u64 {
@@ -161,6 +171,10 @@ impl Signature {
         let rank = comm.rank();
         let describe = |(subject, argument): &(&str, CheckedArg)| match argument {
             CheckedArg::Number(number) => ((*subject).to_owned(), number.to_string()),
+            CheckedArg::Numbers(numbers) => ((*subject).to_owned(), format!("{numbers:?}")),
+            CheckedArg::Hash(hash) => {
+                ((*subject).to_owned(), format!("those of the hash {hash:x}"))
+            }
             CheckedArg::Text(text) => ((*subject).to_owned(), text.to_string()),
         };
         let first = Side {

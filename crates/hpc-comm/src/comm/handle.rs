@@ -3,15 +3,16 @@
 use std::fmt::Display;
 use std::rc::Rc;
 
-use super::peers::P2pState;
 use super::turns::Turns;
-use crate::base::error::Error;
+use crate::base::error::{Error, Result};
 use crate::base::group::{Group, Partition};
 use crate::base::traffic::Traffic;
 use crate::net::channel::Channel;
 use crate::net::endpoint::Endpoint;
+use crate::p2p::matcher::Matcher;
 use crate::progress::engine::Engine;
 use crate::progress::wait::Waiter;
+use crate::shm::arena::Arena;
 use crate::state::blame::Agreed;
 use crate::state::rank::RankState;
 
@@ -35,8 +36,10 @@ pub(crate) struct CommData {
     pub waiter: Waiter,
     /// The groups of ranks that share memory. Each lies inside one node.
     pub shm_groups: Rc<Partition>,
+    /// `None` on a rank that is alone in its shm group.
+    pub arena: Option<Rc<Arena>>,
     pub turns: Turns,
-    pub p2p: P2pState,
+    pub matcher: Rc<Matcher>,
 }
 
 impl Comm {
@@ -81,6 +84,16 @@ impl Comm {
     /// What this rank has sent and received so far, on this and every other `Comm`.
     pub fn traffic(&self) -> Traffic {
         *self.state().traffic.borrow()
+    }
+
+    /// Serves the peers, and advances all that is in flight on any `Comm`. Local, and it never waits.
+    ///
+    /// Every call does some of that. Make this one now and then during a long computation, if
+    /// requests are pending or other nodes use this rank's windows.
+    pub fn progress(&self) -> Result<()> {
+        self.state().host.checkpoint()?;
+        self.engine().catch_up();
+        self.state().check_interruption()
     }
 
     /// Ends the whole job with a non-zero status, and a message that names this rank and `reason`.

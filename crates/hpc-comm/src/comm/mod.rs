@@ -1,5 +1,5 @@
-//! Layer 5: the communicator's data. Higher layers add its calls.
+//! Layer 7: the communicator's data, and its calls for messages. Higher layers add its other calls.
 
 pub(crate) mod handle;
-pub(crate) mod peers;
+pub(crate) mod messages;
 pub(crate) mod turns;

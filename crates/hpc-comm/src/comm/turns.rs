@@ -7,20 +7,6 @@ use crate::net::shm_allgather::ShmAllgather;
 use crate::progress::scheduler::Wakeup;
 use crate::transport::native::NativeGroup;
 
-/// The small one for headers, and the large one that is made when data first needs it.
-/// Both are `None` on a rank that is alone in its shm group.
-#[derive(Default)]
-pub(crate) struct ShmAllgathers {
-    pub narrow: Option<ShmAllgather>,
-    pub wide: Option<ShmAllgather>,
-}
-
-impl ShmAllgathers {
-    pub fn new(narrow: Option<ShmAllgather>) -> Self {
-        Self { narrow, wide: None }
-    }
-}
-
 /// The collectives of one `Comm`: whose turn it is, and what they keep between calls.
 #[derive(Default)]
 pub(crate) struct Turns {
@@ -29,15 +15,16 @@ pub(crate) struct Turns {
     pub is_blocking: Cell<bool>,
     /// Whether the blocking one was called from inside a collective on another `Comm`.
     pub is_nested: Cell<bool>,
-    pub shm: Cell<Option<Box<ShmAllgathers>>>,
+    /// `None` during a collective, and on a rank that is alone in its shm group.
+    pub shm: Cell<Option<Box<ShmAllgather>>>,
     /// The non-blocking ones that wait for their turn, by their tickets.
     pub parked: RefCell<BTreeMap<u64, Wakeup>>,
     pub leaders: OnceCell<Option<Box<dyn NativeGroup>>>,
 }
 
 impl Turns {
-    pub fn new(narrow: Option<ShmAllgather>) -> Self {
-        Self { shm: Cell::new(Some(Box::new(ShmAllgathers::new(narrow)))), ..Self::default() }
+    pub fn new(shm: Option<ShmAllgather>) -> Self {
+        Self { shm: Cell::new(shm.map(Box::new)), ..Self::default() }
     }
 
     #[inline]

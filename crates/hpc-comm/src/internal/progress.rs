@@ -8,9 +8,10 @@ use crate::base::error::Result;
 pub use crate::base::future::until;
 use crate::comm::handle::Comm;
 use crate::net::endpoint::EndJobOnPanic;
-pub use crate::progress::request::{Sealed, request};
+pub use crate::progress::request::request;
 pub use crate::progress::task::Task;
 use crate::progress::wait::Interruptible;
+pub use crate::progress::waitable::{Sealed, WaitLoop};
 
 /// The one wait loop: calls `poll` until it returns a value. `what` names the wait in reports.
 ///
@@ -18,6 +19,11 @@ use crate::progress::wait::Interruptible;
 #[inline]
 pub fn wait<R>(comm: &Comm, what: &'static str, poll: impl FnMut() -> Option<R>) -> Result<R> {
     comm.waiter().wait(what, Interruptible::Yes, poll)
+}
+
+/// The loop for the requests of `comm`.
+pub fn wait_loop(comm: &Comm) -> WaitLoop {
+    WaitLoop(comm.waiter().clone())
 }
 
 /// One turn of the wait loop, for users' own polling.

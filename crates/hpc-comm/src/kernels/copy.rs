@@ -38,6 +38,12 @@ impl Copier {
         }
     }
 
+    /// The same for bytes that may be few.
+    #[inline]
+    pub(crate) fn copy_if_long(&mut self, to: &mut [u8], from: &[u8]) {
+        if from.len() < Self::SHORTEST { to.copy_from_slice(from) } else { self.copy(to, from) }
+    }
+
     /// Has `write` overwrite all of `to`, or a buffer that is then streamed there.
     pub fn fill(&mut self, to: &mut [u8], write: impl FnOnce(&mut [u8])) {
         if to.len() < Self::SHORTEST || !self.streams_to(to) {

@@ -51,6 +51,8 @@ pub(crate) fn finish(whole: &Comm) -> Result<()> {
                 until(|| std::mem::replace(&mut has_waited, true).then_some(())).await;
             }
         }
+        // A message may stand behind the pieces of a long one, which its receive has yet to take.
+        until(|| whole.0.matcher.take_in_all().then_some(())).await;
         let senders = unheard_senders(whole);
         let rank = endpoint.job_rank(whole.rank());
         let ours = BTreeMap::from_iter((!senders.is_empty()).then_some((rank, senders)));
@@ -71,10 +73,7 @@ pub(crate) fn finish(whole: &Comm) -> Result<()> {
         return Err(error);
     }
     // Every large message has its receive by now, but those of dropped requests may still be moving.
-    whole.waiter().wait(NAME, Interruptible::No, || {
-        let is_sent = endpoint.rendezvous_tags.borrow().is_full();
-        (is_sent && endpoint.state.moving_transfers.count() == 0).then_some(())
-    })?;
+    whole.waiter().wait(NAME, Interruptible::No, || whole.0.matcher.is_idle().then_some(()))?;
     endpoint.shut_down();
     Ok(())
 }
@@ -87,9 +86,7 @@ fn unheard_senders(whole: &Comm) -> Vec<usize> {
         let accepted = endpoint.counts.with_peer(statement.source).rounds_accepted.get();
         (statement.data.pop::<u64>() > accepted).then_some(statement.source)
     });
-    let of_messages = endpoint.counts.peers().into_iter().filter_map(|(source, counts)| {
-        (counts.messages_arrived.get() > counts.messages_received.get()).then_some(source)
-    });
+    let of_messages = whole.0.matcher.unheard_senders();
     let senders = of_rounds.chain(of_messages).map(|address| endpoint.job_rank(address));
     BTreeSet::from_iter(senders).into_iter().collect()
 }

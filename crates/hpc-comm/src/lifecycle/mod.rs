@@ -1,4 +1,4 @@
-//! Layer 8: how `Comm`s come to be, and how a job ends.
+//! Layer 10: how `Comm`s come to be, and how a job ends.
 
 pub(crate) mod connect;
 pub(crate) mod finish;

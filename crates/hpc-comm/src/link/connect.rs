@@ -7,7 +7,7 @@ use super::rx::LinkRx;
 use super::tx::LinkTx;
 use super::wire::{GREETING, Label, Reach};
 use crate::base::buffer::{Buffer, decode};
-use crate::comm::handle::Comm;
+use crate::base::group::Partition;
 use crate::net::channel::Channel;
 use crate::net::inbox::Message;
 use crate::net::preposted::{PrepostedAddress, PrepostedRecv, PrepostedSend};
@@ -21,7 +21,7 @@ type Greeting = (Option<usize>, Option<PrepostedAddress>);
 /// Returns, in rank order, a link to each rank that named this one as a source, and one from each
 /// source. The caller must check that the former are its `destinations`.
 pub async fn connect(
-    comm: &Comm,
+    shm_groups: &Partition,
     channel: &Channel,
     sources: &BTreeMap<usize, Option<usize>>,
     destinations: &[usize],
@@ -30,7 +30,7 @@ pub async fn connect(
         let mut link = LinkRx::new(channel, source);
         link.declared_size = size;
         link.preposted = size
-            .filter(|_| Reach::of(comm, source) == Reach::Messages)
+            .filter(|_| Reach::of(shm_groups, channel, source) == Reach::Messages)
             .and_then(|size| PrepostedRecv::open(channel, source, size + size_of::<Label>()));
         link.one_way = (destinations.binary_search(&source).is_err())
             .then(|| OneWay::new(channel.counts_with(source).rounds_accepted));
@@ -42,7 +42,7 @@ pub async fn connect(
     channel.nbx_finish().await;
     let answer = |Message { source: dest, data, .. }| {
         let (mut link, (size, address)) =
-            (LinkTx::new(comm, channel, dest), decode::<Greeting>(&data));
+            (LinkTx::new(shm_groups, channel, dest), decode::<Greeting>(&data));
         (link.is_expected, link.declared_size) = (true, size);
         link.preposted = address.map(|address| PrepostedSend::new(channel, dest, address));
         link.one_way = (!sources.contains_key(&dest))

@@ -1,10 +1,9 @@
 //! The receiving end of a link.
 
 use std::collections::VecDeque;
-use std::io::ErrorKind;
 
 use super::credit::OneWay;
-use super::wire::{Alternating, CREDIT, Label};
+use super::wire::{Alternating, CREDIT, Label, or_messages};
 use crate::base::buffer::Buffer;
 use crate::net::channel::Channel;
 use crate::net::preposted::PrepostedRecv;
@@ -89,11 +88,8 @@ impl LinkRx {
         let (label, mut message) = self.early.remove(find(self)?)?;
         if label.has(Label::OFFER) {
             // If this fails, the sender sees no reader and keeps to messages.
-            self.shm = match ShmBufferReader::pair(self.channel.sharing(), message.pop()) {
-                // A sender that has dropped its end has taken back the offer, which is no fault.
-                Err(error) if error.kind() == ErrorKind::NotFound => None,
-                readers => self.channel.or_messages(readers).map(Alternating::new),
-            };
+            let readers = ShmBufferReader::pair(self.channel.sharing(), message.pop());
+            self.shm = or_messages(&self.channel, readers).map(Alternating::new);
         }
         if self.one_way.as_mut().is_some_and(|one_way| one_way.ends_run_with(message.len())) {
             self.channel.send(self.source, CREDIT, Buffer::new());

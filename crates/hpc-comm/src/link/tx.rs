@@ -1,13 +1,11 @@
 //! The sending end of a link.
 
-use std::io::ErrorKind;
-
 use super::credit::{MOST_RUNS_AHEAD, OneWay};
 use super::draft::Draft;
 use super::sizing::Sizing;
-use super::wire::{Alternating, DATA, Label, Reach};
+use super::wire::{Alternating, DATA, Label, Reach, is_passing, or_messages};
 use crate::base::buffer::Buffer;
-use crate::comm::handle::Comm;
+use crate::base::group::Partition;
 use crate::net::channel::Channel;
 use crate::net::preposted::PrepostedSend;
 use crate::shm::buffer::ShmBufferWriter;
@@ -47,7 +45,7 @@ pub struct LinkTx {
 
 impl LinkTx {
     /// A link that `dest` does not expect. Each round must end with [`Channel::nbx_finish`].
-    pub fn new(comm: &Comm, channel: &Channel, dest: usize) -> Self {
+    pub fn new(shm_groups: &Partition, channel: &Channel, dest: usize) -> Self {
         Self {
             dest,
             draft: Draft::default(),
@@ -57,7 +55,7 @@ impl LinkTx {
             preposted: None,
             one_way: None,
             channel: channel.clone(),
-            reach: Reach::of(comm, dest),
+            reach: Reach::of(shm_groups, channel, dest),
             sizing: Sizing::default(),
             offered: None,
             runs_ahead: 0,
@@ -129,14 +127,9 @@ impl LinkTx {
         let may_offer = self.offered.is_none() && !self.sizing.has_failed;
         (may_offer && self.reach == Reach::SharedMemory).then_some(())?;
         let capacity = self.sizing.missed(message.len(), self.declared_size)?;
-        let (writers, offer) = match ShmBufferWriter::pair(self.channel.sharing(), capacity) {
-            // With too many offers open, a later round tries again.
-            Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
-            made => {
-                self.sizing.has_failed = made.is_err();
-                self.channel.or_messages(made)?
-            }
-        };
+        let made = ShmBufferWriter::pair(self.channel.sharing(), capacity);
+        self.sizing.has_failed = made.as_ref().is_err_and(|error| !is_passing(error));
+        let (writers, offer) = or_messages(&self.channel, made)?;
         message.push(offer.address());
         // The receiver lets go of the old shm buffers when it reads this message.
         self.draft.shm = None;

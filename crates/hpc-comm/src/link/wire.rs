@@ -1,7 +1,9 @@
 //! What the two ends of a link have in common.
 
+use std::io;
+
 use crate::base::buffer::Buffer;
-use crate::comm::handle::Comm;
+use crate::base::group::Partition;
 use crate::net::channel::Channel;
 use crate::net::inbox::kinds::FIRST_RESERVED;
 use crate::net::inbox::{Kind, Message};
@@ -40,13 +42,25 @@ pub(super) enum Reach {
 }
 
 impl Reach {
-    pub fn of(comm: &Comm, peer: usize) -> Self {
-        match comm.shm_groups().part_of(peer) == comm.shm_groups().part_of(comm.rank()) {
-            true if peer == comm.rank() => Self::Itself,
+    pub fn of(shm_groups: &Partition, channel: &Channel, peer: usize) -> Self {
+        let rank = channel.group().rank;
+        match shm_groups.part_of(peer) == shm_groups.part_of(rank) {
+            true if peer == rank => Self::Itself,
             true => Self::SharedMemory,
             false => Self::Messages,
         }
     }
+}
+
+/// Whether a failure to share memory is no fault: too many offers are open at the moment, or the
+/// sender has taken back its offer.
+pub(super) fn is_passing(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::NotFound)
+}
+
+/// The shared memory, if it could be had. Otherwise the job says why, unless that is no fault.
+pub(super) fn or_messages<T>(channel: &Channel, shared: io::Result<T>) -> Option<T> {
+    if shared.as_ref().is_err_and(is_passing) { None } else { channel.or_messages(shared) }
 }
 
 /// A message's round and two flags. It follows the data of each message that is not in a shm buffer.

@@ -1,11 +1,10 @@
 //! One object's private stream of messages between the ranks of a `Comm`.
 
-use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::counts::PeerCounts;
 use super::endpoint::{Endpoint, Trailer};
-use super::inbox::{Inbox, Kind, Listener, Message, Unsent, kinds};
+use super::inbox::{Inbox, Kind, Message, Unsent, kinds};
 use crate::base::buffer::Buffer;
 use crate::base::future::until;
 use crate::base::group::Group;
@@ -21,8 +20,8 @@ pub(crate) struct Port {
 }
 
 impl Port {
-    pub fn open(endpoint: &Rc<Endpoint>, id: u64, listener: Option<Listener>) -> Self {
-        let inbox = Rc::new(Inbox { messages: RefCell::default(), listener });
+    pub fn open(endpoint: &Rc<Endpoint>, id: u64) -> Self {
+        let inbox = Rc::default();
         endpoint.open(id, &inbox);
         Self { endpoint: Rc::clone(endpoint), id, inbox, unsent: Rc::default() }
     }
@@ -51,29 +50,21 @@ pub struct Channel {
 impl Channel {
     /// Starts to send `data`. See [`Channel::is_flushed`].
     pub fn send(&self, dest: usize, kind: Kind, data: Buffer) {
-        self.start_send(dest, kind, data, false, self.unsent());
+        self.start_send(dest, kind, data, false);
     }
 
     /// Like `send`, but unfinished until `dest` has started to take it in. See
     /// [`Channel::nbx_finish`].
     pub fn send_synchronous(&self, dest: usize, kind: Kind, data: Buffer) {
-        self.start_send(dest, kind, data, true, self.unsent());
+        self.start_send(dest, kind, data, true);
     }
 
-    /// The send counts in `unsent` until it has finished.
-    pub(crate) fn start_send(
-        &self,
-        dest: usize,
-        kind: Kind,
-        data: Buffer,
-        synchronous: bool,
-        unsent: &Rc<Unsent>,
-    ) {
+    fn start_send(&self, dest: usize, kind: Kind, data: Buffer, synchronous: bool) {
         self.count_sent(dest, data.len());
-        self.post(dest, kind, data, synchronous, unsent);
+        self.post(dest, kind, data, synchronous, self.unsent());
     }
 
-    /// Starts a send whose traffic the caller counts.
+    /// Starts a send whose traffic the caller counts. It counts in `unsent` until it has finished.
     pub(crate) fn post(
         &self,
         dest: usize,
@@ -106,7 +97,7 @@ impl Channel {
     /// hasten the network's polls.
     #[inline]
     pub(crate) fn pop_if(&self, mut wanted: impl FnMut(usize, Kind) -> bool) -> Option<Message> {
-        let mut messages = self.port.inbox.messages.borrow_mut();
+        let mut messages = self.port.inbox.borrow_mut();
         let index = messages.iter().position(|message| wanted(message.source, message.kind))?;
         messages.remove(index)
     }
@@ -114,7 +105,7 @@ impl Channel {
     /// Whether a message is waiting. Unlike a failed take, this does not hasten the network's polls.
     #[inline]
     pub(crate) fn has_messages(&self) -> bool {
-        !self.port.inbox.messages.borrow().is_empty()
+        !self.port.inbox.borrow().is_empty()
     }
 
     /// For use inside a poll that waits for a message: hastens the network's polls.
@@ -207,15 +198,18 @@ impl Channel {
         shared.inspect_err(warn).ok()
     }
 
+    #[inline]
     pub(crate) fn endpoint(&self) -> &Rc<Endpoint> {
         &self.port.endpoint
     }
 
     /// A number that is the same on all ranks, and differs from those of other channels.
+    #[inline]
     pub fn id(&self) -> u64 {
         self.port.id
     }
 
+    #[inline]
     pub(crate) fn group(&self) -> &Rc<Group> {
         &self.group
     }

@@ -40,9 +40,6 @@ pub(crate) struct PeerCounts {
     pub rounds_sent: Counter,
     /// One-way rounds that this rank has started to receive.
     pub rounds_accepted: Counter,
-    /// Messages of `send` and `isend` that have come, and those that a receive has taken.
-    pub(crate) messages_arrived: Counter,
-    pub(crate) messages_received: Counter,
 }
 
 /// The counts of one endpoint.

@@ -3,7 +3,7 @@
 //! All channels share one tag. A trailer names the channel, so their number is unlimited, one probe
 //! serves them all, and every receive is sized by that probe.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::{Rc, Weak};
 
@@ -22,7 +22,7 @@ use crate::base::hash::mix;
 use crate::state::notices::Topic;
 use crate::state::rank::RankState;
 use crate::transport::messages::Transport;
-use crate::transport::tags::{self, Tag, TagPool};
+use crate::transport::tags::{self, Tag};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -97,7 +97,8 @@ pub(crate) struct Endpoint {
     pub size: usize,
     /// Each address's rank in the whole job; `None` when that is the address itself.
     job_ranks: Option<Box<[u32]>>,
-    pub rendezvous_tags: RefCell<TagPool>,
+    /// Runs after each pump.
+    pub after_pump: OnceCell<Box<dyn Fn(Effort)>>,
     pub(super) preposted: PrepostedTable,
     pub counts: DeliveryCounts,
     pub native_windows: NativeWindows,
@@ -130,7 +131,7 @@ impl Endpoint {
             address,
             size,
             job_ranks,
-            rendezvous_tags: RefCell::new(TagPool::new(tags::RENDEZVOUS)),
+            after_pump: OnceCell::new(),
             preposted: PrepostedTable::new(),
             counts: DeliveryCounts::default(),
             native_windows: NativeWindows::default(),
@@ -287,13 +288,10 @@ impl Endpoint {
             kinds::NOTICE => self.state.notices.print(&data),
             _ => {
                 self.state.note_progress();
-                if kind == kinds::POINT_TO_POINT {
-                    self.counts.with_peer(arrival.source).messages_arrived.add_one();
-                }
                 // A channel opens before peers may use it, so an unknown one is closed.
                 if let Some(inbox) = self.inboxes.borrow().get(&channel).and_then(Weak::upgrade) {
                     let message = Message { source: source as usize, kind, data };
-                    inbox.deliver(arrival.source, message);
+                    inbox.borrow_mut().push_back(message);
                 }
             }
         }

@@ -17,10 +17,9 @@ pub(crate) mod kinds {
     pub const CONTROL: Kind = FIRST_RESERVED + 1;
     pub const FOLD: Kind = FIRST_RESERVED + 2;
     pub const BARRIER: Kind = FIRST_RESERVED + 3;
-    pub const POINT_TO_POINT: Kind = FIRST_RESERVED + 4;
-    pub const SEGMENT: Kind = FIRST_RESERVED + 5;
-    pub const STATEMENT: Kind = FIRST_RESERVED + 6;
-    pub const NOTICE: Kind = FIRST_RESERVED + 7;
+    pub const SEGMENT: Kind = FIRST_RESERVED + 4;
+    pub const STATEMENT: Kind = FIRST_RESERVED + 5;
+    pub const NOTICE: Kind = FIRST_RESERVED + 6;
 }
 
 /// A message that has arrived whole.
@@ -37,20 +36,5 @@ pub struct Message {
 /// A count of sends that have not finished.
 pub(crate) type Unsent = Cell<usize>;
 
-/// Takes each message of a channel as it comes, with its sender's address. It must not send.
-pub(crate) type Listener = Box<dyn Fn(usize, Message)>;
-
-pub(super) struct Inbox {
-    /// In order of arrival. Empty if there is a `listener`.
-    pub messages: RefCell<VecDeque<Message>>,
-    pub listener: Option<Listener>,
-}
-
-impl Inbox {
-    pub fn deliver(&self, address: usize, message: Message) {
-        match &self.listener {
-            Some(listener) => listener(address, message),
-            None => self.messages.borrow_mut().push_back(message),
-        }
-    }
-}
+/// In order of arrival.
+pub(super) type Inbox = RefCell<VecDeque<Message>>;

@@ -7,20 +7,20 @@ use std::ops::Deref;
 use super::channel::Channel;
 use crate::base::buffer::Buffer;
 use crate::base::future::until;
+use crate::kernels::copy::Copier;
 use crate::shm::allgather::Member;
-pub(crate) use crate::shm::allgather::Shape;
-use crate::shm::segment::Segment;
 
 /// One member's handle to an allgather among the ranks of a shm group.
 ///
 /// In an *exchange* every member publishes some bytes, its *part*. All can then read all parts in
 /// place, until their next exchange. All members must make the same number of exchanges.
 pub struct ShmAllgather {
-    member: Member,
+    pub(crate) member: Member,
     channel: Channel,
     ranks: Box<[u32]>,
     /// Copies of the last parts, if one of them was longer than the capacity.
     assembled: Vec<Buffer>,
+    copier: Copier,
 }
 
 /// What the members published in the last exchange.
@@ -36,12 +36,10 @@ impl<'a> Parts<'a> {
 }
 
 impl ShmAllgather {
-    /// `ranks` are the members, ascending. Each must make exactly one handle to a fresh `segment`.
-    pub(crate) fn new(segment: Segment, shape: Shape, channel: &Channel, ranks: &[u32]) -> Self {
-        let rank = channel.group().rank as u32;
-        let index = ranks.binary_search(&rank).expect("this rank is a member");
-        let member = Member::new(segment, shape, index, ranks.len());
-        Self { member, channel: channel.clone(), ranks: ranks.into(), assembled: Vec::new() }
+    /// `ranks` are the members, ascending.
+    pub(crate) fn new(member: Member, channel: &Channel, ranks: &[u32]) -> Self {
+        let (channel, copier) = (channel.clone(), Copier::default());
+        Self { member, channel, ranks: ranks.into(), assembled: Vec::new(), copier }
     }
 
     /// The number of members.
@@ -81,6 +79,12 @@ impl ShmAllgather {
         self.split().1
     }
 
+    /// Copies `bytes` to `offset` of the draft.
+    #[inline]
+    pub fn write(&mut self, offset: usize, bytes: &[u8]) {
+        self.copier.copy_if_long(&mut self.member.split().1[offset..][..bytes.len()], bytes);
+    }
+
     /// Publishes the first `len` bytes of the draft, and waits until all members have published.
     #[inline]
     pub async fn exchange(&mut self, len: usize) {
@@ -116,8 +120,7 @@ impl ShmAllgather {
     /// otherwise zero.
     #[inline]
     pub(crate) async fn publish_checked(&mut self, fingerprint: u64, bytes: &[u8]) -> u64 {
-        let head = &bytes[..bytes.len().min(self.capacity())];
-        self.draft()[..head.len()].copy_from_slice(head);
+        self.write(0, &bytes[..bytes.len().min(self.capacity())]);
         self.exchange_marked(bytes.len(), fingerprint).await;
         let mut longest = 0;
         for index in 0..self.members() {
@@ -139,7 +142,7 @@ impl ShmAllgather {
         let mut pieces = bytes.chunks(self.capacity()).skip(1);
         for _ in 1..longest.div_ceil(self.capacity()) {
             let piece = pieces.next().unwrap_or_default();
-            self.draft()[..piece.len()].copy_from_slice(piece);
+            self.write(0, piece);
             self.exchange(piece.len()).await;
             parts.iter_mut().enumerate().for_each(|(i, part)| part.extend_from_slice(self.part(i)));
         }

@@ -13,6 +13,7 @@ const SHORTEST_WORK: Duration = Duration::from_micros(1);
 const SHORTEST_WORK_WITH_SWITCH: Duration = Duration::from_micros(50);
 /// No interrupt takes this long, so after one such gap the rank is not idle.
 const SURELY_WORK: Duration = Duration::from_micros(500);
+const LONGEST_THEFT: Duration = Duration::from_millis(50);
 /// Shorter gaps are work if they add up to this much, within ten times as much of the thread's time.
 const SAMPLE: Duration = Duration::from_millis(2);
 /// The process's other threads are at work if they use a tenth of a core over this long.
@@ -57,9 +58,11 @@ impl Audit {
         let gap = now.saturating_sub(self.gap_start.1);
         let has_switched = self.gap_start.0.elapsed() > gap + self.shortest_work;
         // Falling asleep and waking can take as long as a short piece of work.
-        if has_switched && gap < SURELY_WORK && self.has_blocked() {
+        if has_switched && gap < LONGEST_THEFT && self.has_blocked() {
             self.has_had_long_gap = true;
-            return false;
+            // One long gap may be time that the host of a virtual machine took, so it takes several.
+            self.sample_start += gap.saturating_sub(SURELY_WORK);
+            return gap >= SURELY_WORK && self.finds_work(now, SURELY_WORK, true);
         }
         self.finds_work(now, gap, has_switched)
     }

@@ -16,24 +16,9 @@ use crate::base::error::Result;
 use crate::net::channel::Channel;
 use crate::net::endpoint::EndJobOnPanic;
 use crate::net::transfer::Pieces;
-use crate::transport::tags::{self, Tag};
+use crate::transport::tags;
 
 impl Waiter {
-    /// Returns once `dest` has started to receive `data`, and MPI is done with it.
-    pub fn send_borrowed(
-        &self,
-        what: &'static str,
-        dest: usize,
-        tag: Tag,
-        data: &[u8],
-    ) -> Result<()> {
-        EndJobOnPanic::guard(&self.endpoint, what, || {
-            // SAFETY: see the module's comment.
-            let mut pieces = unsafe { Pieces::send(&self.endpoint.carrier, dest, tag, data, true) };
-            self.wait(what, Interruptible::No, || self.poll_pieces(dest, &mut pieces)).map(drop)
-        })
-    }
-
     fn poll_pieces(&self, peer: usize, pieces: &mut Pieces) -> Option<usize> {
         let done = pieces.test(&*self.endpoint.carrier.transport);
         if done.is_none() {

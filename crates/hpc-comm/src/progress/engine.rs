@@ -26,8 +26,7 @@ pub(crate) struct Engine {
     pub(super) watchdog: RefCell<Watchdog>,
     pub(super) polls: RefCell<Polls>,
     pub(super) schedule: Schedule,
-    /// The simulator lets a rank sleep after a fruitless turn, so there a turn must see everything.
-    usual_effort: Effort,
+    pub is_simulated: bool,
 }
 
 impl Engine {
@@ -41,7 +40,7 @@ impl Engine {
             watchdog: RefCell::default(),
             polls: RefCell::default(),
             schedule: Schedule::new(is_simulated),
-            usual_effort: if is_simulated { Effort::Full } else { Effort::Bounded },
+            is_simulated,
         })
     }
 
@@ -53,14 +52,19 @@ impl Engine {
     /// Advances what is in flight, in a time that does not depend on how much that is.
     #[inline]
     pub fn advance(&self, with_messages: bool) {
-        self.advance_with(self.usual_effort, with_messages);
+        // The simulator lets a rank sleep after a fruitless turn, so there a turn must see everything.
+        let effort = if self.is_simulated { Effort::Full } else { Effort::Bounded };
+        self.advance_with(effort, with_messages);
     }
 
     #[inline]
     fn advance_with(&self, effort: Effort, with_messages: bool) {
         if with_messages {
             self.schedule.has_pumped.set(true);
-            self.endpoints.for_each(|_, endpoint| endpoint.pump(effort));
+            self.endpoints.for_each(|_, endpoint| {
+                endpoint.pump(effort);
+                endpoint.after_pump.get().inspect(|run| run(effort));
+            });
         }
         self.tasks.advance(effort);
     }
@@ -91,6 +95,7 @@ impl Engine {
         // Each open epoch has a task, which has little to do where all ranks share memory.
         let has_duties = || {
             self.state.has_remote_peers.get()
+                || self.state.posted_receives.count() > 0
                 || self.tasks.count() > self.state.epochs.borrow().len()
         };
         if self.schedule.is_due(has_duties) {
@@ -100,16 +105,20 @@ impl Engine {
 
     #[inline(never)]
     fn serve(&self) {
-        self.schedule.serve(|was_absent| {
-            let mut quiet_pumps = 0;
-            for _ in 0..if was_absent { MOST_PUMPS } else { 1 } {
-                let before = self.state.activity.get();
-                self.advance(true);
-                quiet_pumps = if self.state.activity.get() == before { quiet_pumps + 1 } else { 0 };
-                if quiet_pumps == QUIET_PUMPS {
-                    break;
-                }
+        self.schedule
+            .serve(|was_absent| if was_absent { self.catch_up() } else { self.advance(true) });
+    }
+
+    /// Does all that can be done without waiting.
+    pub fn catch_up(&self) {
+        let mut quiet_pumps = 0;
+        for _ in 0..MOST_PUMPS {
+            let before = self.state.activity.get();
+            self.advance(true);
+            quiet_pumps = if self.state.activity.get() == before { quiet_pumps + 1 } else { 0 };
+            if quiet_pumps == QUIET_PUMPS {
+                break;
             }
-        });
+        }
     }
 }

@@ -1,5 +1,9 @@
 //! Layer 4: the one loop in which a rank waits, the tasks that it advances, and its watchdog.
 
+// It comes first, since its macro is used below.
+#[macro_use]
+pub(crate) mod waitable;
+
 mod audit;
 mod bulk;
 pub(crate) mod engine;

@@ -10,11 +10,14 @@ use super::scheduler::{Tasks, Wakeup};
 pub(crate) struct TaskQueue {
     places: RefCell<BTreeMap<u64, Option<Wakeup>>>,
     joined: Cell<u64>,
+    /// The number of the task that [`TaskQueue::wake_another`] has woken last.
+    last_woken: Cell<u64>,
 }
 
 impl TaskQueue {
     pub fn join(self: &Rc<Self>) -> Place {
-        let number = self.joined.replace(self.joined.get() + 1);
+        let number = self.joined.get() + 1;
+        self.joined.set(number);
         self.places.borrow_mut().insert(number, None);
         Place { queue: Rc::clone(self), number }
     }
@@ -23,12 +26,27 @@ impl TaskQueue {
         let first = self.places.borrow_mut().values_mut().next().and_then(Option::take);
         first.into_iter().for_each(Wakeup::wake);
     }
+
+    /// Wakes one task, a different one each time, for queues whose tasks may end in any order.
+    pub fn wake_another(&self) {
+        let after = self.last_woken.get() + 1..;
+        let next = self.places.borrow().range(after).next().map_or(0, |(&number, _)| number);
+        self.last_woken.set(next);
+        self.wake(next);
+    }
+
+    /// Wakes the task whose [`Place::number`] this is.
+    pub fn wake(&self, number: u64) {
+        let wakeup = self.places.borrow_mut().get_mut(&number).and_then(Option::take);
+        wakeup.into_iter().for_each(Wakeup::wake);
+    }
 }
 
 /// One task's place in a [`TaskQueue`]. Dropping it wakes the task that is first afterwards.
 pub(crate) struct Place {
     queue: Rc<TaskQueue>,
-    number: u64,
+    /// Counts from 1.
+    pub number: u64,
 }
 
 impl Place {

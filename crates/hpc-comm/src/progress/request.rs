@@ -1,10 +1,33 @@
 //! The handle of a non-blocking call.
 
-use std::cell::Cell;
 use std::rc::Rc;
 
 use super::task::Task;
+use super::wait::{Interruptible, Waiter};
+use super::waitable::{Sealed, WaitLoop};
 use crate::base::error::Result;
+
+/// What a [`Request`] waits for.
+pub(crate) trait Operation<T> {
+    /// A poll.
+    fn is_finished(&self) -> bool;
+
+    /// The result, once it has finished. Only once.
+    fn take(&self) -> Result<T>;
+
+    /// Called when the request is gone.
+    fn release(self: Rc<Self>) {}
+}
+
+impl<T> Operation<T> for Task<Result<T>> {
+    fn is_finished(&self) -> bool {
+        self.is_finished()
+    }
+
+    fn take(&self) -> Result<T> {
+        self.try_take().expect("the task has finished")
+    }
+}
 
 /// An operation in flight, which goes on during any call into this library.
 ///
@@ -18,91 +41,83 @@ use crate::base::error::Result;
 /// ```
 ///
 /// Dropping it withdraws a receive that no message has matched. Anything else finishes unobserved.
-#[derive(Debug)]
 #[must_use = "the result and any error come from `wait`"]
 pub struct Request<T> {
-    pub(crate) task: Task<Result<T>>,
-    /// For a receive: whether a message has matched it.
-    pub(crate) matched: Option<Rc<Cell<bool>>>,
+    waiter: Waiter,
+    what: &'static str,
+    /// `None` if it finished at its start, with the `result`.
+    operation: Option<Rc<dyn Operation<T>>>,
+    result: Option<T>,
 }
 
 impl<T> Request<T> {
+    #[inline]
+    pub(crate) fn new(
+        waiter: &Waiter,
+        what: &'static str,
+        operation: Rc<dyn Operation<T>>,
+    ) -> Self {
+        Self { waiter: waiter.clone(), what, operation: Some(operation), result: None }
+    }
+
+    #[inline]
+    pub(crate) fn finished(waiter: &Waiter, what: &'static str, result: T) -> Self {
+        Self { waiter: waiter.clone(), what, operation: None, result: Some(result) }
+    }
+
+    #[inline]
+    fn poll(&self) -> Option<()> {
+        self.operation.as_ref().is_none_or(|operation| operation.is_finished()).then_some(())
+    }
+
     /// Advances everything in flight, and says whether [`Request::wait`] would return at once.
     pub fn test(&self) -> Result<bool> {
-        self.task.test()
+        Ok(self.waiter.poll(self.what, || self.poll())?.is_some())
     }
 
     /// Waits for the operation's result.
-    pub fn wait(self) -> Result<T> {
-        self.task.wait()?
+    #[inline]
+    pub fn wait(mut self) -> Result<T> {
+        self.waiter.wait(self.what, Interruptible::Yes, || self.poll())?;
+        match &self.operation {
+            Some(operation) => operation.take(),
+            None => Ok(self.result.take().expect("it finished at its start")),
+        }
     }
 }
 
-/// Keeps [`Waitable`] to the crates of this family, so that it can gain methods.
-pub trait Sealed {}
+impl<T> Sealed for Request<T> {
+    fn wait_loop(this: &Self) -> WaitLoop {
+        WaitLoop(this.waiter.clone())
+    }
 
-/// An operation in flight, of any crate in this family.
-///
-/// ```
-/// use hpc_comm::Waitable;
-///
-/// fn overlap<R: Waitable>(mut request: R, mut work: impl FnMut()) -> Result<R::Output, R::Error> {
-///     while !request.test()? {
-///         work();
-///     }
-///     request.wait()
-/// }
-/// # hpc_comm::Threads::new(1).run(|comm| {
-/// comm.send(0, &[7_u8])?;
-/// assert_eq!(overlap(comm.irecv::<u8>(0)?, || ())?, [7]);
-/// # Ok(()) }).unwrap();
-/// ```
-pub trait Waitable: Sealed {
-    /// What the operation gives back.
-    type Output;
-    /// The error type of its crate.
-    type Error: std::error::Error + From<crate::Error> + Send + Sync + 'static;
-
-    /// Advances everything in flight, and says whether this rank's part is done. Local.
-    fn test(&mut self) -> Result<bool, Self::Error>;
-
-    /// Waits for the result. It is collective only where the type's own `wait` says so.
-    fn wait(self) -> Result<Self::Output, Self::Error>;
-}
-
-/// Implements [`Waitable`] by a type's own `test` and `wait`.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! impl_waitable {
-    ([$($generics:tt)*] $type:ty => $output:ty, $error:ty) => {
-        impl<$($generics)*> $crate::internal::progress::Sealed for $type {}
-
-        impl<$($generics)*> $crate::Waitable for $type {
-            type Output = $output;
-            type Error = $error;
-
-            fn test(&mut self) -> Result<bool, $error> {
-                Self::test(self)
-            }
-
-            fn wait(self) -> Result<$output, $error> {
-                Self::wait(self)
-            }
-        }
-    };
+    #[inline]
+    fn is_finished(this: &mut Self) -> bool {
+        this.poll().is_some()
+    }
 }
 
 impl_waitable!([T] Request<T> => T, crate::Error);
 
+impl<T> Unpin for Request<T> {}
+
 impl<T> Drop for Request<T> {
+    #[inline]
     fn drop(&mut self) {
-        if self.matched.as_ref().is_some_and(|matched| !matched.get()) {
-            self.task.cancel();
+        if let Some(operation) = self.operation.take() {
+            operation.release();
         }
     }
 }
 
+impl<T> std::fmt::Debug for Request<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Request").field(&self.what).finish()
+    }
+}
+
 /// Gives users a task as a [`Request`].
-pub fn request<T>(task: Task<Result<T>>) -> Request<T> {
-    Request { task, matched: None }
+pub fn request<T: 'static>(task: Task<Result<T>>) -> Request<T> {
+    let (waiter, what) = task.home();
+    Request::new(&waiter.clone(), what, Rc::new(task))
 }

@@ -74,10 +74,19 @@ impl<T> Task<T> {
         self.0.output.take()
     }
 
+    /// For use inside a poll: advances this operation alone, and says whether it has finished.
+    pub(crate) fn is_finished(&self) -> bool {
+        !self.0.advance()
+    }
+
     /// Advances everything in flight once, and says whether this operation has finished.
     pub fn test(&self) -> Result<bool> {
-        let finished = || (!self.0.advance()).then_some(());
-        Ok(self.0.waiter.poll(self.0.what, finished)?.is_some())
+        Ok(self.0.waiter.poll(self.0.what, || self.is_finished().then_some(()))?.is_some())
+    }
+
+    /// The loop in which to wait for it, and its name in reports.
+    pub(super) fn home(&self) -> (&Waiter, &'static str) {
+        (&self.0.waiter, self.0.what)
     }
 
     /// Waits for the operation's output, which must not have been taken.

@@ -7,7 +7,6 @@ use super::engine::Engine;
 use super::watchdog::{PATIENCE, Timer};
 use crate::base::error::Result;
 use crate::net::endpoint::Endpoint;
-use crate::state::report::Wait;
 use crate::transport::messages::Transport;
 
 /// Whether a peer's failure in an open epoch ends a wait. Not so in mid-protocol.
@@ -82,7 +81,8 @@ impl Waiter {
             }
             None => poll(),
         };
-        engine.polls.borrow_mut().end(value.is_none() && state.host.simulator().is_none());
+        let may_yield = state.backoff.may_yield() && state.host.simulator().is_none();
+        engine.polls.borrow_mut().end(value.is_none() && may_yield);
         if value.is_none() {
             state.check_interruption()?;
         }
@@ -110,9 +110,9 @@ impl Waiter {
                 let is_asked = simulator.idle(worked)?;
                 engine.advance(true);
                 if is_asked {
-                    match state.with_awaited(&mut *poll) {
+                    match state.with_awaited(what, &mut *poll) {
                         (true, _) => return Ok(()),
-                        (false, peers) => simulator.report(Wait::new(what, peers)),
+                        (false, wait) => simulator.report(wait),
                     }
                 }
                 simulator.time().map(|now| timer.update(state, now)).is_some()
@@ -152,14 +152,16 @@ impl Waiter {
         let (engine, state) = (&*self.engine, &*self.engine.state);
         // The end of the job goes on by itself, once all ranks have reached it.
         let is_settled = timer.is_quiet(state) && !self.endpoint.is_ending() && engine.settle();
-        let (value, peers) = state.with_awaited(poll);
+        let (value, mut wait) = state.with_awaited(what, poll);
+        // The requests of one `wait_any` may belong to several endpoints.
+        wait.peers.retain(|&peer| peer < self.endpoint.size);
         if value.is_none() {
             let is_idle = is_settled && timer.is_quiet(state);
             engine.watchdog.borrow_mut().look(
                 &engine.endpoints,
                 &self.endpoint,
                 timer,
-                Wait::new(what, peers),
+                wait,
                 is_idle,
             )?;
         }

@@ -1,14 +1,17 @@
 //! The protocol by which the members of a shm group publish bytes to each other, in lockstep.
 //!
-//! Each member has two buffers in one segment, and uses them in turn. In each *step* a member
+//! Each member has two buffers, and uses them in turn. In each *step* a member
 //! fills a buffer, raises its flag, and waits for the flags of all others. It raises the flag only
 //! after its reads of the step before, so once all flags are up, that step's buffers are free.
 //!
 //! A cache line is several times cheaper to write for the core that read it last. So the members of
 //! a pair keep trading their buffers, and a member avoids reading back what it has published.
+//!
+//! The flags, and *narrow* buffers for headers, lie in the member's slot. For bulk data the members
+//! switch to *wide* buffers elsewhere, all between the same two steps.
 #![allow(unsafe_code)]
 
-use std::ops::Range;
+use bytemuck::{Pod, Zeroable};
 
 use super::atomic::{AtomicU64, Ordering::Relaxed};
 use super::atomics::SeqFlag;
@@ -21,47 +24,97 @@ struct Header {
     fingerprint: AtomicU64,
 }
 
-/// The size of the buffers.
-#[derive(Clone, Copy)]
-pub(crate) struct Shape {
-    data_offset: usize,
-    capacity: usize,
+/// A few values share the flag's cache line, and so arrive with it.
+const DATA_OFFSET: usize = 32;
+pub(crate) const NARROW: usize = 16 << 10;
+/// Pieces of this size stay in the L2 cache.
+const WIDE: usize = 256 << 10;
+const STRIDE: usize = (DATA_OFFSET + NARROW).next_multiple_of(128);
+/// A slot starts with a count of departures, and its two narrow buffers follow here.
+const FIRST_HEADER: usize = 128;
+pub(super) const SLOT_LEN: usize = FIRST_HEADER + 2 * STRIDE;
+/// The bytes of one member's wide buffers.
+pub(crate) const STAGING_LEN: usize = 2 * WIDE;
+
+/// The offsets of one member's memory.
+#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Seat {
+    pub(super) slot: usize,
+    pub(super) staging: usize,
+    /// The slot's count of departures when the seat was taken.
+    pub(super) departures: u64,
 }
 
-impl Shape {
-    /// For headers. A few values share the flag's cache line, and so arrive with it.
-    pub const NARROW: Self = Self { data_offset: 32, capacity: 16 << 10 };
-    /// For bulk data, in pieces that stay in the L2 cache.
-    pub const WIDE: Self = Self { data_offset: 64, capacity: 256 << 10 };
+/// How many members have ever left the allgathers whose first seat was in `slot`.
+pub(super) fn departures(segment: &Segment, slot: usize) -> &SeqFlag {
+    // SAFETY: a slot starts with this count on every rank.
+    unsafe { segment.atomics(slot) }
+}
 
-    fn stride(self) -> usize {
-        (self.data_offset + self.capacity).next_multiple_of(128)
-    }
+#[inline]
+fn header(segment: &Segment, slot: usize, turn: usize) -> &Header {
+    // SAFETY: a narrow buffer starts with a header on every rank, and its data comes after that.
+    unsafe { segment.atomics(slot + FIRST_HEADER + turn * STRIDE) }
+}
 
-    /// Where the buffers of `members` lie.
-    pub fn bytes_of(self, members: Range<usize>) -> Range<usize> {
-        2 * self.stride() * members.start..2 * self.stride() * members.end
-    }
+/// Readies a slot, which all have left, for another allgather.
+pub(super) fn reset(segment: &Segment, slot: usize) {
+    (0..2).for_each(|turn| header(segment, slot, turn).flag.raise(0));
+}
+
+/// Which buffers hold the data of a step.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Width {
+    Narrow,
+    /// The members' staging areas. A member may use them only while all are in one blocking call, and
+    /// must end that with a narrow step, so that all have finished their reads.
+    Staged,
+    /// The buffers of [`Member::own_wide`].
+    OwnWide,
 }
 
 /// One member's side of the protocol. Nothing here waits.
 pub(crate) struct Member {
     segment: Segment,
-    shape: Shape,
-    members: usize,
+    seats: Box<[Seat]>,
+    pub has_staging: bool,
+    /// Wide buffers for this allgather alone: [`STAGING_LEN`] bytes for each member.
+    pub own_wide: Option<Segment>,
+    /// Of the next step.
+    pub width: Width,
+    last_width: Width,
     index: usize,
     step: u64,
+    /// How many steps were wide. Their buffers take turns among themselves.
+    wide_steps: u64,
     /// The members before this one are known to have published in the current step. It stays below
-    /// `members` for good if the step is abandoned.
+    /// their number for good if the step is abandoned.
     arrived: usize,
     /// The length and the fingerprint that this member published last.
     own_header: (usize, u64),
 }
 
 impl Member {
-    /// Each of the `members` must make exactly one of these for a fresh `segment`.
-    pub fn new(segment: Segment, shape: Shape, index: usize, members: usize) -> Self {
-        Self { segment, shape, members, index, step: 0, arrived: members, own_header: (0, 0) }
+    pub(super) fn new(
+        segment: Segment,
+        seats: Box<[Seat]>,
+        index: usize,
+        has_staging: bool,
+    ) -> Self {
+        Self {
+            segment,
+            arrived: seats.len(),
+            seats,
+            has_staging,
+            own_wide: None,
+            width: Width::Narrow,
+            last_width: Width::Narrow,
+            index,
+            step: 0,
+            wide_steps: 0,
+            own_header: (0, 0),
+        }
     }
 
     #[inline]
@@ -69,27 +122,45 @@ impl Member {
         self.index
     }
 
+    /// The most bytes that the next step can carry.
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.shape.capacity
+        if self.width == Width::Narrow { NARROW } else { WIDE }
     }
 
+    /// The seat whose buffers the member at `index` uses in `step`, and which of the two.
     #[inline]
-    fn buffer_offset(&self, index: usize, step: u64) -> usize {
-        assert!(index < self.members);
-        let traded = usize::from(self.members == 2 && step / 2 % 2 == 1);
-        (2 * (index ^ traded) + (step % 2) as usize) * self.shape.stride()
+    fn place(&self, index: usize, step: u64) -> (usize, usize) {
+        (index ^ usize::from(self.seats.len() == 2 && step / 2 % 2 == 1), (step % 2) as usize)
     }
 
     #[inline]
     fn header(&self, index: usize) -> &Header {
-        // SAFETY: a buffer starts with a header on every rank, and its data comes after that.
-        unsafe { self.segment.atomics(self.buffer_offset(index, self.step)) }
+        let (seat, turn) = self.place(index, self.step);
+        header(&self.segment, self.seats[seat].slot, turn)
+    }
+
+    /// The first `len` bytes of a buffer, or all of it if that is less. `ahead` is 0 for the last
+    /// step and 1 for the next.
+    #[inline]
+    fn buffer(&self, index: usize, ahead: u64, width: Width, len: usize) -> *mut [u8] {
+        let steps = if width == Width::Narrow { self.step } else { self.wide_steps };
+        let (seat, turn) = self.place(index, steps + ahead);
+        let Seat { slot, staging, .. } = self.seats[seat];
+        if width == Width::Narrow {
+            let start = slot + FIRST_HEADER + turn * STRIDE + DATA_OFFSET;
+            return self.segment.bytes(start, len.min(NARROW));
+        }
+        let (segment, start) = match width {
+            Width::Staged if self.has_staging => (&self.segment, staging),
+            _ => (self.own_wide.as_ref().expect("it has wide buffers"), seat * STAGING_LEN),
+        };
+        segment.bytes(start + turn * WIDE, len.min(WIDE))
     }
 
     #[inline]
     fn assert_between_steps(&self) {
-        assert!(self.arrived == self.members, "an exchange was abandoned");
+        assert!(self.arrived == self.seats.len(), "an exchange was abandoned");
     }
 
     /// The length and the fingerprint that the member at `index` published in the last step.
@@ -106,20 +177,18 @@ impl Member {
     #[inline]
     pub fn part(&self, index: usize) -> &[u8] {
         self.assert_between_steps();
-        let offset = self.buffer_offset(index, self.step) + self.shape.data_offset;
         // SAFETY: its writer has raised the flag, and nobody writes here again until our next step
         // has begun, which needs `&mut self`.
-        unsafe { &*self.segment.bytes(offset, self.published(index).0.min(self.capacity())) }
+        unsafe { &*self.buffer(index, 0, self.last_width, self.published(index).0) }
     }
 
     /// The space for what this member publishes next, and `self` to read the last step's parts.
     #[inline]
     pub fn split(&mut self) -> (&Self, &mut [u8]) {
         self.assert_between_steps();
-        let offset = self.buffer_offset(self.index, self.step + 1) + self.shape.data_offset;
         // SAFETY: all members have finished reading this buffer (see the module's comment), and
         // read it again only after we raise its flag. `part` reaches the other buffers only.
-        (self, unsafe { &mut *self.segment.bytes(offset, self.capacity()) })
+        (self, unsafe { &mut *self.buffer(self.index, 1, self.width, usize::MAX) })
     }
 
     /// Starts a step. Of a `len` above the capacity, the others see only the first bytes.
@@ -127,6 +196,8 @@ impl Member {
     pub fn publish(&mut self, len: usize, fingerprint: u64) {
         self.assert_between_steps();
         (self.step, self.arrived, self.own_header) = (self.step + 1, 0, (len, fingerprint));
+        self.last_width = self.width;
+        self.wide_steps += u64::from(self.width != Width::Narrow);
         let header = self.header(self.index);
         header.len.store(len as u64, Relaxed);
         header.fingerprint.store(fingerprint, Relaxed);
@@ -138,14 +209,20 @@ impl Member {
     pub fn late(&self) -> impl Iterator<Item = usize> {
         let is_late =
             |&index: &usize| index != self.index && !self.header(index).flag.has_reached(self.step);
-        (self.arrived..self.members).filter(is_late)
+        (self.arrived..self.seats.len()).filter(is_late)
     }
 
     /// A poll: ends the step if all members have published.
     #[inline]
     pub fn try_finish(&mut self) -> bool {
         let first_late = self.late().next();
-        self.arrived = first_late.unwrap_or(self.members);
+        self.arrived = first_late.unwrap_or(self.seats.len());
         first_late.is_none()
+    }
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        departures(&self.segment, self.seats[0].slot).raise_by_one();
     }
 }

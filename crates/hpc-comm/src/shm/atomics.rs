@@ -16,7 +16,17 @@ impl SeqFlag {
 
     #[inline]
     pub fn has_reached(&self, step: u64) -> bool {
-        self.0.load(Acquire) >= step
+        self.get() >= step
+    }
+
+    #[inline]
+    pub fn get(&self) -> u64 {
+        self.0.load(Acquire)
+    }
+
+    /// Raises a flag that several ranks raise.
+    pub fn raise_by_one(&self) {
+        self.0.fetch_add(1, Release);
     }
 }
 

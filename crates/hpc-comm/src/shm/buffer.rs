@@ -10,16 +10,16 @@ use std::io;
 
 use super::address::SegmentAddress;
 use super::atomic::{AtomicU64, Ordering::Relaxed};
-use super::atomics::{Claim, SeqFlag};
+use super::atomics::SeqFlag;
+use super::handshake::{Pairing, attach_as_reader, has_reader, offer_to_reader};
 use super::prefetch;
 use super::segment::{Offer, Segment, Sharing};
 
 /// Written by the reader, on a cache line of its own.
 #[repr(C)]
 struct Receipt {
+    _pairing: Pairing,
     released: SeqFlag,
-    claim: Claim,
-    attached: SeqFlag,
 }
 
 #[repr(C)]
@@ -39,7 +39,7 @@ struct ShmBuffer {
     capacity: usize,
     /// How many messages this end has published or released.
     count: u64,
-    _segment: Segment,
+    segment: Segment,
 }
 
 // SAFETY: `base` points into the segment, which is `Send` and `Sync`, and the protocol says which
@@ -56,7 +56,7 @@ impl ShmBuffer {
             base: segment.bytes(start, len).cast(),
             capacity: len - DATA_OFFSET,
             count: 0,
-            _segment: segment.clone(),
+            segment: segment.clone(),
         })
     }
 
@@ -92,11 +92,8 @@ impl ShmBufferWriter {
         let buffer =
             capacity.checked_add(DATA_OFFSET).and_then(|len| len.checked_next_multiple_of(2048));
         let len = buffer.and_then(|len| len.checked_mul(2)).ok_or(io::ErrorKind::OutOfMemory)?;
-        let is_taken =
-            |segment: &Segment| ShmBuffer::both(segment)[0].receipt().attached.has_reached(1);
-        let (segment, offer) = Segment::create_for_later(sharing, len, is_taken)?;
+        let (segment, offer) = offer_to_reader(sharing, len)?;
         let buffers = ShmBuffer::both(&segment);
-        buffers[0].receipt().claim.offer();
         Ok((buffers.map(|buffer| Self { buffer, is_known_free: true }), offer))
     }
 
@@ -108,7 +105,7 @@ impl ShmBufferWriter {
 
     /// Whether the reader has attached, so that the offer is no longer needed.
     pub fn has_reader(&self) -> bool {
-        self.buffer.receipt().attached.has_reached(1)
+        has_reader(&self.buffer.segment)
     }
 
     /// Whether the reader has released the last message.
@@ -161,15 +158,7 @@ pub(crate) struct ShmBufferReader(ShmBuffer);
 impl ShmBufferReader {
     /// Attaches to the buffers of [`ShmBufferWriter::pair`]. This succeeds once at most.
     pub(crate) fn pair(sharing: Sharing, address: SegmentAddress) -> io::Result<[Self; 2]> {
-        let buffers = ShmBuffer::both(&Segment::attach(sharing, address, 0..0)?);
-        if !buffers[0].receipt().claim.take() {
-            return Err(io::Error::new(
-                io::ErrorKind::AddrInUse,
-                "the buffers have a reader already",
-            ));
-        }
-        buffers.iter().for_each(|buffer| buffer.receipt().attached.raise(1));
-        Ok(buffers.map(Self))
+        Ok(ShmBuffer::both(&attach_as_reader(sharing, address)?).map(Self))
     }
 
     /// Whether the writer is gone, and has left no message.

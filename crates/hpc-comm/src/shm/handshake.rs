@@ -1,8 +1,11 @@
-//! How a group of ranks comes to share one segment.
+//! How a group of ranks, or a writer and its one reader, come to share a segment.
+#![allow(unsafe_code)]
 
 use std::io;
 use std::ops::Range;
 
+use super::address::SegmentAddress;
+use super::atomics::{Claim, SeqFlag};
 use super::segment::{Offer, Segment, Sharing};
 
 /// The group's leader makes a segment of `len` bytes, and the others attach to it. Each rank touches
@@ -25,4 +28,38 @@ pub(crate) async fn share(
         (None, Ok(address)) => (Segment::attach(sharing, address, own).map(Some), None),
         (None, Err(_)) => (Ok(None), None),
     }
+}
+
+/// The first bytes of a segment that has one writer and one reader.
+#[repr(C)]
+pub(super) struct Pairing {
+    claim: Claim,
+    attached: SeqFlag,
+}
+
+fn pairing(segment: &Segment) -> &Pairing {
+    // SAFETY: the callers of the functions below start their segments with a `Pairing`.
+    unsafe { segment.atomics(0) }
+}
+
+/// Makes a segment to which one reader attaches in its own time.
+pub(super) fn offer_to_reader(sharing: Sharing, len: usize) -> io::Result<(Segment, Offer)> {
+    let (segment, offer) = Segment::create_for_later(sharing, len, has_reader)?;
+    pairing(&segment).claim.offer();
+    Ok((segment, offer))
+}
+
+/// Attaches to a segment of [`offer_to_reader`]. This succeeds once at most.
+pub(super) fn attach_as_reader(sharing: Sharing, address: SegmentAddress) -> io::Result<Segment> {
+    let segment = Segment::attach(sharing, address, 0..0)?;
+    if !pairing(&segment).claim.take() {
+        return Err(io::Error::new(io::ErrorKind::AddrInUse, "the segment has a reader already"));
+    }
+    pairing(&segment).attached.raise(1);
+    Ok(segment)
+}
+
+/// Whether the reader has attached, so that the offer is no longer needed.
+pub(super) fn has_reader(segment: &Segment) -> bool {
+    pairing(segment).attached.has_reached(1)
 }

@@ -2,12 +2,14 @@
 
 pub(crate) mod address;
 pub(crate) mod allgather;
+pub(crate) mod arena;
 pub(crate) mod atomics;
 pub(crate) mod buffer;
 pub(crate) mod handshake;
 #[cfg(target_os = "linux")]
 mod memfd;
 mod prefetch;
+pub(crate) mod ring;
 pub(crate) mod segment;
 pub(crate) mod stripes;
 

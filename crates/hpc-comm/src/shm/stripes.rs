@@ -2,12 +2,19 @@
 //!
 //! Each member has a page of locks and then its bytes, in whole pages. The bytes are divided into
 //! at most 64 equal *stripes*, and each stripe has one lock.
+//!
+//! A stripe can also have a few *counters*: integers that ranks change with atomic instructions, and
+//! without the lock. So the holder of the lock must update those atomically too.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::address::PAGE;
+use super::atomic::{
+    AtomicU64,
+    Ordering::{Acquire, Relaxed, Release},
+};
 use super::atomics::{Access, Lock};
 use super::segment::Segment;
 
@@ -16,6 +23,13 @@ const LOCK_SPACING: usize = PAGE / STRIPES;
 pub(crate) const SMALLEST_STRIPE: usize = 64 << 10;
 /// After this long a waiter sleeps between its tries.
 const TIME_TO_NAP: Duration = Duration::from_millis(2);
+
+#[repr(C)]
+struct Stripe {
+    lock: Lock,
+    /// The offset of each counter plus one, and then zeros.
+    counters: [AtomicU64; 4],
+}
 
 /// The bytes that one lock covers, on a rank that has `window_len`.
 pub fn stripe_len_for(window_len: usize) -> usize {
@@ -97,18 +111,51 @@ impl Region {
     }
 
     #[inline]
-    fn lock<'a>(&self, segment: &'a Segment, stripe: usize) -> &'a Lock {
-        // SAFETY: every rank uses a part's first page for its locks only.
+    fn stripe<'a>(&self, segment: &'a Segment, stripe: usize) -> &'a Stripe {
+        assert!(stripe < STRIPES);
+        // SAFETY: every rank uses a part's first page for its stripes only.
         unsafe { segment.atomics(self.part.start + stripe * LOCK_SPACING) }
+    }
+
+    #[inline]
+    fn lock<'a>(&self, segment: &'a Segment, stripe: usize) -> &'a Lock {
+        &self.stripe(segment, stripe).lock
+    }
+
+    /// Whether a counter starts in this range.
+    #[inline]
+    pub fn has_counter(&self, segment: &Segment) -> bool {
+        self.stripes().any(|stripe| {
+            let counters = self.stripe(segment, stripe).counters.iter();
+            let mut offsets = counters.map_while(|word| word.load(Acquire).checked_sub(1));
+            offsets.any(|offset| self.range.contains(&(offset as usize)))
+        })
+    }
+
+    /// Makes this range a counter, if its stripe has room for one more. It must be locked exclusively.
+    pub fn add_counter(&self, segment: &Segment) {
+        let (counters, ours) =
+            (&self.stripe(segment, self.stripes().start).counters, self.range.start as u64 + 1);
+        let word = counters.iter().find(|word| [0, ours].contains(&word.load(Relaxed)));
+        word.inspect(|word| word.store(ours, Release));
+    }
+
+    /// For a time when no rank uses these bytes.
+    pub fn remove_counters(&self, segment: &Segment) {
+        let words = self.stripes().flat_map(|stripe| &self.stripe(segment, stripe).counters);
+        words.filter(|word| word.load(Relaxed) != 0).for_each(|word| word.store(0, Relaxed));
+    }
+
+    #[inline(always)]
+    pub fn assert_inside(&self) {
+        let Range { start, end } = self.range;
+        assert!(start <= end && end <= self.part.len, "outside the window");
     }
 
     /// Takes all of its stripes or none, so nobody waits while holding a lock.
     #[inline(always)]
     pub fn try_lock(&self, segment: &Segment, seniority: u64) -> bool {
-        assert!(
-            self.range.start <= self.range.end && self.range.end <= self.part.len,
-            "outside the window"
-        );
+        self.assert_inside();
         for stripe in self.stripes() {
             if !self.lock(segment, stripe).try_lock(self.access, seniority) {
                 self.clone().give_up(segment, stripe);

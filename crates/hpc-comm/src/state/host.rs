@@ -46,4 +46,7 @@ pub(crate) trait Simulator {
 
     /// A seeded choice between two behaviours that MPI allows.
     fn coin(&self) -> bool;
+
+    /// A seeded order among things that MPI may take in any.
+    fn shuffle(&self, ranks: &mut [usize]);
 }

@@ -1,6 +1,7 @@
 //! The state that all `Comm`s of one rank share.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use super::backoff::Backoff;
 use super::blame::{AgreedErrors, Failure};
 use super::host::Host;
 use super::notices::Notices;
-use super::report::Gone;
+use super::report::{Gone, Wait};
 use crate::base::error::{Error, Result};
 use crate::base::in_progress::InProgress;
 use crate::base::settings::Settings;
@@ -22,6 +23,14 @@ pub(crate) struct OpenEpoch {
     pub id: u64,
     /// A peer's failure, which ends this rank's interruptible waits.
     pub failure: Option<(Failure, Error)>,
+}
+
+const MOST_DETAILS: usize = 4;
+
+#[derive(Default)]
+struct Awaited {
+    addresses: Vec<usize>,
+    details: BTreeSet<String>,
 }
 
 pub(crate) struct RankState {
@@ -37,6 +46,8 @@ pub(crate) struct RankState {
     pub blocking_collective: Cell<Option<u64>>,
     /// The transfers that both sides have started. They end whatever the programs do next.
     pub moving_transfers: InProgress,
+    /// The non-blocking receives that no message has matched. A long message waits for their rank.
+    pub posted_receives: InProgress,
     /// Whether some peer can reach this rank by messages only.
     pub has_remote_peers: Cell<bool>,
     pub agreed_errors: AgreedErrors,
@@ -50,24 +61,25 @@ pub(crate) struct RankState {
     /// Set by a poll that needs messages; waits on shared memory alone seldom call the transport.
     pub wants_messages: Cell<bool>,
     /// Collects whom the running poll waits for, when somebody wants to know.
-    awaited: RefCell<Option<Vec<usize>>>,
+    awaited: RefCell<Option<Awaited>>,
 }
 
 impl RankState {
     pub fn new(host: Box<dyn Host>, settings: Settings) -> Rc<Self> {
         Rc::new(Self {
             host,
-            settings,
             traffic: RefCell::default(),
             epochs: RefCell::default(),
             failed_epochs: Cell::default(),
             blocking_collective: Cell::default(),
             gone: RefCell::default(),
             moving_transfers: InProgress::default(),
+            posted_receives: InProgress::default(),
             has_remote_peers: Cell::default(),
             agreed_errors: AgreedErrors::default(),
             notices: Notices::default(),
-            backoff: Backoff::default(),
+            backoff: Backoff::new(settings.wait),
+            settings,
             work_on_threads: Arc::default(),
             activity: Cell::default(),
             waits: Cell::default(),
@@ -107,6 +119,15 @@ impl RankState {
         self.activity.set(self.activity.get() + 1);
     }
 
+    /// Records an access to the memory of this rank's shm group, as traffic and as progress.
+    #[inline(always)]
+    pub fn count_nearby(&self, sent: Option<usize>, received: Option<usize>) {
+        let mut traffic = self.traffic.borrow_mut();
+        sent.inspect(|&bytes| traffic.add_sent(bytes, false));
+        received.inspect(|&bytes| traffic.add_received(bytes, false));
+        self.note_progress();
+    }
+
     #[inline]
     pub fn want_messages(&self) {
         self.wants_messages.set(true);
@@ -116,7 +137,15 @@ impl RankState {
     #[inline]
     pub fn note_awaited<I: IntoIterator<Item = usize>>(&self, addresses: impl FnOnce() -> I) {
         if let Some(awaited) = self.awaited.borrow_mut().as_mut() {
-            awaited.extend(addresses());
+            awaited.addresses.extend(addresses());
+        }
+    }
+
+    /// Tells those reports more of what the poll waits for, such as a tag.
+    #[inline]
+    pub fn note_detail(&self, detail: impl FnOnce() -> String) {
+        if let Some(Awaited { details, .. }) = self.awaited.borrow_mut().as_mut() {
+            details.extend((details.len() < MOST_DETAILS).then(detail));
         }
     }
 
@@ -136,9 +165,14 @@ impl RankState {
         failure.map_or(Ok(()), |(_, error)| Err(error.clone()))
     }
 
-    /// Runs `poll`, and collects the ranks that it found itself waiting for.
-    pub fn with_awaited<R>(&self, poll: impl FnOnce() -> R) -> (R, Vec<usize>) {
-        let outer = self.awaited.replace(Some(Vec::new()));
-        (poll(), self.awaited.replace(outer).unwrap_or_default())
+    /// Runs a `poll` of the wait called `what`, and collects what it found itself waiting for.
+    pub fn with_awaited<R>(&self, what: &str, poll: impl FnOnce() -> R) -> (R, Wait) {
+        let outer = self.awaited.replace(Some(Awaited::default()));
+        let value = poll();
+        let Awaited { addresses, details } = self.awaited.replace(outer).unwrap_or_default();
+        match Vec::from_iter(details).join("; ").as_str() {
+            "" => (value, Wait::new(what, addresses)),
+            details => (value, Wait::new(&format!("{what} ({details})"), addresses)),
+        }
     }
 }

@@ -31,6 +31,7 @@ impl NativeType {
     };
 
     /// The type itself, or that of a complex number's parts.
+    #[inline]
     pub fn scalar(self) -> Self {
         match self {
             Self::C32 => Self::F32,
@@ -40,6 +41,7 @@ impl NativeType {
     }
 
     /// Whether its sums are the same in any order.
+    #[inline]
     pub fn is_integer(self) -> bool {
         !matches!(self.scalar(), Self::F32 | Self::F64)
     }

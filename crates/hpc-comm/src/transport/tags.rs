@@ -19,14 +19,13 @@ pub(crate) const RENDEZVOUS: Range<Tag> = 16..16_384;
 pub(crate) const PREPOSTED: Range<Tag> = 16_384..32_768;
 
 pub(crate) struct TagPool {
-    first: Tag,
     unused: Range<Tag>,
     returned: Vec<Tag>,
 }
 
 impl TagPool {
     pub fn new(range: Range<Tag>) -> Self {
-        Self { first: range.start, unused: range, returned: Vec::new() }
+        Self { unused: range, returned: Vec::new() }
     }
 
     pub fn take(&mut self) -> Option<Tag> {
@@ -35,11 +34,6 @@ impl TagPool {
 
     pub fn give_back(&mut self, tag: Tag) {
         self.returned.push(tag);
-    }
-
-    /// Whether every tag that was taken is back.
-    pub fn is_full(&self) -> bool {
-        self.returned.len() == usize::from(self.unused.start - self.first)
     }
 }
 

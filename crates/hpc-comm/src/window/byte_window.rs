@@ -58,12 +58,18 @@ impl ByteWindow {
                 _ => expose(ctx, &memory, &lens, element, route).await?,
             };
             let requests = Requests::new(channel.clone()).into();
-            let (comm, (deferred, is_open)) = (comm.clone(), Default::default());
+            let members = shm_groups.members(shm_groups.part_of(comm.rank()));
+            let first = members[0] as usize;
+            let neighbours =
+                first..first + if shm_groups.is_contiguous() { members.len() } else { 0 };
+            let (comm, (deferred, is_open, last_addition)) = (comm.clone(), Default::default());
             let shared = Shared {
                 comm,
                 channel,
                 lens,
                 shm_groups,
+                neighbours,
+                last_addition,
                 memory,
                 handler,
                 exposure,
@@ -90,6 +96,12 @@ impl ByteWindow {
     /// Whether the job ended inside an epoch, so that peers may still use this rank's bytes.
     pub fn is_poisoned(&self) -> bool {
         self.shared.is_open.get()
+    }
+
+    /// Has `call` check that all ranks mean this window, and that it is not poisoned.
+    pub fn check(&self, call: Signature) -> Signature {
+        call.same("window", self.shared.channel.id())
+            .failing(self.is_poisoned().then_some(POISONED))
     }
 
     /// This rank's bytes, page-aligned. Panics if the window is poisoned, or during a lease.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::atomic::{Ordering, fence};
 
 use super::memory::{Guard, Lease};
 use super::shared::{Route, Shared};
@@ -57,13 +58,8 @@ impl Epoch<'_> {
     }
 
     #[inline(always)]
-    fn index_of(&self, target: usize) -> usize {
-        let shm_groups = &self.window.shm_groups;
-        assert!(self.route(target) == Route::Direct, "the target is in another shm group");
-        match shm_groups.is_contiguous() {
-            true => target + self.window.memory.own_index - self.comm().rank(),
-            false => shm_groups.index_in_part(target),
-        }
+    pub(super) fn index_of(&self, target: usize) -> usize {
+        self.window.index_of(target).expect("the target is in this rank's shm group")
     }
 
     /// The length of a direct target's stripes. Accesses contend only if they share a stripe.
@@ -111,7 +107,12 @@ impl Epoch<'_> {
     }
 
     #[inline(always)]
-    fn try_lock(&self, target: usize, range: Range<usize>, access: Access) -> Option<Guard<'_>> {
+    pub(super) fn try_lock(
+        &self,
+        target: usize,
+        range: Range<usize>,
+        access: Access,
+    ) -> Option<Guard<'_>> {
         self.window.memory.try_lock(self.index_of(target), range, access)
     }
 
@@ -172,14 +173,28 @@ impl Epoch<'_> {
 
     /// Has the window's handler run `request` on `range` of `target`. A target serves one rank's
     /// requests in order. This waits only if the target has fallen far behind.
+    ///
+    /// A small request that [continues a burst](Epoch::continues_burst) waits in a batch.
     pub fn post(&self, target: usize, range: Range<usize>, request: Buffer) -> Result<()> {
         self.post_as(requests::CUSTOM, target, range, request)
     }
 
-    /// For use inside a poll: like [`Epoch::post`], but it never waits.
+    /// For use inside a poll: like [`Epoch::post`], but it neither waits nor is held back.
     pub fn post_now(&self, target: usize, range: Range<usize>, request: Buffer) {
         self.assert_inside(target, &range);
         self.window.requests().post(target, requests::CUSTOM, range, request);
+        self.send_batches();
+    }
+
+    /// Sends the requests that wait in batches. A flush does so too, and so does any call once the burst
+    /// is over.
+    pub fn send_batches(&self) {
+        self.window.requests().send_batches();
+    }
+
+    /// Has the target make `call` on itself, as a [post](Epoch::post). The call must have no result.
+    pub fn post_at_target(&self, call: &NativeCall<'_>, operand: Buffer) -> Result<()> {
+        self.post_as(requests::AT_TARGET, call.target, 0..0, target_side::encode(call, operand))
     }
 
     /// Asks `target` for an empty answer as soon as the bytes at `offset` equal `value`.
@@ -189,7 +204,7 @@ impl Epoch<'_> {
         Ok(Question(self.window.requests().watch(target, range, value)))
     }
 
-    fn post_as(
+    pub(super) fn post_as(
         &self,
         kind: u32,
         target: usize,
@@ -198,7 +213,7 @@ impl Epoch<'_> {
     ) -> Result<()> {
         self.check(target, &range)?;
         let is_behind = self.window.requests().post(target, kind, range, request);
-        if is_behind { self.flush(Some(target)) } else { Ok(()) }
+        if is_behind { self.complete(Some(target)) } else { Ok(()) }
     }
 
     /// Has the window's handler run `request` on `range` of `target`, in order with this rank's
@@ -219,7 +234,7 @@ impl Epoch<'_> {
         self.comm().waiter().wait("a one-sided call", Interruptible::Yes, poll)
     }
 
-    fn ask_as(
+    pub(super) fn ask_as(
         &self,
         kind: u32,
         target: usize,
@@ -245,21 +260,28 @@ impl Epoch<'_> {
     /// Waits until this rank's operations on `target`, or on all ranks, have taken effect.
     #[inline]
     pub fn flush(&self, target: Option<usize>) -> Result<()> {
+        // A small put is a plain store, which a later load could overtake.
+        fence(Ordering::SeqCst);
         if self.window.deferred.get() == 0 && self.window.shm_groups.count() == 1 {
             return Ok(());
         }
-        self.flush_between_shm_groups(target)
+        self.complete(target).map(|()| self.window.requests().end_burst())
     }
 
-    fn flush_between_shm_groups(&self, target: Option<usize>) -> Result<()> {
+    /// A flush that keeps two operations in order, and that the program has not asked for.
+    pub fn complete(&self, target: Option<usize>) -> Result<()> {
         self.comm().waiter().wait("a flush", Interruptible::Yes, || self.poll_flush(target))?;
         self.native().inspect(|native| native.flush(target));
+        self.prolong_burst();
         Ok(())
     }
 
     /// Waits until the requests so far need no more of this rank's polls to arrive.
     pub fn finish_sends(&self) -> Result<()> {
         let is_sent = || self.window.channel.is_flushed().then_some(());
+        if is_sent().is_some() {
+            return Ok(());
+        }
         self.comm().waiter().wait("a one-sided call", Interruptible::Yes, is_sent)
     }
 

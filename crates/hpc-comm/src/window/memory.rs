@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use super::view::{View, ViewMut};
+use super::words::Words;
 use crate::base::clock::seniority;
 use crate::base::error::Result;
 use crate::shm::atomics::Access;
@@ -27,16 +28,20 @@ pub(super) struct Guard<'a>(&'a Segment, Region);
 impl Guard<'_> {
     #[inline(always)]
     pub fn bytes(&self) -> View<'_> {
-        // SAFETY: during an epoch every access but MPI's holds the locks, and ours keep writers out.
+        // SAFETY: see `view` for the accesses that hold no locks. Ours keep all other writers out.
         unsafe { View::new(self.1.bytes(self.0)) }
     }
 
     #[inline(always)]
     pub fn bytes_mut(&mut self) -> ViewMut<'_> {
         assert!(self.1.access == Access::Exclusive);
-        // SAFETY: during an epoch every access but MPI's holds the locks, and ours keep all others
-        // out.
+        // SAFETY: see `view` for the accesses that hold no locks. Ours keep all others out.
         unsafe { ViewMut::new(self.1.bytes(self.0)) }
+    }
+
+    pub fn add_counter(&self) {
+        assert!(self.1.access == Access::Exclusive);
+        self.1.add_counter(self.0);
     }
 }
 
@@ -123,6 +128,28 @@ impl Memory {
         is_locked.then(|| write(Guard(&self.segment, region).bytes_mut()))
     }
 
+    /// Has `access` use some bytes without their locks.
+    #[inline(always)]
+    pub fn unlocked(&self, index: usize, range: Range<usize>, access: impl FnOnce(&Words)) {
+        let region = self.layout.region(index, range, Access::Shared);
+        region.assert_inside();
+        // SAFETY: the segment lives, and holders of the locks borrow only their operation's elements.
+        access(&unsafe { Words::new(region.bytes(&self.segment)) });
+    }
+
+    #[inline(always)]
+    pub fn has_counter(&self, index: usize, range: Range<usize>) -> bool {
+        self.layout.region(index, range, Access::Shared).has_counter(&self.segment)
+    }
+
+    /// Between epochs.
+    pub fn remove_own_counters(&self) {
+        let (_, len) = self.layout.pages_of(self.own_index);
+        self.layout
+            .region(self.own_index, 0..len, Access::Exclusive)
+            .remove_counters(&self.segment);
+    }
+
     pub fn try_lease(&self, range: Range<usize>) -> Option<Lease> {
         let region = self.layout.region(self.own_index, range, Access::Exclusive);
         region.try_lock(&self.segment, 0).then(|| {
@@ -151,7 +178,8 @@ impl Memory {
 
 /// Some of this rank's own bytes, locked until this is dropped. It can go to another thread.
 ///
-/// MPI's one-sided calls ignore the locks, so it is for windows on the route of messages only.
+/// It is only for windows on which all access takes the locks: on the route of messages, and without
+/// small puts or counters.
 pub struct Lease {
     segment: Segment,
     region: Region,

@@ -1,4 +1,4 @@
-//! Layer 7: memory that other ranks read and write without its owner taking part.
+//! Layer 9: memory that other ranks read and write without its owner taking part.
 #![allow(unsafe_code)]
 
 pub(crate) mod byte_window;
@@ -9,5 +9,7 @@ mod opening;
 mod requests;
 mod server;
 pub(crate) mod shared;
+pub(crate) mod small;
 mod target_side;
 pub(crate) mod view;
+mod words;

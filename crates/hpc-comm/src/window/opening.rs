@@ -41,6 +41,7 @@ impl ByteWindow {
         let _span = tracing::debug_span!("epoch", rank = comm.rank(), bytes, route).entered();
 
         window.is_open.set(true);
+        window.memory.remove_own_counters();
         window.native().inspect(|native| native.sync());
         if let Err(error) = agree(comm, &Signature::new(ENTRY).same("window", window.channel.id()))
         {

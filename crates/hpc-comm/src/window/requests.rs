@@ -2,9 +2,13 @@
 //!
 //! A *question* is a request that gets an answer, and a *post* one that does not. A target serves
 //! one rank's requests in order, so an answer also confirms all earlier posts.
+//!
+//! Small posts that follow each other closely are a *burst*. The first leaves at once, and the others
+//! gather in a *batch* for each target, which travels as one message.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use crate::base::buffer::Buffer;
 use crate::net::channel::Channel;
@@ -18,6 +22,13 @@ pub(super) const ANSWER: Kind = 3;
 pub(super) const FAILURE: Kind = 4;
 pub(super) const WATCH: Kind = 5;
 pub(super) const AT_TARGET: Kind = 6;
+/// Several requests, each after its kind and its length.
+pub(super) const BATCH: Kind = 7;
+
+const LONGEST_BATCHED: usize = 1024;
+const LONGEST_BATCH: usize = 32 << 10;
+/// A post that comes later than this after the last starts a new burst.
+const PAUSE: Duration = Duration::from_micros(50);
 
 /// A request counts as at least this many bytes against the backlog.
 const REQUEST_WEIGHT: usize = 4 << 10;
@@ -36,12 +47,86 @@ pub(super) struct Requests {
     watched: BTreeMap<u64, usize>,
     answers: BTreeMap<u64, Buffer>,
     asked: u64,
+    batches: BTreeMap<usize, Buffer>,
+    /// When the last small post was made, if the burst goes on.
+    last_post: Option<Instant>,
+}
+
+/// Takes the first request off the rest of a batch.
+pub(super) fn next_in_batch<'a>(rest: &mut &'a [u8]) -> Option<(Kind, &'a [u8])> {
+    let [kind, len] = bytemuck::pod_read_unaligned::<[u32; 2]>(rest.split_off(..8)?);
+    Some((kind, rest.split_off(..len as usize)?))
 }
 
 impl Requests {
     pub fn new(channel: Channel) -> Self {
-        let (backlog, unanswered, owed, watched, answers) = Default::default();
-        Self { channel, backlog, unanswered, owed, watched, answers, asked: 0 }
+        let (backlog, unanswered, owed, watched, answers, batches) = Default::default();
+        Self {
+            channel,
+            backlog,
+            unanswered,
+            owed,
+            watched,
+            answers,
+            asked: 0,
+            batches,
+            last_post: None,
+        }
+    }
+
+    /// A run in the simulator must not depend on the time.
+    fn is_simulated(&self) -> bool {
+        self.channel.endpoint().state.host.simulator().is_some()
+    }
+
+    pub fn continues_burst(&mut self) -> bool {
+        let now = Instant::now();
+        self.last_post.replace(now).is_some_and(|last| now - last < PAUSE || self.is_simulated())
+    }
+
+    /// The time that the library itself has waited is no pause.
+    pub fn prolong_burst(&mut self) {
+        self.last_post = self.last_post.map(|_| Instant::now());
+    }
+
+    pub fn end_burst(&mut self) {
+        self.last_post = None;
+    }
+
+    pub fn send_batches(&mut self) {
+        while let Some((target, batch)) = self.batches.pop_first() {
+            self.channel.send(target, BATCH, batch);
+        }
+    }
+
+    #[inline]
+    pub fn send_batches_after_a_pause(&mut self) {
+        let has_paused = || self.last_post.is_none_or(|last| last.elapsed() >= PAUSE);
+        if !self.batches.is_empty() && (self.is_simulated() || has_paused()) {
+            self.send_batches();
+        }
+    }
+
+    /// Sends a `request` after those in the target's batch, or adds it to them if it `may_wait`.
+    fn dispatch(&mut self, target: usize, kind: Kind, request: Buffer, may_wait: bool) {
+        let joins =
+            may_wait || (request.len() <= LONGEST_BATCHED && self.batches.contains_key(&target));
+        if joins {
+            let batch =
+                self.batches.entry(target).or_insert_with(|| Buffer::with_capacity(4 << 10));
+            batch.push([kind, request.len() as u32]);
+            batch.extend_from_slice(&request);
+            if may_wait && batch.len() < LONGEST_BATCH {
+                return;
+            }
+        }
+        self.batches
+            .remove(&target)
+            .into_iter()
+            .for_each(|batch| self.channel.send(target, BATCH, batch));
+        if !joins {
+            self.channel.send(target, kind, request);
+        }
     }
 
     /// Sends a request that needs no answer. Returns whether the target is due for a flush.
@@ -52,16 +137,18 @@ impl Requests {
         range: Range<usize>,
         mut request: Buffer,
     ) -> bool {
+        let may_wait = request.len() <= LONGEST_BATCHED && self.continues_burst();
         // A lone post is usually followed by a flush. As a question it saves that flush a message.
-        if self.backlog.is_empty() && self.unanswered.is_empty() {
+        if !may_wait && self.backlog.is_empty() && self.unanswered.is_empty() {
             self.ask(target, kind, range, request);
             return false;
         }
         let backlog = self.backlog.entry(target).or_default();
         *backlog += request.len().max(REQUEST_WEIGHT);
+        let is_behind = *backlog > LARGEST_BACKLOG;
         request.push([range.start as u64, range.end as u64, 0]);
-        self.channel.send(target, kind, request);
-        *backlog > LARGEST_BACKLOG
+        self.dispatch(target, kind, request, may_wait);
+        is_behind
     }
 
     /// Sends a question, and returns its number.
@@ -78,7 +165,7 @@ impl Requests {
         self.unanswered.insert(self.asked, (target, weight));
         *self.owed.entry(target).or_default() += weight;
         request.push([range.start as u64, range.end as u64, self.asked]);
-        self.channel.send(target, kind, request);
+        self.dispatch(target, kind, request, false);
         self.asked
     }
 
@@ -90,7 +177,7 @@ impl Requests {
         self.watched.insert(self.asked, target);
         let mut request = Buffer::copy_of(value);
         request.push([range.start as u64, range.end as u64, self.asked]);
-        self.channel.send(target, WATCH, request);
+        self.dispatch(target, WATCH, request, false);
         self.asked
     }
 

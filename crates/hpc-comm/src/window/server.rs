@@ -3,13 +3,13 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::requests::{ANSWER, AT_TARGET, FAILURE, GET, PUT, WATCH};
+use super::requests::{ANSWER, AT_TARGET, BATCH, FAILURE, GET, PUT, WATCH, next_in_batch};
 use super::shared::Shared;
 use super::target_side;
 use super::view::ViewMut;
 use crate::base::buffer::{Buffer, decode};
 use crate::base::future::until;
-use crate::net::inbox::Message;
+use crate::net::inbox::{Kind, Message};
 use crate::state::blame::Failure;
 
 /// A rank that waits for some of this rank's bytes to take a value.
@@ -40,6 +40,7 @@ pub(super) async fn serve(window: Rc<Shared>, epoch: u64) {
     loop {
         let next = || {
             watchers.retain(|watcher| !watcher.try_answer(&window));
+            window.requests().send_batches_after_a_pause();
             let channel = &window.channel;
             if window.shm_groups.count() > 1 || channel.has_messages() {
                 return channel.take_any();
@@ -47,40 +48,52 @@ pub(super) async fn serve(window: Rc<Shared>, epoch: u64) {
             None
         };
         let Message { source, kind, mut data } = until(next).await;
-        if kind == ANSWER {
-            window.requests().record(data);
-            continue;
-        }
-        if kind == FAILURE {
+        match kind {
+            ANSWER => window.requests().record(data),
             // News of a failure may outlive its epoch.
-            if data.pop::<u64>() == epoch {
-                spread_failure(&window, epoch, decode(&data));
+            FAILURE if data.pop::<u64>() == epoch => spread_failure(&window, epoch, decode(&data)),
+            FAILURE => {}
+            BATCH => {
+                let (mut rest, mut request) = (&data[..], Buffer::new());
+                while let Some((kind, bytes)) = next_in_batch(&mut rest) {
+                    request.assign(bytes);
+                    watchers.extend(serve_one(&window, source, kind, &mut request).await);
+                }
             }
-            continue;
-        }
-        let [start, end, number] = data.pop::<[u64; 3]>();
-        let range = start as usize..end as usize;
-        if kind == WATCH {
-            watchers.push(Watcher { rank: source, number, range, value: data });
-            continue;
-        }
-        let (memory, mut answer) = (&window.memory, Buffer::new());
-        if kind == AT_TARGET {
-            let native = window.native().expect("all ranks take the same route");
-            answer = target_side::serve(native, window.comm.rank(), data);
-        } else {
-            let mut apply = |bytes: ViewMut<'_>| match kind {
-                PUT => bytes.whole().copy_from_slice(&data),
-                GET => answer.assign(bytes.whole()),
-                _ => (window.handler)(&data, bytes, &mut answer),
-            };
-            until(|| memory.write_in_turn(memory.own_index, range.clone(), &mut apply)).await;
-        }
-        if number != 0 {
-            answer.push(number);
-            window.channel.send(source, ANSWER, answer);
+            _ => watchers.extend(serve_one(&window, source, kind, &mut data).await),
         }
     }
+}
+
+/// Carries out a request, or returns the watcher that it asks for.
+async fn serve_one(
+    window: &Shared,
+    source: usize,
+    kind: Kind,
+    data: &mut Buffer,
+) -> Option<Watcher> {
+    let [start, end, number] = data.pop::<[u64; 3]>();
+    let range = start as usize..end as usize;
+    if kind == WATCH {
+        return Some(Watcher { rank: source, number, range, value: std::mem::take(data) });
+    }
+    let (memory, mut answer) = (&window.memory, Buffer::new());
+    if kind == AT_TARGET {
+        let native = window.native().expect("all ranks take the same route");
+        answer = target_side::serve(native, window.comm.rank(), std::mem::take(data));
+    } else {
+        let mut apply = |bytes: ViewMut<'_>| match kind {
+            PUT => bytes.whole().copy_from_slice(data),
+            GET => answer.assign(bytes.whole()),
+            _ => (window.handler)(data, bytes, &mut answer),
+        };
+        until(|| memory.write_in_turn(memory.own_index, range.clone(), &mut apply)).await;
+    }
+    if number != 0 {
+        answer.push(number);
+        window.channel.send(source, ANSWER, answer);
+    }
+    None
 }
 
 /// Records the first failure that this rank hears of, and passes it on along a hypercube's edges.

@@ -1,6 +1,7 @@
 //! What a window, its epoch and the task that serves it all work on.
 
 use std::cell::{Cell, RefCell, RefMut};
+use std::ops::Range;
 use std::rc::Rc;
 
 use super::exposure::Exposure;
@@ -34,6 +35,10 @@ pub(super) struct Shared {
     pub lens: Rc<[usize]>,
     /// The groups of ranks that share this window's memory.
     pub shm_groups: Rc<Partition>,
+    /// The ranks of this rank's group if they are consecutive, and otherwise none.
+    pub neighbours: Range<usize>,
+    /// The target and the offset of this rank's last addition to an integer that is no counter.
+    pub last_addition: Cell<Option<(usize, usize)>>,
     pub memory: Memory,
     pub handler: Handler,
     pub exposure: Option<Exposure>,
@@ -54,10 +59,23 @@ impl Shared {
         self.exposure.as_ref().map(|exposure| &*exposure.0)
     }
 
+    /// The position of `target` in this rank's shm group, if it is there.
+    #[inline(always)]
+    pub fn index_of(&self, target: usize) -> Option<usize> {
+        if self.neighbours.contains(&target) {
+            return Some(target - self.neighbours.start);
+        }
+        self.shares_memory_with(target).then(|| self.shm_groups.index_in_part(target))
+    }
+
+    #[inline(always)]
+    fn shares_memory_with(&self, target: usize) -> bool {
+        self.shm_groups.part_of(target) == self.shm_groups.part_of(self.comm.rank())
+    }
+
     #[inline(always)]
     pub fn route(&self, target: usize) -> Route {
-        let shm_groups = &self.shm_groups;
-        if shm_groups.part_of(target) == shm_groups.part_of(self.comm.rank()) {
+        if self.neighbours.contains(&target) || self.shares_memory_with(target) {
             Route::Direct
         } else if self.exposure.is_some() {
             Route::Native

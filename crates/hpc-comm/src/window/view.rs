@@ -1,10 +1,12 @@
 //! Locked bytes of a window, which no reference may span.
 //!
-//! MPI's one-sided calls take no locks. They may change the gaps between the elements of an
+//! MPI's one-sided calls take no locks, nor do small puts and counters. They may change the gaps between the elements of an
 //! operation while it runs, so only those elements are ever borrowed as slices.
 
 use std::marker::PhantomData;
 use std::ops::Range;
+
+use super::words::Words;
 
 /// Bytes to read.
 #[derive(Clone, Copy)]
@@ -21,7 +23,7 @@ fn part_of(bytes: *mut [u8], range: Range<usize>) -> *mut [u8] {
 
 impl<'a> View<'a> {
     /// # Safety
-    /// For `'a`, the bytes must be valid, and only MPI may change them.
+    /// For `'a`, the bytes must be valid, and only calls without locks may change them.
     #[inline]
     pub(super) unsafe fn new(bytes: *const [u8]) -> Self {
         Self(bytes, PhantomData)
@@ -36,11 +38,11 @@ impl<'a> View<'a> {
     /// Some bytes that all belong to the operation.
     #[inline]
     pub fn part(self, range: Range<usize>) -> &'a [u8] {
-        // SAFETY: they are valid, and MPI changes them only if the program has two operations race.
+        // SAFETY: they are valid, and they change only if the program has two operations race.
         unsafe { &*part_of(self.0.cast_mut(), range) }
     }
 
-    /// All the bytes. Use it only if the operation has no gaps, or the window has no part in MPI.
+    /// All the bytes. Use it only if the operation has no gaps, or all access takes locks.
     #[inline]
     pub fn whole(self) -> &'a [u8] {
         self.part(0..self.0.len())
@@ -49,7 +51,7 @@ impl<'a> View<'a> {
 
 impl<'a> ViewMut<'a> {
     /// # Safety
-    /// For `'a`, the bytes must be valid, and only MPI may touch them otherwise.
+    /// For `'a`, the bytes must be valid, and only calls without locks may touch them otherwise.
     #[inline]
     pub(super) unsafe fn new(bytes: *mut [u8]) -> Self {
         Self(bytes, PhantomData)
@@ -72,6 +74,12 @@ impl<'a> ViewMut<'a> {
     pub fn part(&mut self, range: Range<usize>) -> &mut [u8] {
         // SAFETY: as in `View::part`, and `self` is borrowed exclusively.
         unsafe { &mut *part_of(self.0, range) }
+    }
+
+    /// Has `change` update the integer at `range` atomically, as a counter needs. It may run again.
+    pub fn update_atomically(&mut self, range: Range<usize>, change: impl FnMut(&mut [u8])) {
+        // SAFETY: the bytes are valid, and the lock keeps out all access that is not atomic.
+        unsafe { Words::new(part_of(self.0, range)) }.update(change);
     }
 
     /// The mutable form of [`View::whole`].

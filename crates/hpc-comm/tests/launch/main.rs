@@ -1,5 +1,6 @@
 //! What only a whole job shows: its exit status, its messages, and what it leaves behind.
 
+mod common;
 mod endings;
 #[cfg(feature = "mpi")]
 mod hosts;
@@ -11,9 +12,7 @@ mod waiting;
 
 use std::process::ExitCode;
 
-use hpc_comm::internal::collective::Signature;
-use hpc_comm::internal::window::ByteWindow;
-use hpc_comm::{Comm, Error};
+use self::common::{sign_off, window};
 
 fn main() -> ExitCode {
     let (scenarios, checks): (Vec<_>, Vec<_>) = [
@@ -29,19 +28,6 @@ fn main() -> ExitCode {
     .into_iter()
     .unzip();
     test_launch::main(&scenarios.concat(), checks.concat())
-}
-
-fn window(comm: &Comm, len: usize) -> Result<ByteWindow, Error> {
-    ByteWindow::new(comm, &Signature::new("a test window"), len, None, None, |_, _, _| {})
-}
-
-/// The positive sign that all ranks have come this far.
-fn sign_off(comm: &Comm) -> Result<(), hpc_comm::BoxError> {
-    comm.barrier()?;
-    if comm.rank() == 0 {
-        println!("{}", test_launch::SIGN_OFF);
-    }
-    Ok(())
 }
 
 /// One of this process's sizes, such as `VmSize:`.

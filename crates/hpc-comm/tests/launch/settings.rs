@@ -9,13 +9,14 @@ use hpc_comm::testing::{self, RankTest};
 use test_launch::{Check, Installation, Job, Launcher, SCENARIO, Scenario, checks};
 
 pub const SCENARIOS: &[Scenario] =
-    &[("layout", layout), ("harness", harness), ("size", size), ("parent", parent)];
+    &[("layout", layout), ("harness", harness), ("size", size), ("parent", parent), ("wait", wait)];
 
 pub fn checks() -> Vec<Check> {
     let any = checks![
         case_and_spaces_do_not_matter,
         a_job_script_s_spellings_are_understood,
-        a_bad_value_names_its_variable
+        a_bad_value_names_its_variable,
+        a_waiting_rank_uses_its_core_as_hpc_wait_says
     ];
     let on_mpi = checks![
         nodes_follow_the_hosts,
@@ -70,10 +71,42 @@ fn a_job_script_s_spellings_are_understood(launcher: &Launcher) {
 }
 
 fn a_bad_value_names_its_variable(launcher: &Launcher) {
-    let bad = [("HPC_SHM", "maybe"), ("HPC_TIMEOUT", "-3"), ("HPC_MESSAGE_LIMIT", "2GiB")];
+    let bad = [
+        ("HPC_SHM", "maybe"),
+        ("HPC_TIMEOUT", "-3"),
+        ("HPC_WAIT", "idle"),
+        ("HPC_MESSAGE_LIMIT", "2GiB"),
+    ];
     for (name, value) in bad {
         let message = format!("{name} is {value:?}, but must be");
         launcher.scenario(2, "layout").env(name, value).run().expect_failure(&[&message]);
+    }
+}
+
+/// Rank 0 waits for rank 1, and says whether it has slept meanwhile.
+fn wait() -> ExitCode {
+    run(|comm| {
+        let sleeps = || {
+            let status = std::fs::read_to_string("/proc/thread-self/status")?;
+            let count =
+                status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
+            Ok::<u64, hpc_comm::BoxError>(count.ok_or("no count")?.trim().parse()?)
+        };
+        comm.barrier()?;
+        let before = sleeps()?;
+        std::thread::sleep(std::time::Duration::from_millis(200 * comm.rank() as u64));
+        comm.barrier()?;
+        if comm.rank() == 0 {
+            println!("slept: {}", sleeps()? - before > 20);
+        }
+        crate::sign_off(comm)
+    })
+}
+
+fn a_waiting_rank_uses_its_core_as_hpc_wait_says(launcher: &Launcher) {
+    for (value, sleeps) in [(" Spin", false), ("YIELD", false), ("sleep", true), ("auto", true)] {
+        let stdout = launcher.scenario(2, "wait").env("HPC_WAIT", value).expect_sign_off().stdout;
+        assert!(stdout.contains(&format!("slept: {sleeps}")), "{value}: {stdout}");
     }
 }
 

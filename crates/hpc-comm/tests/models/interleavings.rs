@@ -7,9 +7,10 @@ use std::time::Duration;
 use loom::thread;
 
 use crate::loom_memory::{self, read, write};
-use crate::shm::allgather::{Member, Shape};
+use crate::shm::arena::{Arena, ArenaLayout};
 use crate::shm::atomics::Access;
 use crate::shm::buffer::{ShmBufferReader, ShmBufferWriter};
+use crate::shm::ring::{RingReader, RingSize, RingWriter};
 use crate::shm::segment::{Segment, Sharing};
 use crate::shm::stripes::{Layout, SMALLEST_STRIPE};
 
@@ -41,9 +42,11 @@ fn until(mut condition: impl FnMut() -> bool) {
 /// Three steps, in which a pair has traded its buffers and more members have reused theirs. One
 /// thread acts for the first member and one for the rest, since loom cannot bound two that spin.
 fn allgather(members: usize, reads_too_late: bool) {
-    let segment = Segment::private(Shape::NARROW.bytes_of(0..members).end).unwrap();
+    let layout = ArenaLayout::new(members);
+    let segment = Segment::private(layout.len()).unwrap();
     on_ranks(2, move |thread| {
-        let member = |index| Member::new(segment.clone(), Shape::NARROW, index, members);
+        let seats = || (0..members).map(|index| layout.first_seat(index)).collect();
+        let member = |index| Arena::new(segment.clone(), layout, index).join(seats(), index);
         let mut own = Vec::from_iter([0..1, 1..members][thread].clone().map(member));
         let mut kept: Option<*const [u8]> = None;
         for step in 1..=3 {
@@ -76,6 +79,53 @@ fn an_allgather_reuses_a_buffer_only_after_all_have_read_it() {
 #[should_panic(expected = "Causality violation")]
 fn a_part_that_is_read_during_the_next_step_races() {
     model(2, || allgather(3, true));
+}
+
+/// The first member takes its slot again, and writes there, as soon as it finds that free.
+#[test]
+fn a_slot_is_free_only_once_all_members_have_left_it() {
+    model(3, || {
+        let layout = ArenaLayout::new(2);
+        let segment = Segment::private(layout.len()).unwrap();
+        on_ranks(2, move |index| {
+            let arena = Arena::new(segment.clone(), layout, index);
+            let mut member = arena.join([0, 1].map(|index| layout.first_seat(index)).into(), index);
+            write(member.split().1, 7);
+            member.publish(1, 1);
+            until(|| member.try_finish());
+            assert_eq!(read(member.part(1 - index)), 7);
+            drop(member);
+            if index == 0 {
+                write(arena.join([arena.free_seat().unwrap()].into(), 0).split().1, 8);
+            }
+        });
+    });
+}
+
+/// Two bodies fill the ring, so the third goes where the first was.
+#[test]
+fn a_ring_hands_over_in_order_and_holds_the_writer_back() {
+    model(3, || {
+        let (mut writer, offer) = RingWriter::new(Sharing::Heap, RingSize::SMALL).unwrap();
+        let mut reader = RingReader::attach(Sharing::Heap, offer.address()).unwrap();
+        let len = RingSize::SMALL.longest_body();
+        let writer = thread::spawn(move || {
+            for message in 1..=3 {
+                until(|| {
+                    writer.try_write(len, |head, body| {
+                        [head, body].into_iter().for_each(|to| write(to, message))
+                    })
+                });
+            }
+        });
+        for message in 1..=3 {
+            until(|| reader.peek().is_some());
+            let (head, body) = reader.peek().unwrap();
+            assert_eq!((read(head), read(body), body.len()), (message, message, len));
+            reader.release();
+        }
+        writer.join().unwrap();
+    });
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod blame;
 mod growth;
 mod interleavings;
 mod loom_memory;
+mod messages;
 mod mpi_windows;
 mod panics;
 mod schedules;
@@ -15,11 +16,14 @@ mod stuck_jobs;
 mod shm {
     pub(crate) mod address;
     pub(crate) mod allgather;
+    pub(crate) mod arena;
     pub(crate) mod atomics;
     pub(crate) mod buffer;
+    mod handshake;
     #[cfg(target_os = "linux")]
     mod memfd;
     mod prefetch;
+    pub(crate) mod ring;
     pub(crate) mod segment;
     pub(crate) mod stripes;
 

@@ -1,6 +1,7 @@
 //! The tests that run on threads, in the simulator and on MPI.
 
 mod agreement;
+mod matching;
 mod point_to_point;
 mod sharing;
 mod splitting;
@@ -13,6 +14,7 @@ type Outcome = Result<(), BoxError>;
 fn main() -> std::process::ExitCode {
     let tests = [
         agreement::tests(),
+        matching::tests(),
         point_to_point::tests(),
         sharing::tests(),
         splitting::tests(),

@@ -79,7 +79,15 @@ impl Ring {
         let (channel, (next, previous)) = (open_channel(comm)?, ring(comm));
         let sources = BTreeMap::from([(previous, size)]);
         let (mut txs, mut rxs) = collective(comm, "connect", async |_| {
-            Ok::<_, Error>(link::connect(comm, &channel, &sources, &[next]).await)
+            Ok::<_, Error>(
+                link::connect(
+                    hpc_comm::internal::ranks::shm_groups(comm),
+                    &channel,
+                    &sources,
+                    &[next],
+                )
+                .await,
+            )
         })?;
         assert_eq!((txs.len(), txs[0].dest, txs[0].declared_size), (1, next, size));
         Ok(Self { channel, tx: txs.remove(0), rx: rxs.remove(0) })

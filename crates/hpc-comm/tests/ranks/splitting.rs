@@ -9,7 +9,8 @@ pub fn tests() -> Vec<RankTest> {
     rank_tests![
         a_split_orders_by_key_and_keeps_the_nodes,
         duplicates_keep_their_messages_apart,
-        a_part_outlives_its_parent
+        a_part_outlives_its_parent,
+        ranks_drop_their_communicators_at_different_times
     ]
 }
 
@@ -44,4 +45,21 @@ fn a_part_outlives_its_parent(comm: &Comm) -> Outcome {
     let part = comm.duplicate()?.split(comm.rank() / 2, 0)?.split(0, 0)?;
     assert_eq!(part.rank(), comm.rank() % 2);
     Ok(part.barrier()?)
+}
+
+/// More are alive than an arena has slots, and a slot is free on some ranks long before on others.
+fn ranks_drop_their_communicators_at_different_times(comm: &Comm) -> Outcome {
+    let mut kept = std::collections::VecDeque::new();
+    for step in 0..60 {
+        let part = match step % 3 {
+            0 => comm.duplicate()?,
+            _ => comm.split((comm.rank() + step) / 3, step * comm.rank() % 5)?,
+        };
+        let outcome = part.agree(if part.rank() == 0 { Err(step) } else { Ok(()) });
+        assert_eq!(outcome.unwrap_err().to_string(), format!("rank 0 failed: {step}"));
+        kept.push_back(part);
+        kept.get(kept.len().wrapping_sub(2)).map(Comm::barrier).transpose()?;
+        kept.drain(..kept.len().saturating_sub(if comm.rank() == 1 { 40 } else { 2 }));
+    }
+    Ok(())
 }

@@ -134,6 +134,16 @@ impl PendingCreate {
     }
 }
 
+impl progress::Sealed for PendingCreate {
+    fn wait_loop(this: &Self) -> progress::WaitLoop {
+        progress::wait_loop(&this.0.comm)
+    }
+
+    fn is_finished(this: &mut Self) -> bool {
+        this.0.backlog.as_mut().is_none_or(|backlog| backlog.is_done())
+    }
+}
+
 hpc_comm::impl_waitable!([] PendingCreate => Stats, Error);
 
 impl fmt::Debug for PendingCreate {

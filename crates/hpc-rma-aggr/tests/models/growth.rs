@@ -19,7 +19,12 @@ fn bytes_of_plans(ranks: usize, count: u64) -> u64 {
         let program = |comm: &Comm| {
             Ok((comm.clone(), has_plan.then(|| interleaved(comm, count)).transpose()?))
         };
-        allocation_counter::measure(|| kept = sim.run(program).unwrap()).bytes_current as u64
+        let run = || {
+            kept = sim.run(program).unwrap();
+            // Spare message buffers belong to no plan. This makes the pool give them back.
+            (0..3000).for_each(|_| hpc_comm::internal::bytes::Buffer::age_pool());
+        };
+        allocation_counter::measure(run).bytes_current as u64
     };
     // Each thread has a pool of message buffers, which would carry over.
     let fresh = |has_plan| std::thread::scope(|s| s.spawn(|| bytes(has_plan)).join().unwrap());

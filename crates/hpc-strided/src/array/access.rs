@@ -171,10 +171,7 @@ impl Owners<'_> {
         let below = parts.partition_point(|&(owner, _)| owner <= self.router.epoch.comm().rank());
         parts.rotate_left(below);
         let locate = |(owner, part): (usize, Patch)| {
-            let shift = |(part, whole): (&Range<usize>, &Range<usize>)| {
-                part.start - whole.start..part.end - whole.start
-            };
-            let local = part.iter().zip(patch).map(shift).collect();
+            let local = shape::within(&part, patch);
             Part { owner, section: self.layout.section(owner, &part), local }
         };
         Ok(parts.into_iter().map(locate).collect())

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use hpc_comm::internal::collective::checksum;
+
 use crate::error::{Error, Result, check_axes};
 use crate::shape::{self, Patch, PerAxis};
 
@@ -158,6 +160,11 @@ impl Distribution {
 
     fn place_along(&self, axis: usize, index: usize) -> usize {
         self.cuts[axis].partition_point(|&cut| cut <= index) - 1
+    }
+
+    /// Stands for the cuts in a header, which has no room for one from each rank.
+    pub(super) fn checksum(&self) -> u64 {
+        self.cuts.iter().fold(0, |all, cuts| checksum(&[all as usize, checksum(cuts) as usize]))
     }
 
     pub(super) fn block_count(&self) -> usize {

@@ -13,6 +13,7 @@ use hpc_comm::internal::channel::Channel;
 use hpc_comm::internal::collective::{Signature, collective};
 use hpc_comm::internal::link::{self, LinkRx, LinkTx, Mail, REVIEW_PERIOD};
 use hpc_comm::internal::progress;
+use hpc_comm::internal::ranks::shm_groups;
 use hpc_comm::internal::window::failed_epochs;
 use tracing::Span;
 use tracing::field::Empty;
@@ -91,7 +92,7 @@ impl Exchange {
             let size_from = |(&peer, t): (_, &Traffic)| (peer, Some(bytes_of(&t.incoming, size)));
             let sources = traffic.iter().map(size_from).collect();
             let peers = Vec::from_iter(traffic.keys().copied());
-            let (txs, rxs) = link::connect(comm, &channel, &sources, &peers).await;
+            let (txs, rxs) = link::connect(shm_groups(comm), &channel, &sources, &peers).await;
             assert!(txs.iter().map(|tx| tx.dest).eq(peers), "neighbourhood is mutual");
             let neighbours = (traffic.into_values().zip(txs).zip(rxs))
                 .map(|((traffic, tx), rx)| Neighbour { traffic, tx, rx, is_awaited: false })
@@ -166,7 +167,7 @@ impl Exchange {
         Ok(())
     }
 
-    fn poll(&mut self, stored: &mut [u8]) -> Option<()> {
+    pub fn poll(&mut self, stored: &mut [u8]) -> Option<()> {
         let (own, packed) = &mut self.own;
         if !packed.is_empty() {
             unpack(&own.incoming, self.size, stored, packed);

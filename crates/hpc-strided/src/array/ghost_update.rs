@@ -1,6 +1,7 @@
 //! The update of an array's ghost cells.
 
 use bytemuck::Pod;
+use hpc_comm::internal::progress;
 use ndarray::{ArrayView, ArrayViewMut, Dimension};
 
 use super::DistributedArray;
@@ -84,6 +85,17 @@ impl<T: Pod, D: Dimension> GhostUpdate<'_, T, D> {
     pub fn wait(self) -> Result<()> {
         let (exchange, stored) = self.array.exchange_and_bytes();
         self.span.in_scope(|| exchange.finish(stored))
+    }
+}
+
+impl<T: Pod, D: Dimension> progress::Sealed for GhostUpdate<'_, T, D> {
+    fn wait_loop(this: &Self) -> progress::WaitLoop {
+        progress::wait_loop(this.array.comm())
+    }
+
+    fn is_finished(this: &mut Self) -> bool {
+        let (exchange, stored) = this.array.exchange_and_bytes();
+        exchange.poll(stored).is_some()
     }
 }
 

@@ -7,11 +7,10 @@ mod ghost_update;
 mod layout;
 mod redistribute;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 
 use bytemuck::Pod;
-use hpc_comm::internal::collective::Signature;
+use hpc_comm::internal::collective::{CheckedArg, Signature};
 use hpc_comm::{BoxError, Comm};
 use ndarray::{ArrayBase, ArrayView, ArrayViewMut, Dimension, RawData, Slice};
 
@@ -167,12 +166,9 @@ fn without_ghosts<S: RawData, D: Dimension>(
 }
 
 fn same_distribution(call: Signature, distribution: &Distribution) -> Signature {
-    // There may be a cut for each rank, which is too much for a header.
-    let mut hasher = DefaultHasher::new();
-    distribution.hash(&mut hasher);
-    call.same("shape", format!("{:?}", distribution.shape()))
-        .same("grid", format!("{:?}", distribution.grid()))
-        .same("cuts", format!("those of the hash {:x}", hasher.finish()))
+    call.same("shape", distribution.shape())
+        .same("grid", distribution.grid())
+        .same("cuts", CheckedArg::Hash(distribution.checksum()))
 }
 
 impl<T: Pod, D: Dimension> std::fmt::Debug for DistributedArray<T, D> {

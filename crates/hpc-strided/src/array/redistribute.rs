@@ -1,13 +1,22 @@
 //! Copies of an array in another distribution, with its axes in any order.
 
+use std::ops::Range;
+
 use bytemuck::Pod;
 use hpc_comm::Comm;
 use hpc_comm::internal::collective::{Signature, agree};
-use hpc_comm::internal::ranks::has_same_ranks;
+use hpc_comm::internal::ranks::{has_same_ranks, shm_groups};
 use ndarray::Dimension;
 
 use super::{DistributedArray, Distribution, same_distribution};
+use crate::copy::{Input, Output};
 use crate::error::{Error, Result};
+use crate::route::{flatten, unflatten};
+use crate::shape::{Patch, PerAxis, shape_of, within};
+
+/// Between nodes, up to this many bytes a rank go through one all-to-all. An epoch would save a
+/// copy, but takes three more round trips.
+const LONGEST_EXCHANGED: usize = 1 << 20;
 
 impl<T: Pod, D: Dimension> DistributedArray<T, D> {
     /// Returns a copy with the same shape and ghost widths, in another distribution. Collective,
@@ -39,10 +48,10 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn transpose(&self, axes: &[usize], distribution: &Distribution) -> Result<Self> {
-        self.agree_on(axes, distribution, self.comm())?;
+        agree(self.comm(), &self.signature(axes, distribution, self.comm()))?;
         let ghosts = Vec::from_iter(axes.iter().map(|&axis| self.ghosts()[axis]));
         let mut dest = Self::with_ghosts(self.comm(), distribution, &ghosts)?;
-        self.copy_into(axes, &mut dest).map(|()| dest)
+        self.transpose_into(axes, &mut dest).map(|()| dest)
     }
 
     /// Copies the elements to `dest`, an array on the same ranks whose axis `i` is this array's
@@ -50,36 +59,71 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
     ///
     /// The ghosts of `dest` stay as they are.
     pub fn transpose_into(&self, axes: &[usize], dest: &mut Self) -> Result<()> {
-        self.agree_on(axes, dest.distribution(), dest.comm())?;
-        self.copy_into(axes, dest)
+        let comm = self.comm();
+        let call = dest.window.bytes.check(self.signature(axes, dest.distribution(), dest.comm()));
+        let len = self.distribution().shape().iter().product::<usize>();
+        let is_short = len / comm.size() <= LONGEST_EXCHANGED / size_of::<T>();
+        if is_short && shm_groups(comm).count() > 1 {
+            return self.exchange_into(&call, axes, dest);
+        }
+        agree(comm, &call)?;
+        let block = self.local().into_dyn().permuted_axes(axes);
+        dest.epoch(|global| Ok(global.put(&permuted(&self.block, axes), block)?))
     }
 
-    fn agree_on(&self, axes: &[usize], dest: &Distribution, dest_comm: &Comm) -> Result<()> {
+    fn signature(&self, axes: &[usize], dest: &Distribution, dest_comm: &Comm) -> Signature {
         let (ours, theirs) = (self.comm(), dest_comm);
         let problem = check(self.distribution().shape(), axes, dest.shape()).err().or_else(|| {
             let message = "the two arrays are not on the same ranks".to_owned();
             (!has_same_ranks(ours, theirs)).then_some(Error::InvalidArgument(message))
         });
         let call = same_distribution(Signature::new("a redistribution"), self.distribution());
-        Ok(agree(ours, &call.same("axes", format!("{axes:?}")).failing(problem))?)
+        call.same("axes", axes).failing(problem)
     }
 
-    fn copy_into(&self, axes: &[usize], dest: &mut Self) -> Result<()> {
-        let patch = Vec::from_iter(axes.iter().map(|&axis| self.block[axis].clone()));
-        let block = self.local().into_dyn().permuted_axes(axes);
-        dest.epoch(|global| Ok(global.put(&patch, block)?))
+    fn exchange_into(&self, call: &Signature, axes: &[usize], dest: &mut Self) -> Result<()> {
+        let comm = self.comm();
+        if call.is_failing() {
+            return Ok(agree(comm, call)?);
+        }
+        let (patch, block) =
+            (permuted(&self.block, axes), self.local().into_dyn().permuted_axes(axes));
+        let pack = |(owner, part): (usize, Patch)| {
+            let flatten = |part: Input<'_>| flatten(part, size_of::<T>(), None);
+            (
+                owner,
+                Input::of::<T>(&block).with_part(block.shape(), &within(&part, &patch), flatten),
+            )
+        };
+        let packed = Vec::from_iter(dest.distribution().parts(&patch)?.into_iter().map(pack));
+        let parts = Vec::from_iter(packed.iter().map(|(owner, bytes)| (*owner, &**bytes)));
+        let arrived = hpc_collectives::internal::exchange(comm, call, &parts)?;
+
+        let (whole, mut wanted) = (dest.block.clone(), dest.block.clone());
+        axes.iter().zip(&whole).for_each(|(&axis, range)| wanted[axis] = range.clone());
+        let (mut rest, mut local) = (&arrived[..], dest.local_mut());
+        for (_, part) in self.distribution().parts(&wanted)? {
+            let part = within(&permuted(&part, axes), &whole);
+            Output::of::<T>(&mut local).with_part(&shape_of(&whole), &part, |into| {
+                let bytes = rest.split_off(..into.extent().len() * size_of::<T>());
+                unflatten(bytes.expect("each owner has sent its part"), into);
+            });
+        }
+        Ok(())
     }
 }
 
+fn permuted(patch: &[Range<usize>], axes: &[usize]) -> Patch {
+    axes.iter().map(|&axis| patch[axis].clone()).collect()
+}
+
 fn check(shape: &[usize], axes: &[usize], dest_shape: &[usize]) -> Result<()> {
-    let mut sorted = axes.to_vec();
-    sorted.sort_unstable();
-    if !sorted.into_iter().eq(0..shape.len()) {
+    if axes.len() != shape.len() || !(0..shape.len()).all(|axis| axes.contains(&axis)) {
         let message = format!("{axes:?} does not name each of {} axes once", shape.len());
         return Err(Error::InvalidArgument(message));
     }
-    let moved = Vec::from_iter(axes.iter().map(|&axis| shape[axis]));
-    if moved != dest_shape {
+    let moved = PerAxis::from_iter(axes.iter().map(|&axis| shape[axis]));
+    if *moved != *dest_shape {
         let message =
             format!("the copy has the shape {moved:?}, but its destination has {dest_shape:?}");
         return Err(Error::InvalidArgument(message));

@@ -69,12 +69,17 @@ pub struct Extent<'a> {
 
 impl Extent<'_> {
     #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
     pub(crate) fn shape(&self) -> &[usize] {
         self.axes.map_or(std::slice::from_ref(&self.len), |(shape, _)| shape)
     }
 
     #[inline]
-    fn has_shape(&self, shape: &[usize], len: usize) -> bool {
+    pub(crate) fn has_shape(&self, shape: &[usize], len: usize) -> bool {
         // Shapes are too short for `memcmp` to pay.
         self.len == len && self.axes.is_none_or(|(ours, _)| ours.iter().eq(shape))
     }
@@ -139,6 +144,7 @@ impl<'a> Input<'a> {
     }
 
     /// The bytes, if the elements lie end to end with the last axis fastest.
+    #[inline(always)]
     pub(crate) fn as_packed(&self) -> Option<&'a [u8]> {
         // SAFETY: these bytes are then exactly the borrowed elements, which are plain data.
         let bytes =
@@ -192,6 +198,7 @@ impl<'a> Output<'a> {
     }
 
     /// The mutable form of [`Input::as_packed`].
+    #[inline(always)]
     pub(crate) fn as_packed(&mut self) -> Option<&mut [u8]> {
         let Input { start, size, extent, .. } = self.0;
         // SAFETY: as in `Input::as_packed`; the borrow is exclusive, and any bits are an element.

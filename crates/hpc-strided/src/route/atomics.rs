@@ -32,9 +32,16 @@ impl Router<'_> {
         let range = self.bytes(index..index + 1);
         if self.atomic_route(target) == Route::Direct {
             // The writers' lock is cheaper to release.
-            return self
-                .epoch
-                .write_in_turn(target, range, |bytes| bytemuck::pod_read_unaligned(bytes.whole()));
+            return self.epoch.write_in_turn(target, range.clone(), |mut bytes| {
+                if !self.epoch.has_counter(target, range) {
+                    return bytemuck::pod_read_unaligned(bytes.whole());
+                }
+                let mut value = T::zeroed();
+                bytes.update_atomically(0..self.size, |now| {
+                    value = bytemuck::pod_read_unaligned(now)
+                });
+                value
+            });
         }
         let read = NativeAction::Fetch(NativeOp::NoOp);
         let old = self.complete_native(target, range.start, T::KIND, read, Buffer::new());

@@ -20,47 +20,91 @@ pub(super) fn run(
     let Operation { target, place, ref action, ref operand } = *operation;
     let (epoch, range) = (router.epoch, router.bytes(place.span()));
     let bytes = place.len().saturating_mul(router.size);
-    match (place, operand, &mut result) {
-        (Place::Listed(indices, _), ..) => run_listed(router, operation, indices, result)?,
-        (Place::Strided(section), None, Some(result)) if bytes > LONGEST_EXCLUSIVE_GET => {
-            epoch.read(target, range, |remote| result.get(section, remote))?;
+    let meets_counter = || action.is_atomic() && epoch.has_counter(target, range.clone());
+    let is_done = match (place, operand, &mut result) {
+        (Place::Listed(indices, _), _, result) => {
+            packed(router, operation, result.as_deref_mut(), |operand, old| {
+                let list = List { indices, first: place.span().start, size: router.size };
+                let apply = |remote: ViewMut<'_>| {
+                    (!meets_counter()).then(|| apply_listed(action, list, remote, operand, old))
+                };
+                Ok(epoch.write(target, range.clone(), apply)?)
+            })?
         }
-        (Place::Strided(section), _, result) => epoch.write(target, range, |remote| {
-            if let Some(result) = result {
-                result.get(section, remote.view());
-            }
-            if let Some(operand) = operand {
-                operand.put(section, action.update(), remote);
-            }
+        (Place::Strided(section), None, Some(result)) if bytes > LONGEST_EXCLUSIVE_GET => epoch
+            .read(target, range.clone(), |remote| {
+                (!meets_counter()).then(|| result.get(section, remote))
+            })?,
+        (Place::Strided(section), _, result) => epoch.write(target, range.clone(), |remote| {
+            (!meets_counter()).then(|| {
+                if let Some(result) = result {
+                    result.get(section, remote.view());
+                }
+                if let Some(operand) = operand {
+                    operand.put(section, action.update(), remote);
+                }
+            })
         })?,
+    };
+    if is_done.is_none() {
+        run_beside_counters(router, operation, result)?;
     }
     let sent = if operand.is_some() { bytes } else { 0 };
     epoch.count(target, sent, if action.has_result() { bytes } else { 0 });
     Ok(())
 }
 
-fn run_listed(
+/// Calls `apply` with the operand and the room for the result, both end to end.
+fn packed(
     router: &Router<'_>,
     operation: &Operation<'_>,
-    indices: &[usize],
     mut result: Option<&mut Output<'_>>,
-) -> Result<()> {
-    let (span, size, flattened) = (operation.place.span(), router.size, &mut None);
+    apply: impl FnOnce(&[u8], &mut [u8]) -> Result<Option<()>>,
+) -> Result<Option<()>> {
+    let flattened = &mut None;
     let operand = operation.operand.map_or(&[][..], |input| {
-        input.as_packed().unwrap_or_else(|| flattened.insert(flatten(input, size, None)))
+        input.as_packed().unwrap_or_else(|| flattened.insert(flatten(input, router.size, None)))
     });
-    let list = List { indices, first: span.start, size };
-    let apply = |old: &mut [u8]| {
-        Ok(router.epoch.write(operation.target, router.bytes(span.clone()), |remote| {
-            apply_listed(&operation.action, list, remote, operand, old);
-        })?)
-    };
-    let Some(result) = &mut result else { return apply(&mut []) };
+    let Some(result) = &mut result else { return apply(operand, &mut []) };
     if let Some(old) = result.as_packed() {
-        return apply(old);
+        return apply(operand, old);
     }
-    let mut old = Buffer::with_len(indices.len() * size);
-    apply(&mut old).map(|()| unflatten(&old, result))
+    let mut old = Buffer::with_len(operation.place.len() * router.size);
+    Ok(apply(operand, &mut old)?.map(|()| unflatten(&old, result)))
+}
+
+/// Other ranks add to a counter without its lock, so each element takes an atomic instruction here.
+#[cold]
+fn run_beside_counters(
+    router: &Router<'_>,
+    operation: &Operation<'_>,
+    result: Option<&mut Output<'_>>,
+) -> Result<()> {
+    let Operation { target, place, ref action, .. } = *operation;
+    let (size, span) = (router.size, place.span());
+    let indices: &mut dyn Iterator<Item = usize> = match place {
+        Place::Listed(indices, _) => &mut indices.iter().copied(),
+        Place::Strided(section) => &mut section.indices(),
+    };
+    let apply = |mut remote: ViewMut<'_>, operand: &[u8], old: &mut [u8]| {
+        let (operand_len, old_len) = (operand.len() / place.len(), old.len() / place.len());
+        for (position, start) in indices.map(|index| (index - span.start) * size).enumerate() {
+            let operand = &operand[position * operand_len..][..operand_len];
+            let old = &mut old[position * old_len..][..old_len];
+            let one = List { indices: &[0], first: 0, size };
+            remote.update_atomically(start..start + size, |copy| {
+                apply_listed(action, one, copy.into(), operand, old)
+            });
+        }
+    };
+    let locked = |operand: &[u8], old: &mut [u8]| {
+        Ok(Some(router.epoch.write(
+            target,
+            router.bytes(span.clone()),
+            |remote| { apply }(remote, operand, old),
+        )?))
+    };
+    packed(router, operation, result, locked).map(drop)
 }
 
 pub(super) fn apply_listed(

@@ -16,11 +16,12 @@ mod transfer;
 use hpc_comm::internal::bytes::Buffer;
 use hpc_comm::internal::channel::message_limit;
 use hpc_comm::internal::progress;
-use hpc_comm::internal::window::Route;
+use hpc_comm::internal::window::{LONGEST_SMALL, Route};
 
 pub(crate) use self::messages::{serve, sum_request};
 pub(crate) use self::operation::{Action, Mode, Operation, Place};
-use self::packing::{TRAILER_ROOM, flatten, pack};
+use self::packing::{TRAILER_ROOM, pack};
+pub(crate) use self::packing::{flatten, unflatten};
 pub(crate) use self::router::Router;
 pub(crate) use self::transfer::Transfer;
 use crate::copy::{Input, List, Output};
@@ -97,9 +98,16 @@ impl Router<'_> {
             return Ok(progress::tick(self.epoch.comm()).map(|()| transfer)?);
         }
         let is_native = route == Route::Native;
-        if is_native && mode == Mode::Blocking {
+        // MPI keeps calls in order only with a flush between them, so a burst goes as requests.
+        let is_batched = is_native
+            && self.epoch.route(target) == Route::Native
+            && mode == Mode::Blocking
+            && matches!((action, place), (Action::Accumulate(_), Place::Strided(_)))
+            && place.len() * self.size <= LONGEST_SMALL
+            && self.epoch.continues_burst();
+        if is_native && mode == Mode::Blocking && !is_batched {
             // MPI's call could overtake a put that went as a message.
-            self.epoch.flush(Some(target))?;
+            self.epoch.complete(Some(target))?;
         } else if mode == Mode::NonBlocking {
             self.epoch.keep_pace(target)?;
         }
@@ -145,7 +153,7 @@ impl Router<'_> {
                     });
                     let plan = piece.plan_with(&packed);
                     let completion = if is_native {
-                        native::start_strided(self, target, action, &plan, data)?
+                        native::start_strided(self, (target, action), &plan, data, is_batched)?
                     } else {
                         let request = messages::strided_request(action, self.size, &plan, data);
                         messages::send(self, target, action, piece_mode, plan.remote(), request)?

@@ -55,10 +55,10 @@ pub(super) fn try_unstaged(
     result: Option<&mut Output<'_>>,
 ) -> Result<bool> {
     let (epoch, Operation { target, place, action, operand }) = (router.epoch, *operation);
-    let is_one_run = matches!(place, Place::Strided(section) if section.plan().axes().is_empty());
+    let is_one_run = matches!(place, Place::Strided(section) if section.is_run());
     let offset = router.bytes(place.span()).start;
     // MPI's call could overtake a put that went as a message, and the next call could overtake it.
-    let flush = || epoch.flush(Some(target));
+    let flush = || epoch.complete(Some(target));
     match (operand.and_then(|data| data.as_packed()), result.and_then(Output::as_packed)) {
         _ if action.is_atomic() || !is_one_run || place.len() == 0 => return Ok(false),
         (Some(data), _) => flush().and_then(|()| epoch.put(target, offset, data)).and(flush())?,
@@ -94,11 +94,11 @@ fn native_op(op: Op) -> NativeOp {
 /// `layout` is told how many of MPI's elements make one of ours.
 fn start<'a>(
     router: &Router<'_>,
-    target: usize,
-    action: Action,
+    (target, action): (usize, Action),
     first: usize,
     layout: impl FnOnce(usize) -> NativeLayout<'a>,
     data: Buffer,
+    is_batched: bool,
 ) -> Result<Completion> {
     progress::tick(router.epoch.comm())?;
     // MPICH unpacks a datatype of bytes one byte at a time.
@@ -120,6 +120,9 @@ fn start<'a>(
     let layout = layout(router.size / element.size());
     let offset = router.bytes(first..first).start;
     let call = NativeCall { target, offset, element, layout, action: native_action };
+    if is_batched {
+        return Ok(router.epoch.post_at_target(&call, data).map(|()| Completion::Posted)?);
+    }
     if is_better_at_target(router, &call) {
         return Ok(Completion::Question(router.epoch.call_at_target(&call, data)?));
     }
@@ -131,15 +134,15 @@ fn start<'a>(
 
 pub(super) fn start_strided(
     router: &Router<'_>,
-    target: usize,
-    action: Action,
+    call: (usize, Action),
     plan: &Plan,
     data: Buffer,
+    is_batched: bool,
 ) -> Result<Completion> {
     let axes: PerAxis<_> =
         plan.axes().iter().map(|axis| (axis.len, axis.remote * router.size)).collect();
     let layout = |parts| NativeLayout::Strided(plan.run() * parts, &axes);
-    start(router, target, action, plan.remote().start, layout, data)
+    start(router, call, plan.remote().start, layout, data, is_batched)
 }
 
 /// A datatype with repeats loses updates on Open MPI 4, so each repeat goes in a later call.
@@ -153,7 +156,7 @@ pub(super) fn start_listed(
     let (size, target) = (router.size, transfer.target);
     if let [index] = *indices {
         let layout = |parts| NativeLayout::Strided(parts, &[]);
-        transfer.add(start(router, target, action, index, layout, data)?, None);
+        transfer.add(start(router, (target, action), index, layout, data, false)?, None);
         return Ok(());
     }
     let is_order_free = matches!(action, Action::Accumulate(update) if update.kind.is_integer() && update.op != Op::Replace);
@@ -161,7 +164,7 @@ pub(super) fn start_listed(
     let most = NATIVE_PIECE.min(message_limit(router.epoch.comm())) / size;
     for (number, round) in rounds(indices).iter().enumerate() {
         if number > 0 && !is_order_free {
-            router.epoch.flush(Some(target))?;
+            router.epoch.complete(Some(target))?;
         }
         for positions in round.chunks(most) {
             let mut operand =
@@ -171,7 +174,7 @@ pub(super) fn start_listed(
             let first = indices[positions[0]];
             let offsets = Vec::from_iter(positions.iter().map(|&at| (indices[at] - first) * size));
             let layout = |parts| NativeLayout::Listed(parts, &offsets);
-            let completion = start(router, target, action, first, layout, operand)?;
+            let completion = start(router, (target, action), first, layout, operand, false)?;
             if action.has_result() {
                 let fetched = completion.wait(router, target)?;
                 list.put((&mut *old).into(), &fetched);

@@ -26,12 +26,12 @@ fn flat_section(shape: &[usize]) -> Section {
 }
 
 /// The elements end to end, last axis fastest.
-pub(super) fn flatten(input: Input<'_>, size: usize, scaling: Option<&Update>) -> Buffer {
+pub(crate) fn flatten(input: Input<'_>, size: usize, scaling: Option<&Update>) -> Buffer {
     pack(input, &flat_section(input.extent().shape()), size, scaling)
 }
 
 /// The reverse of [`flatten`].
-pub(super) fn unflatten(data: &[u8], output: &mut Output<'_>) {
+pub(crate) fn unflatten(data: &[u8], output: &mut Output<'_>) {
     let flat = flat_section(output.extent().shape());
     output.get(&flat, data.into());
 }

@@ -33,6 +33,7 @@ impl Completion {
                 let native = router.native();
                 let result = native.take(target, ticket).or_else(|| {
                     native.flush(Some(target));
+                    router.epoch.prolong_burst();
                     native.take(target, ticket)
                 });
                 let result = result.expect("the target is flushed");

@@ -2,15 +2,32 @@
 
 use hpc_comm::internal::progress;
 
+use super::selection::sealed::Elements;
 use super::{Rma, Selection};
-use crate::copy::Source;
+use crate::copy::{Input, Source};
 use crate::error::Result;
 use crate::number::{Integer, Number, Op, Update};
 use crate::route::Action;
 
 impl<T: Number> Rma<'_, T> {
     /// Adds `amount` to the element `index` of `target`, and returns its old value. One-sided.
+    #[inline]
     pub fn fetch_add(&self, target: usize, index: usize, amount: T) -> Result<T> {
+        let (router, mut value) = (&self.router, amount);
+        if T::KIND.is_integer()
+            && let Some(offset) = router.small_run::<T>(
+                target,
+                &Elements::List(&[index]),
+                Input::of(&[amount]).extent(),
+            )
+            && router.epoch.try_add_to_counter(
+                target,
+                offset,
+                bytemuck::bytes_of_mut(&mut value),
+            )?
+        {
+            return Ok(value);
+        }
         self.router.atomic(target, index, Action::Fetch(Update::new::<T>(Op::Sum)), &[amount])
     }
 
@@ -31,7 +48,10 @@ impl<T: Number> Rma<'_, T> {
     ) -> Result<()> {
         self.router.check_index(target, flag)?;
         self.put(target, at, data)?;
-        self.accumulate_with(target, [flag], [value], Op::Replace)
+        self.accumulate_with(target, [flag], [value], Op::Replace)?;
+        // The target is waiting, and this rank may compute next.
+        self.router.epoch.send_batches();
+        Ok(self.router.epoch.finish_sends()?)
     }
 
     /// Waits until this rank's own element `flag` has a value that `is_ready`, and returns it.

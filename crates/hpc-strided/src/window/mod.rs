@@ -69,7 +69,7 @@ const LARGEST_ALIGNMENT: usize = 64;
 /// }
 /// ```
 pub struct Window<T> {
-    bytes: ByteWindow,
+    pub(crate) bytes: ByteWindow,
     /// The number of mutexes. On every rank, their words come before the elements.
     mutexes: usize,
     element: PhantomData<T>,

@@ -45,6 +45,16 @@ impl<B> Request<'_, B> {
     }
 }
 
+impl<B> progress::Sealed for Request<'_, B> {
+    fn wait_loop(this: &Self) -> progress::WaitLoop {
+        progress::wait_loop(this.router.epoch.comm())
+    }
+
+    fn is_finished(this: &mut Self) -> bool {
+        this.transfer.poll(&this.router)
+    }
+}
+
 hpc_comm::impl_waitable!([B] Request<'_, B> => B, crate::Error);
 
 impl<T: Pod> Rma<'_, T> {

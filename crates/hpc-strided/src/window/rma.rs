@@ -17,7 +17,8 @@ use crate::route::{Action, Router};
 /// [`Rma::barrier`] is collective. A *one-sided* call needs no matching call on its target.
 ///
 /// Blocking calls to one target take effect in order. A put or accumulate returns once its data may
-/// be reused; other ranks are sure to see it after a [flush](Rma::flush).
+/// be reused; other ranks are sure to see it after a [flush](Rma::flush). Small ones that closely
+/// follow each other travel to another node together, at the latest with that flush.
 ///
 /// Accumulates and atomics are atomic for each element, among themselves. A put or get that meets
 /// another rank's update of the same element may mix the bytes of the two values.
@@ -41,13 +42,27 @@ impl<'a, T: Pod> Rma<'a, T> {
     /// reused.
     #[inline]
     pub fn put(&self, target: usize, at: impl Selection, data: impl Source<T>) -> Result<()> {
-        self.router.store(target, at.elements(), Action::Put, data.input())
+        let (router, at, data) = (&self.router, at.elements(), data.input());
+        if let Some((offset, bytes)) =
+            router.small_run::<T>(target, &at, data.extent()).zip(data.as_packed())
+            && router.epoch.try_put_small(target, offset, bytes)?
+        {
+            return Ok(());
+        }
+        router.store(target, at, Action::Put, data)
     }
 
     /// Copies the elements `at` of `target` to `into`. One-sided: it returns once `into` is filled.
     #[inline]
     pub fn get(&self, target: usize, at: impl Selection, mut into: impl Sink<T>) -> Result<()> {
-        self.router.fetch(target, at.elements(), Action::Get, None, into.output())
+        let (router, at, mut into) = (&self.router, at.elements(), into.output());
+        if let Some((offset, bytes)) =
+            router.small_run::<T>(target, &at, into.extent()).zip(into.as_packed())
+            && router.epoch.try_get_small(target, offset, bytes)?
+        {
+            return Ok(());
+        }
+        router.fetch(target, at, Action::Get, None, into)
     }
 
     /// Waits until this rank's operations on `target` have taken effect. One-sided.

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use hpc_comm::internal::window::LONGEST_SMALL;
+
 use self::sealed::Elements;
 use crate::copy::{Extent, Input};
 use crate::error::{Error, Result};
@@ -51,6 +53,33 @@ selections!(
 );
 
 impl Router<'_> {
+    /// The byte at which the `elements` start, if they are a few `T`s in a row that `target` has, and
+    /// fit the `local` ones. Anything else, errors included, is for [`Router::checked`].
+    #[inline(always)]
+    pub(super) fn small_run<T>(
+        &self,
+        target: usize,
+        elements: &Elements<'_>,
+        local: Extent<'_>,
+    ) -> Option<usize> {
+        let len = local.len();
+        let start = match *elements {
+            _ if len == 0 || len > LONGEST_SMALL / size_of::<T>() => return None,
+            Elements::Range(range) if range.end.checked_sub(range.start) == Some(len) => {
+                range.start
+            }
+            Elements::List(&[index]) if len == 1 => index,
+            Elements::Section(section)
+                if section.is_run() && local.has_shape(section.shape(), section.len()) =>
+            {
+                section.offset()
+            }
+            _ => return None,
+        };
+        let elements = (self.epoch.lens().get(target)? - self.base) / size_of::<T>();
+        (len <= elements.checked_sub(start)?).then(|| self.base + start * size_of::<T>())
+    }
+
     /// Passes the operation to `body` if it is sound. It has an operand, a result, or both.
     #[inline(always)]
     pub(super) fn checked<R>(

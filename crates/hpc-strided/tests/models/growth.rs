@@ -111,3 +111,24 @@ fn a_long_call_between_nodes_stages_only_a_few_pieces() {
     let staged = allocation_counter::measure(job).bytes_max as usize - 2 * LEN;
     assert!(staged < LEN / 4, "{staged} bytes");
 }
+
+#[test]
+fn a_burst_of_small_operations_travels_together_on_either_route() {
+    for mpi_windows in [false, true] {
+        let job = Sim::new(2).ranks_per_node(1).mpi_windows(mpi_windows).run(|comm| {
+            let sent = hpc_strided::Window::<f64>::new(comm, 64)?.epoch(|rma| {
+                let before = comm.traffic();
+                for index in (0..64).filter(|_| comm.rank() == 0) {
+                    match index % 2 {
+                        0 => rma.put(1, index..index + 1, [1.0])?,
+                        _ => rma.accumulate(1, index..index + 1, [1.0], 1.0)?,
+                    }
+                }
+                rma.flush(1)?;
+                Ok((comm.traffic() - before).messages_sent)
+            })?;
+            Ok(sent)
+        });
+        assert!(job.as_ref().unwrap()[0] <= 4, "{job:?}");
+    }
+}

@@ -10,6 +10,8 @@ use crate::{Outcome, ring};
 pub fn tests() -> Vec<RankTest> {
     rank_tests![
         fetch_add_hands_out_each_ticket_once,
+        a_counter_stays_atomic_beside_every_other_update,
+        small_operations_keep_their_order,
         exactly_one_compare_swap_wins,
         compare_swap_works_at_every_width,
         polling_a_flag_ends,
@@ -29,6 +31,64 @@ fn fetch_add_hands_out_each_ticket_once(comm: &Comm) -> Outcome {
         Ok(rma.accumulate(0, tickets, [1; 30], 1)?)
     })?;
     assert!(comm.rank() > 0 || window.local()[1..].iter().all(|&takers| takers == 1));
+    Ok(())
+}
+
+fn a_counter_stays_atomic_beside_every_other_update(comm: &Comm) -> Outcome {
+    const ROUNDS: i32 = 40;
+    let mut window = Window::<i32>::new(comm, 8)?;
+    let odd = Section::new(1, &[4], &[2])?;
+    for epoch in 1..=2 {
+        window.epoch(|rma| {
+            for _ in 0..ROUNDS {
+                (0..3).try_for_each(|_| rma.fetch_add(0, 3, 1).map(drop))?;
+                rma.accumulate(0, 0..8, [1; 8], 2)?;
+                rma.accumulate(0, [3, 4, 3], [1; 3], 1)?;
+                let (mut old, mut now) = ([0; 4], [0; 4]);
+                rma.fetch_accumulate(0, &odd, [1; 4], Op::Sum, &mut old)?;
+                rma.atomic_get(0, &odd, &mut now)?;
+                assert!(old.iter().zip(now).all(|(&old, now)| old < now));
+            }
+            let total = 8 * ROUNDS * comm.size() as i32 * epoch;
+            (comm.rank() == 0).then(|| rma.wait_until(3, |count| count == total)).transpose()?;
+            Ok(())
+        })?;
+        let expected =
+            [2, 3, 2, 8, 3, 3, 2, 3].map(|each| each * ROUNDS * comm.size() as i32 * epoch);
+        assert!(comm.rank() > 0 || window.local() == expected, "{:?}", window.local());
+    }
+    Ok(())
+}
+
+/// Each rank works on the next rank's elements alone, so a copy of them is the model.
+fn small_operations_keep_their_order(comm: &Comm) -> Outcome {
+    let (mut window, next) = (Window::<u16>::new(comm, 400)?, ring(comm).0);
+    let (mut model, mut rng) = ([0_u16; 400], fastrand::Rng::with_seed(5));
+    window.epoch(|rma| {
+        for step in 0..300 {
+            let longest = if step % 20 == 0 { 300 } else { 12 };
+            let (start, data) = (rng.usize(..20), vec![step; rng.usize(1..longest)]);
+            let range = start..start + data.len();
+            match rng.u8(..16) {
+                0 => rma.flush(next)?,
+                1 => {
+                    let mut found = data;
+                    rma.get(next, &range, &mut found)?;
+                    assert_eq!(found, model[range]);
+                }
+                2..6 => {
+                    rma.accumulate(next, &range, data, 1)?;
+                    model[range].iter_mut().for_each(|value| *value += step);
+                }
+                _ => {
+                    rma.put(next, &range, data)?;
+                    model[range].fill(step);
+                }
+            }
+        }
+        Ok(())
+    })?;
+    assert_eq!(window.local(), model);
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! Compares every call with a serial model. All ranks draw all inputs from the same seed.
 
 mod moving;
+mod placing;
 mod reducing;
 mod summing;
 
@@ -8,6 +9,7 @@ use fastrand::Rng;
 use hpc_comm::{BoxError, Comm};
 
 pub use self::moving::*;
+pub use self::placing::*;
 pub use self::reducing::*;
 pub use self::summing::*;
 
@@ -28,6 +30,7 @@ macro_rules! with_properties {
             broadcasts_copy_the_root,
             gathers_and_scatters_keep_rank_order,
             alltoalls_transpose,
+            parts_land_at_their_displacements,
             sparse_exchanges_never_mix,
             every_request_gets_its_reply,
             shifts_move_any_length

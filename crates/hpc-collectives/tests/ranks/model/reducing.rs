@@ -42,7 +42,15 @@ pub fn closures_apply_in_rank_order(comm: &Comm, rng: &mut Rng) -> Outcome {
     let all = inputs(comm, len, || map(rng));
     let mut data = all[comm.rank()].clone();
     comm.allreduce(&mut data, compose)?;
-    same(&data, &fold(&all, compose));
+    let (rank, total) = (comm.rank(), fold(&all, compose));
+    same(&data, &total);
+
+    let (root, mut data) = (rng.usize(..comm.size()), all[rank].clone());
+    comm.reduce(&mut data, compose, root)?;
+    same(&data, if rank == root { &total } else { &all[rank] });
+    let counts = counts(comm, rng, len);
+    let own = counts[..rank].iter().sum::<usize>()..counts[..=rank].iter().sum();
+    same(&comm.reduce_scatter(&all[rank], &counts, compose)?, &total[own]);
 
     // One element that does not fit in a header exchange.
     type Long = [[u32; 2]; 2500];
@@ -51,6 +59,9 @@ pub fn closures_apply_in_rank_order(comm: &Comm, rng: &mut Rng) -> Outcome {
     let mut data = all[comm.rank()].clone();
     comm.allreduce(&mut data, each)?;
     assert!(data == fold(&all, each));
+    let mut data = all[rank].clone();
+    comm.reduce(&mut data, each, root)?;
+    assert!(rank != root || data == fold(&all, each));
     Ok(())
 }
 

@@ -201,4 +201,8 @@ impl Simulator for Rank {
     fn coin(&self) -> bool {
         self.world.borrow_mut().random.bool()
     }
+
+    fn shuffle(&self, ranks: &mut [usize]) {
+        self.world.borrow_mut().random.shuffle(ranks);
+    }
 }

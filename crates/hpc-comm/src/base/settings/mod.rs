@@ -19,6 +19,14 @@ pub enum RmaRoute {
     Messages,
 }
 
+/// What a rank does with its core while it waits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum WaitPolicy {
+    Spin,
+    Yield,
+    Sleep,
+}
+
 /// Holds an announcement of a larger message, which cannot be split itself.
 pub(crate) const SMALLEST_MESSAGE_LIMIT: usize = 32;
 /// Well inside MPI's `int` counts.
@@ -31,11 +39,18 @@ pub(crate) struct Settings {
     pub rma: Option<RmaRoute>,
     pub timeout: Option<Duration>,
     pub message_limit: usize,
+    pub wait: Option<WaitPolicy>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { shared_memory: true, rma: None, timeout: None, message_limit: LARGEST_MESSAGE_LIMIT }
+        Self {
+            shared_memory: true,
+            rma: None,
+            timeout: None,
+            message_limit: LARGEST_MESSAGE_LIMIT,
+            wait: None,
+        }
     }
 }
 
@@ -51,6 +66,13 @@ impl Settings {
             _ if text != "0" && means_no_limit(text) => Some(LARGEST_MESSAGE_LIMIT),
             _ => checked_message_limit(size(text)?.try_into().ok()?).ok(),
         };
+        let wait = |text: &str| match text {
+            // The second words are those of `OMP_WAIT_POLICY`.
+            "spin" | "active" => Some(WaitPolicy::Spin),
+            "yield" => Some(WaitPolicy::Yield),
+            "sleep" | "passive" => Some(WaitPolicy::Sleep),
+            _ => None,
+        };
         let times = "off, or a time such as 30, 500ms, 1h30m or 00:20:00";
         Ok(Self {
             shared_memory: variable("HPC_SHM", "on or off", switch)?.unwrap_or(true),
@@ -59,6 +81,7 @@ impl Settings {
                 .filter(|timeout| !timeout.is_zero()),
             message_limit: variable("HPC_MESSAGE_LIMIT", "a size from 32 B to 1 GiB", limit)?
                 .unwrap_or(LARGEST_MESSAGE_LIMIT),
+            wait: variable("HPC_WAIT", "spin, yield, sleep or auto", wait)?,
         })
     }
 }

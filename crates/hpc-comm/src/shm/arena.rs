@@ -1,0 +1,87 @@
+//! The segment in which a shm group's collectives work, and from which its `Comm`s' children draw.
+//!
+//! Each member has a *staging area* for bulk data, which all of its `Comm`s share, and some *slots*,
+//! of which each `Comm` takes one for its headers. So `split` and `duplicate` make no system call.
+//! Pages that are never used take no memory.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use super::allgather::{Member, SLOT_LEN, STAGING_LEN, Seat, departures, reset};
+use super::segment::Segment;
+
+/// Larger groups have no staging areas, which would take too much address space.
+const MOST_MEMBERS_WITH_STAGING: usize = 256;
+
+/// Where the staging areas and the slots lie.
+#[derive(Clone, Copy)]
+pub(crate) struct ArenaLayout {
+    members: usize,
+    staging_len: usize,
+    slots: usize,
+}
+
+impl ArenaLayout {
+    pub fn new(members: usize) -> Self {
+        let staging_len = if members <= MOST_MEMBERS_WITH_STAGING { STAGING_LEN } else { 0 };
+        Self { members, staging_len, slots: (512 / members).clamp(4, 32) }
+    }
+
+    fn start_of(self, member: usize) -> usize {
+        member * (self.staging_len + self.slots * SLOT_LEN)
+    }
+
+    pub fn len(self) -> usize {
+        self.start_of(self.members)
+    }
+
+    fn slot(self, member: usize, slot: usize) -> usize {
+        self.start_of(member) + self.staging_len + slot * SLOT_LEN
+    }
+
+    /// The bytes that `member` uses first.
+    pub fn first_slot(self, member: usize) -> Range<usize> {
+        self.slot(member, 0)..self.slot(member, 1)
+    }
+
+    /// The seat of `member` in a fresh arena.
+    pub fn first_seat(self, member: usize) -> Seat {
+        Seat { slot: self.slot(member, 0), staging: self.start_of(member), departures: 0 }
+    }
+}
+
+/// One member's account of its slots.
+pub(crate) struct Arena {
+    segment: Segment,
+    layout: ArenaLayout,
+    index: usize,
+    /// For each slot, a count of departures and the value at which all who used the slot have left.
+    uses: Box<[Cell<(usize, u64)>]>,
+}
+
+impl Arena {
+    /// Each member must make exactly one of these for a fresh `segment`.
+    pub fn new(segment: Segment, layout: ArenaLayout, index: usize) -> Self {
+        let uses = (0..layout.slots).map(|slot| Cell::new((layout.slot(index, slot), 0))).collect();
+        Self { segment, layout, index, uses }
+    }
+
+    /// A seat in a slot that nobody uses any more, made as good as new.
+    pub fn free_seat(&self) -> Option<Seat> {
+        let is_free =
+            |(count, all): (usize, u64)| departures(&self.segment, count).has_reached(all);
+        let slot = self.layout.slot(self.index, self.uses.iter().map(Cell::get).position(is_free)?);
+        reset(&self.segment, slot);
+        let departures = departures(&self.segment, slot).get();
+        Some(Seat { slot, staging: self.layout.start_of(self.index), departures })
+    }
+
+    /// Joins an allgather in which this member has the seat at `index`.
+    ///
+    /// Each seat must be its member's first or its last free one, and all must pass the same `seats`.
+    pub fn join(&self, seats: Box<[Seat]>, index: usize) -> Member {
+        let slot = (seats[index].slot - self.layout.slot(self.index, 0)) / SLOT_LEN;
+        self.uses[slot].set((seats[0].slot, seats[0].departures + seats.len() as u64));
+        Member::new(self.segment.clone(), seats, index, self.layout.staging_len > 0)
+    }
+}
