@@ -1,27 +1,35 @@
-//! Links ARMCI-MPI, a peer of the `strided` benchmarks, if it is installed for the MPI in use.
+//! Links two peers of the `strided` benchmarks, if they are installed for the MPI in use.
 
 use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
-/// Debian's names. The first links with Open MPI only, while the second would link with any MPI.
-const LIBRARIES: [&str; 2] = ["armci-openmpi", "armci-mpich"];
+const ARMCI: &str = "int ARMCI_Init(void); int main() { return ARMCI_Init(); }";
+/// Debian builds FFTW for Open MPI only.
+const FFTW: &str = "#include <fftw3-mpi.h>\nint main() { fftw_mpi_init(); return OPEN_MPI; }";
+
+/// The `cfg`, a program that needs the peer, and Debian's names of its libraries. The first ARMCI
+/// links with Open MPI only, while the second would link with any MPI.
+const PEERS: [(&str, &str, &[&[&str]]); 2] = [
+    ("armci", ARMCI, &[&["armci-openmpi"], &["armci-mpich"]]),
+    ("fftw", FFTW, &[&["fftw3_mpi", "fftw3"]]),
+];
 
 fn main() -> std::io::Result<()> {
-    println!("cargo::rustc-check-cfg=cfg(armci)");
+    println!("cargo::rustc-check-cfg=cfg(armci, fftw)");
     println!("cargo::rerun-if-env-changed=MPICC");
-    if !cfg!(feature = "mpi") {
-        return Ok(());
-    }
     let folder = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
-    fs::write(folder.join("probe.c"), "int ARMCI_Init(void); int main() { return ARMCI_Init(); }")?;
-    for library in LIBRARIES {
-        let mut link = Command::new(env::var_os("MPICC").unwrap_or("mpicc".into()));
-        link.current_dir(&folder).args(["probe.c", "-l", library, "-lm"]);
-        if link.output()?.status.success() {
-            println!("cargo::rustc-link-lib={library}");
-            println!("cargo::rustc-cfg=armci");
-            break;
+    for (name, program, choices) in PEERS.into_iter().filter(|_| cfg!(feature = "mpi")) {
+        fs::write(folder.join("probe.c"), program)?;
+        for libraries in choices {
+            let mut link = Command::new(env::var_os("MPICC").unwrap_or("mpicc".into()));
+            link.current_dir(&folder).arg("probe.c");
+            link.args(libraries.iter().chain(&["m"]).map(|library| format!("-l{library}")));
+            if link.output()?.status.success() {
+                libraries.iter().for_each(|library| println!("cargo::rustc-link-lib={library}"));
+                println!("cargo::rustc-cfg={name}");
+                break;
+            }
         }
     }
     Ok(())

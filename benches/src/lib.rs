@@ -4,6 +4,7 @@
 //! and the limit in turn, so that all three meet the same machine. A sample is the slowest rank's
 //! time. Without the `mpi` feature the ranks are threads, and there are no peers.
 
+mod limit;
 mod row;
 mod suite;
 mod timer;
@@ -11,10 +12,51 @@ mod timer;
 use std::process::ExitCode;
 
 pub use hpc_comm::{BoxError, Comm};
+pub use limit::Handover;
 #[cfg(feature = "mpi")]
 pub use mpi_sys;
 pub use suite::{Case, Side, Suite};
 pub use timer::Timer;
+
+/// Makes a peer's calls to MPI, which must be sound. A build without MPI never asks for a peer.
+#[macro_export]
+macro_rules! by_hand {
+    ($($code:tt)*) => {{
+        #[cfg(feature = "mpi")]
+        #[allow(unsafe_code, clippy::macro_metavars_in_unsafe)]
+        // SAFETY: the peers pass live handles, and buffers of the lengths that they state. Errors on
+        // their communicators are fatal.
+        let result = unsafe {
+            use $crate::mpi_sys::*;
+            $($code)*
+        };
+        #[cfg(not(feature = "mpi"))]
+        let result = $crate::no_peer();
+        result
+    }};
+}
+
+/// Stands for a peer in a build without MPI.
+pub fn no_peer<T>() -> T {
+    unreachable!("there are no peers")
+}
+
+#[cfg(feature = "mpi")]
+#[allow(unsafe_code)]
+unsafe extern "C" {
+    /// `MPI_IN_PLACE`, which `mpi-sys` lacks and `hpc-comm` links in.
+    #[link_name = "hpc_comm_in_place"]
+    pub safe fn in_place() -> *mut std::ffi::c_void;
+}
+
+/// A number of bytes, as the names of cases give it.
+pub fn size_name(bytes: usize) -> String {
+    match bytes {
+        ..1024 => format!("{bytes} B"),
+        1024..0x10_0000 => format!("{} KiB", bytes >> 10),
+        _ => format!("{} MiB", bytes >> 20),
+    }
+}
 
 /// Measures those of `cases` that the command line names, on this rank.
 pub fn run(cases: fn(&mut Suite<'_>) -> Result<(), BoxError>) -> ExitCode {

@@ -19,7 +19,11 @@ pub struct Row {
     pub limit: Option<f64>,
     /// The lowest, median and highest ratio of the peer's time to ours, over the pairs of samples.
     pub speed_up: Option<[f64; 3]>,
+    /// The median ratio of the limit's time to ours.
+    pub of_limit: f64,
     pub target: f64,
+    /// Whether the target is for `of_limit`, and not for the speed-up.
+    pub is_target_of_limit: bool,
     /// The most memory that rank 0 held during the case, its data included. Known on Linux.
     pub peak_bytes: Option<u64>,
 }

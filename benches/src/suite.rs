@@ -20,7 +20,7 @@ pub enum Side {
     Ours,
     /// The hand-written MPI at this index of [`Case::peers`].
     Peer(usize),
-    /// One read, copy or write of the same bytes.
+    /// The same job by hand, with no checks.
     Limit,
 }
 
@@ -37,11 +37,24 @@ pub struct Case<'a> {
     pub target_on_two_nodes: f64,
 }
 
+impl<'a> Case<'a> {
+    /// `targets` are those for one node and for two.
+    pub fn new(
+        name: &'a str,
+        peers: &'a [&'a str],
+        [target, target_on_two_nodes]: [f64; 2],
+    ) -> Self {
+        Self { name, peers, target, target_on_two_nodes }
+    }
+}
+
 /// The cases of one benchmark target, on one rank.
 pub struct Suite<'a> {
     comm: &'a Comm,
     filter: Option<String>,
     scale: Option<usize>,
+    /// Whether the targets on one node are shares of the limit's speed.
+    pub aims_at_limit: bool,
 }
 
 type Body<'a> = dyn FnMut(Side, &mut Timer<'_>) -> Result<(), BoxError> + 'a;
@@ -49,7 +62,7 @@ type Body<'a> = dyn FnMut(Side, &mut Timer<'_>) -> Result<(), BoxError> + 'a;
 impl<'a> Suite<'a> {
     pub(crate) fn new(comm: &'a Comm, filter: Option<String>) -> Result<Self, BoxError> {
         let scale = std::env::var(SCALE_VARIABLE).ok().map(|text| text.parse()).transpose()?;
-        Ok(Self { comm, filter, scale })
+        Ok(Self { comm, filter, scale, aims_at_limit: false })
     }
 
     /// Whether peers are timed: not without MPI, nor when growth is measured.
@@ -69,7 +82,7 @@ impl<'a> Suite<'a> {
 
     /// Whether the filter lets the case through. Ask before a costly set-up.
     pub fn wants(&self, name: &str) -> bool {
-        self.filter.as_ref().is_none_or(|filter| name.contains(filter))
+        self.filter.as_ref().is_none_or(|filter| filter.split('|').any(|part| name.contains(part)))
     }
 
     /// Calls `body` for each side of each sample. It checks its result outside the timed steps.
@@ -91,8 +104,8 @@ impl<'a> Suite<'a> {
         let mut criterion = Criterion::default()
             .sample_size(SAMPLES)
             .nresamples(2000)
-            .warm_up_time(Duration::from_millis(60))
-            .measurement_time(Duration::from_millis(300));
+            .warm_up_time(Duration::from_millis(30))
+            .measurement_time(Duration::from_millis(150));
         let mut group = criterion.benchmark_group(case.name);
         group.sampling_mode(SamplingMode::Flat).bench_function("ours", |bencher| {
             bencher.iter_custom(|iterations| {
@@ -102,7 +115,8 @@ impl<'a> Suite<'a> {
         });
         group.finish();
         self.order([0, 0])?;
-        report(&case, self.comm.node_count(), &times, knows_peak.then(peak_bytes).flatten())
+        let nodes = self.comm.node_count();
+        report(&case, (nodes, self.aims_at_limit), &times, knows_peak.then(peak_bytes).flatten())
     }
 
     /// Times every side once, in rotating order. `times` holds each side's seconds for one iteration,
@@ -177,7 +191,7 @@ fn peak_bytes() -> Option<u64> {
 
 fn report(
     case: &Case<'_>,
-    nodes: usize,
+    (nodes, aims_at_limit): (usize, bool),
     times: &[Vec<Option<f64>>],
     peak_bytes: Option<u64>,
 ) -> Result<(), BoxError> {
@@ -185,15 +199,17 @@ fn report(
     let samples = |index: usize| times[index].iter().rev().take(SAMPLES).copied();
     let median = |index: usize| spread(samples(index))[1];
     let peer = (2..times.len()).min_by(|&a, &b| median(a).total_cmp(&median(b)));
+    let ratios =
+        |index| spread(samples(index).zip(samples(0)).map(|(other, ours)| Some(other? / ours?)));
     let row = Row {
         case: case.name.to_owned(),
         ours: median(0),
         peer: peer.map(median),
         peer_name: peer.map(|index| case.peers[index - 2].to_owned()),
         limit: Some(median(1)),
-        speed_up: peer.map(|index| {
-            spread(samples(index).zip(samples(0)).map(|(peer, ours)| Some(peer? / ours?)))
-        }),
+        speed_up: peer.map(ratios),
+        of_limit: ratios(1)[1],
+        is_target_of_limit: aims_at_limit && nodes == 1,
         target: if nodes > 1 { case.target_on_two_nodes } else { case.target },
         peak_bytes,
     };

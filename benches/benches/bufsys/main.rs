@@ -1,10 +1,12 @@
 //! `hpc-bufsys` beside hand-written MPI: each rank exchanges an edge with its neighbours in a ring.
 //!
-//! Every side packs the edge into a buffer for each neighbour, and sums what it receives. MPI is
+//! The edge is contiguous, so MPI sends it as it lies. Every side sums what it receives. MPI is
 //! told the size; our receiver is not, except in the rows of declared sizes.
+#![cfg_attr(not(feature = "mpi"), allow(unused))]
 
 #[cfg(feature = "mpi")]
 mod by_hand;
+mod stream;
 
 use std::hint::black_box;
 
@@ -29,7 +31,15 @@ fn cases(suite: &mut Suite<'_>) -> Result<(), BoxError> {
             exchange(suite, &format!("bufsys/{family}/{size}"), bytes, is_declared)?;
         }
     }
-    Ok(())
+    stream::measure(suite)?;
+    let (comm, case) = (suite.comm(), Case::new("bufsys/set-up/two neighbours", &[], [0.0; 2]));
+    let neighbours = Edge::new(comm, 0).neighbours;
+    suite.measure(case, |side, timer| match side {
+        Side::Ours => timer.repeat(|| {
+            Ok(BufferSystem::new(comm, Peers::symmetric(neighbours.clone())).map(drop)?)
+        }),
+        _ => timer.repeat(|| Ok(comm.barrier()?)),
+    })
 }
 
 /// What one rank sends. Its first word counts the steps, so that stale data would be noticed.
@@ -86,19 +96,13 @@ fn exchange(
     }
     let mut buffers = BufferSystem::new(comm, peers)?;
     #[cfg(feature = "mpi")]
-    let mut by_hand = by_hand::Exchange::new(comm, &edge.neighbours, edge.words.len())?;
+    let mut by_hand = by_hand::Exchange::new(&edge.neighbours, &edge.words);
     let mut copies = vec![edge.words.clone(); edge.neighbours.len()];
-    let case = Case {
-        name,
-        peers: &["Irecv and Isend"],
-        // The target of 1.8 is for the geometric mean of the sizes.
-        target: 1.0,
-        target_on_two_nodes: if bytes >= 64 << 10 { 0.9 } else { 0.7 },
-    };
+    let case = Case::new(name, &["Irecv and Isend", "persistent requests"], [1.0, 0.9]);
     suite.measure(case, |side, timer| match side {
         Side::Ours => timer.repeat(|| edge.step(|to, words| ours(&mut buffers, to, words))),
         #[cfg(feature = "mpi")]
-        Side::Peer(_) => timer.repeat(|| edge.step(|_, words| Ok(by_hand.run(words)))),
+        Side::Peer(way) => timer.repeat(|| edge.step(|_, words| Ok(by_hand.run(words, way == 1)))),
         _ => timer.repeat(|| {
             for copy in &mut copies {
                 copy.copy_from_slice(&edge.words);

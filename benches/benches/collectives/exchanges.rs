@@ -1,4 +1,4 @@
-//! `alltoallv` and `allgatherv`. Every side writes its input first, as a program would.
+//! `alltoallv` and `allgatherv` whose receivers do not know the counts. Every side writes its input first, as a program would.
 
 use std::hint::black_box;
 
@@ -22,7 +22,7 @@ pub fn measure(suite: &mut Suite<'_>) -> Result<(), BoxError> {
         for (size, bytes, target, target_on_two_nodes) in
             [("1 KiB", 1 << 10, 1.5, 0.7), ("1 MiB", 1 << 20, 1.0, 0.9)]
         {
-            let name = &format!("collectives/{family}/{size} a peer");
+            let name = &format!("collectives/unknown counts/{family}, {size}");
             let case = Case { name, peers: &[peer], target, target_on_two_nodes };
             measure_one(suite, case, exchange, scale * bytes / size_of::<f64>())?;
         }

@@ -1,5 +1,7 @@
 //! `hpc-collectives` beside hand-written MPI.
+#![cfg_attr(not(feature = "mpi"), allow(unused))]
 
+mod each;
 mod exchanges;
 mod peer;
 mod sums;
@@ -9,6 +11,7 @@ fn main() -> std::process::ExitCode {
 }
 
 fn cases(suite: &mut hpc_benches::Suite<'_>) -> Result<(), hpc_benches::BoxError> {
+    each::measure(suite)?;
     sums::measure(suite)?;
     exchanges::measure(suite)
 }

@@ -14,19 +14,20 @@ const LARGE: usize = (64 << 10) / size_of::<f64>();
 pub fn measure(suite: &mut Suite<'_>) -> Result<(), BoxError> {
     let scale = suite.scale();
     let sparse =
-        [(22, 0.1, 8.0), (22, 1.0, 7.0), (22, 10.0, 3.0), (22, 100.0, 0.95), (18, 1.0, 3.0)];
+        [(22, 0.1, 0.8), (22, 1.0, 0.8), (22, 10.0, 1.0), (22, 100.0, 0.95), (18, 1.0, 1.0)];
     for (power, percent, target) in sparse {
         let name = &format!("collectives/sparse sum/2^{power} f64, {percent} %");
-        let target_on_two_nodes = if percent == 1.0 { 7.0 } else { 0.9 };
-        let case = Case { name, peers: &["MPI_Allreduce"], target, target_on_two_nodes };
+        suite.aims_at_limit = power == 22 && percent <= 1.0;
+        let case = Case::new(name, &peer::SUMS, [target, 0.9]);
         long_sum(suite, case, scale << power, percent / 100.0, |comm, data| comm.sum_sparse(data))?;
     }
     for (size, len, target) in
-        [("1", 1, 1.5), ("1024", 1024, 1.5), ("2^18", 1 << 18, 1.0), ("2^22", 1 << 22, 2.0)]
+        [("1", 1, 1.5), ("1024", 1024, 1.5), ("2^18", 1 << 18, 1.0), ("2^22", 1 << 22, 1.3)]
     {
         let name = &format!("collectives/dense sum/{size} f64");
         let target_on_two_nodes = if len < LARGE { 0.7 } else { 0.9 };
-        let case = Case { name, peers: &["MPI_Allreduce"], target, target_on_two_nodes };
+        let peers = &peer::SUMS[..if len < LARGE { 1 } else { 3 }];
+        let case = Case { name, peers, target, target_on_two_nodes };
         match len < LARGE {
             true => short_sum(suite, case, scale * len)?,
             false => {
@@ -79,7 +80,7 @@ fn long_sum(
         timer.repeat_after(&mut data[..], reset, |data| {
             match side {
                 Side::Ours => ours(comm, data)?,
-                Side::Peer(_) => peer::allreduce(data),
+                Side::Peer(way) => data.chunks_mut(peer::PIECES[way]).for_each(peer::allreduce),
                 Side::Limit => read(data),
             }
             Ok(())

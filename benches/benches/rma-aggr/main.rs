@@ -1,8 +1,9 @@
 //! `hpc-rma-aggr` beside collective MPI-IO with a file view.
 //!
-//! Every side opens a file that exists, moves the same bytes and closes it, and none syncs. So the
-//! file stays in the page cache, and the figures are those of the software and not of a disk.
+//! Except in the durable rows, every side opens a file that exists, moves the same bytes and closes it,
+//! and none syncs. So the file stays in the page cache, and the figures are those of the software.
 
+mod durable;
 mod layouts;
 #[cfg(feature = "mpi")]
 mod peer;
@@ -40,6 +41,10 @@ mod peer {
         pub fn transfer(&self, _: usize, _: &Path, _: &mut [u8], _: bool) {
             unreachable!("there are no peers")
         }
+
+        pub fn create(&self, _: usize, _: &Path, _: &mut [u8]) {
+            unreachable!("there are no peers")
+        }
     }
 }
 
@@ -51,14 +56,27 @@ fn cases(suite: &mut Suite<'_>) -> Result<(), BoxError> {
     let comm = suite.comm();
     let folder = (comm.rank() == 0).then(tempfile::tempdir).transpose()?;
     let path = comm.broadcast_value(folder.as_ref().map(|at| at.path().join("file")), 0)?;
-    for layout in layouts::all(comm.rank() as u64, comm.size() as u64, suite.scale() as u64) {
+    let layouts = layouts::all(comm.rank() as u64, comm.size() as u64, suite.scale() as u64);
+    for layout in &layouts {
         for is_write in [true, false] {
             let verb = if is_write { "write" } else { "read" };
             let name = format!("rma-aggr/{verb} {}", layout.name);
             if suite.wants(&name) {
-                measure(suite, &name, &layout, &path, is_write)?;
+                measure(suite, &name, layout, &path, is_write)?;
             }
         }
+    }
+    for layout in &layouts[..2] {
+        let (name, config) = (format!("rma-aggr/set-up/{}", layout.name), Config::from_env()?);
+        suite.measure(Case::new(&name, &[], [0.0; 2]), |side, timer| match side {
+            Side::Ours => {
+                timer.repeat(|| Ok(Plan::new(comm, &config, &layout.extents()).map(drop)?))
+            }
+            _ => timer.repeat(|| Ok(comm.barrier()?)),
+        })?;
+    }
+    for layout in &layouts[..2] {
+        durable::measure(suite, layout, &path)?;
     }
     Ok(comm.barrier()?)
 }

@@ -113,10 +113,19 @@ impl View {
 
     /// Opens the file with the back end at `index` of [`names`], moves `data`, and closes it.
     pub fn transfer(&self, index: usize, path: &Path, data: &mut [u8], is_write: bool) {
+        self.run(index, path, data, if is_write { MPI_MODE_RDWR } else { MPI_MODE_RDONLY });
+    }
+
+    /// The same for a new file, which it syncs.
+    pub fn create(&self, index: usize, path: &Path, data: &mut [u8]) {
+        self.run(index, path, data, MPI_MODE_RDWR | MPI_MODE_CREATE);
+    }
+
+    fn run(&self, index: usize, path: &Path, data: &mut [u8], mode: u32) {
         if is_open_mpi() {
             prefer_ompio(names()[index] == "OMPIO");
         }
-        let mut file = open(path, if is_write { MPI_MODE_RDWR } else { MPI_MODE_RDONLY });
+        let (mut file, is_write) = (open(path, mode), mode != MPI_MODE_RDONLY);
         let (start, native) = (self.displacement as MPI_Offset, c"native".as_ptr());
         mpi!(MPI_File_set_view(file, start, RSMPI_UINT8_T, self.datatype, native, RSMPI_INFO_NULL));
         let len = c_int::try_from(data.len()).expect("a rank has less than 2 GiB");
@@ -124,6 +133,9 @@ impl View {
         match is_write {
             true => mpi!(MPI_File_write_all(file, data, len, RSMPI_UINT8_T, RSMPI_STATUS_IGNORE)),
             false => mpi!(MPI_File_read_all(file, data, len, RSMPI_UINT8_T, RSMPI_STATUS_IGNORE)),
+        }
+        if mode & MPI_MODE_CREATE != 0 {
+            mpi!(MPI_File_sync(file));
         }
         mpi!(MPI_File_close(&mut file));
     }

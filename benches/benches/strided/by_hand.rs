@@ -40,7 +40,7 @@ impl Drop for Subarray {
 
 pub struct Window {
     comm: SimpleCommunicator,
-    raw: MPI_Win,
+    pub raw: MPI_Win,
     start: *mut f64,
     len: usize,
 }
@@ -59,7 +59,7 @@ impl Window {
         }
     }
 
-    fn barrier(&self) {
+    pub fn barrier(&self) {
         // SAFETY: the window is locked for all ranks.
         unsafe {
             MPI_Win_sync(self.raw);
@@ -118,6 +118,11 @@ pub struct Block {
     comm: SimpleCommunicator,
     /// For the low and the high side: the neighbour, the border cells and the ghosts.
     sides: [(c_int, Subarray, Subarray); 2],
+    /// The same border cells and ghosts, as the start of each row. All rows have `row_len` cells.
+    rows: [[Vec<usize>; 2]; 2],
+    row_len: usize,
+    /// For each side, what is sent and what is received.
+    packed: [[Vec<f64>; 2]; 2],
 }
 
 impl Block {
@@ -138,7 +143,64 @@ impl Block {
             (neighbour(comm.size() - 1), layers(width), layers(0)),
             (neighbour(1), layers(whole[axis] - 2 * width), layers(whole[axis] - width)),
         ];
-        Ok(Self { stored: stored.to_owned(), comm: comm.to_mpi()?, sides })
+        let mut shape = whole.map(|len| len - 2 * width);
+        shape[axis] = width;
+        let rows_from = |first: usize| {
+            let mut start = [width; 3];
+            start[axis] = first;
+            let row = |row| {
+                ((start[0] + row / shape[1]) * whole[1] + start[1] + row % shape[1]) * whole[2]
+                    + start[2]
+            };
+            Vec::from_iter((0..shape[0] * shape[1]).map(row))
+        };
+        let rows = [[width, 0], [whole[axis] - 2 * width, whole[axis] - width]]
+            .map(|side| side.map(rows_from));
+        let packed = [(); 2].map(|()| [(); 2].map(|()| vec![0.0; shape.iter().product()]));
+        Ok(Self {
+            stored: stored.to_owned(),
+            comm: comm.to_mpi()?,
+            sides,
+            rows,
+            row_len: shape[2],
+            packed,
+        })
+    }
+
+    /// The same with loops that pack and unpack.
+    pub fn update_ghosts_packed(&mut self) {
+        match self.row_len {
+            1 => self.exchange_rows(1),
+            2 => self.exchange_rows(2),
+            len => self.exchange_rows(len),
+        }
+    }
+
+    #[inline(always)]
+    fn exchange_rows(&mut self, row_len: usize) {
+        let (cells, comm) = (self.stored.as_slice_mut().expect("it is dense"), self.comm.as_raw());
+        // SAFETY: the buffers hold `len` elements, and all requests end here.
+        unsafe {
+            let (mut requests, len) = ([RSMPI_REQUEST_NULL; 4], self.packed[0][0].len() as c_int);
+            for (side, [_, into]) in self.packed.iter_mut().enumerate() {
+                let (into, rank) = (into.as_mut_ptr().cast(), self.sides[side].0);
+                MPI_Irecv(into, len, RSMPI_DOUBLE, rank, side as c_int, comm, &mut requests[side]);
+            }
+            for (side, [from, _]) in self.packed.iter_mut().enumerate() {
+                for (row, &start) in from.chunks_exact_mut(row_len).zip(&self.rows[side][0]) {
+                    row.copy_from_slice(&cells[start..start + row_len]);
+                }
+                let (from, rank, tag) =
+                    (from.as_ptr().cast(), self.sides[side].0, 1 - side as c_int);
+                MPI_Isend(from, len, RSMPI_DOUBLE, rank, tag, comm, &mut requests[2 + side]);
+            }
+            MPI_Waitall(4, requests.as_mut_ptr(), RSMPI_STATUSES_IGNORE);
+        }
+        for ([_, from], [_, ghosts]) in self.packed.iter().zip(&self.rows) {
+            for (row, &start) in from.chunks_exact(row_len).zip(ghosts) {
+                cells[start..start + row_len].copy_from_slice(row);
+            }
+        }
     }
 
     pub fn update_ghosts(&mut self) {

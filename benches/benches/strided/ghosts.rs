@@ -33,8 +33,8 @@ fn update(suite: &mut Suite<'_>, width: usize, axis: usize) -> Result<(), BoxErr
     let (source, mut copy) = (vec![1.0; moved], vec![2.0; moved]);
     let case = Case {
         name: &name,
-        peers: &["Irecv and Isend"],
-        target: 1.5,
+        peers: &["subarray types", "loops that pack"],
+        target: 1.0,
         target_on_two_nodes: target_on_two_nodes(8 * moved),
     };
     suite.measure(case, |side, timer| {
@@ -45,10 +45,14 @@ fn update(suite: &mut Suite<'_>, width: usize, axis: usize) -> Result<(), BoxErr
                 faces.check(array.local_with_ghosts_mut());
             }
             #[cfg(feature = "mpi")]
-            Side::Peer(_) => {
+            Side::Peer(way) => {
                 faces.reset(by_hand.stored.view_mut());
                 repeat_warm(timer, || {
-                    by_hand.update_ghosts();
+                    if way == 0 {
+                        by_hand.update_ghosts()
+                    } else {
+                        by_hand.update_ghosts_packed()
+                    }
                     Ok(())
                 })?;
                 faces.check(by_hand.stored.view_mut());

@@ -1,4 +1,5 @@
 //! `hpc-strided` beside hand-written MPI and ARMCI-MPI, on arrays of 128³ `f64`.
+#![cfg_attr(not(feature = "mpi"), allow(unused))]
 
 #[cfg(armci)]
 mod armci;
@@ -6,6 +7,8 @@ mod armci;
 mod by_hand;
 mod ghosts;
 mod patches;
+mod small;
+mod transpose;
 
 use hpc_benches::{BoxError, Timer};
 
@@ -17,8 +20,10 @@ fn main() -> std::process::ExitCode {
 }
 
 fn cases(suite: &mut hpc_benches::Suite<'_>) -> Result<(), hpc_benches::BoxError> {
+    small::measure(suite)?;
     patches::measure(suite)?;
-    ghosts::measure(suite)
+    ghosts::measure(suite)?;
+    transpose::measure(suite)
 }
 
 /// Between nodes, the aim is not to lose much.

@@ -43,9 +43,10 @@ pub fn draw(runs: &[Run], path: &Path) -> Result<()> {
     chart.draw_series([PathElement::new([(1.0, -1), (1.0, rows.len() as i32)], BLACK)])?;
 
     let placed = || rows.iter().rev().zip(0..);
+    let aimed = placed().filter(|(row, _)| row.target > 0.0 && !row.is_target_of_limit);
     let tick = |at| EmptyElement::at(at) + Rectangle::new([(-1, -6), (1, 6)], BLACK.filled());
     chart
-        .draw_series(placed().map(|(row, line)| tick((row.target, line))))?
+        .draw_series(aimed.map(|(row, line)| tick((row.target, line))))?
         .label("target")
         .legend(|(x, y)| Rectangle::new([(x + 9, y - 6), (x + 11, y + 6)], BLACK.filled()));
     for (run, colour) in runs.iter().zip(COLOURS.into_iter().cycle()) {

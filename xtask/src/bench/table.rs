@@ -12,15 +12,15 @@ pub fn markdown(runs: &[Run]) -> String {
     let mut lines = vec![
         format!("{ranks} ranks on {nodes} node(s). Times are with {mpi}; the last columns are"),
         "speed-ups over the peer: median (lowest-highest).\n".to_owned(),
-        format!("| Case | Ours | Peer | Limit | Target | {} |", names.join(" | ")),
-        format!("|---|{}", "--:|".repeat(4 + runs.len())),
+        format!("| Case | Ours | Peer | Limit | Of limit | Target | {} |", names.join(" | ")),
+        format!("|---|{}", "--:|".repeat(5 + runs.len())),
     ];
     for members in rows.chunk_by(|a, b| family(a) == family(b)) {
         lines.extend(members.iter().map(|row| line(row, runs)));
         if members.len() > 2 {
             let means: Vec<_> = runs.iter().map(|run| mean(members, run)).collect();
             let name = family(&members[0]);
-            lines.push(format!("| *{name}, geometric mean* | | | | | {} |", means.join(" | ")));
+            lines.push(format!("| *{name}, geometric mean* | | | | | | {} |", means.join(" | ")));
         }
     }
     lines.join("\n") + "\n"
@@ -62,13 +62,20 @@ fn line(row: &Row, runs: &[Run]) -> String {
         Some([low, median, high]) => format!("{median:.2} ({low:.1}-{high:.1})"),
         None => "-".to_owned(),
     };
-    let is_short = row.speed_up.is_some_and(|[_, median, _]| median < row.target);
+    let (reached, unit) = match row.is_target_of_limit {
+        true => (Some(row.of_limit), " of limit"),
+        false => (row.speed_up.map(|[_, median, _]| median), ""),
+    };
+    let target = match reached {
+        _ if row.target == 0.0 => "-".to_owned(),
+        Some(reached) if reached < row.target => format!("{}{unit} **short**", row.target),
+        _ => format!("{}{unit}", row.target),
+    };
     format!(
-        "| {} | {} | {}{} | {} |",
+        "| {} | {} | {:.2} | {target} | {} |",
         row.case,
         [Some(row.ours), row.peer, row.limit].map(time).join(" | "),
-        row.target,
-        if is_short { " **short**" } else { "" },
+        row.of_limit,
         runs.iter().map(ratio).collect::<Vec<_>>().join(" | ")
     )
 }
@@ -94,7 +101,9 @@ mod tests {
             peer_name: None,
             limit: None,
             speed_up: Some([0.5, ratio, 20.0]),
+            of_limit: 0.25,
             target: 2.0,
+            is_target_of_limit: false,
             peak_bytes: None,
         };
         let run = |cases: &[(u32, f64)]| {
@@ -103,10 +112,10 @@ mod tests {
         };
         let table = markdown(&[run(&[(1, 1.0), (2, 4.0), (3, 16.0)]), run(&[(2, 3.0)])]);
         let expected = "\
-| crate/family/1 | 1.0µs | 1.0µs | - | 2 **short** | 1.00 (0.5-20.0) | - |
-| crate/family/2 | 1.0µs | 4.0µs | - | 2 | 4.00 (0.5-20.0) | 3.00 (0.5-20.0) |
-| crate/family/3 | 1.0µs | 16.0µs | - | 2 | 16.00 (0.5-20.0) | - |
-| *crate/family, geometric mean* | | | | | *4.00* | - |
+| crate/family/1 | 1.0µs | 1.0µs | - | 0.25 | 2 **short** | 1.00 (0.5-20.0) | - |
+| crate/family/2 | 1.0µs | 4.0µs | - | 0.25 | 2 | 4.00 (0.5-20.0) | 3.00 (0.5-20.0) |
+| crate/family/3 | 1.0µs | 16.0µs | - | 0.25 | 2 | 16.00 (0.5-20.0) | - |
+| *crate/family, geometric mean* | | | | | | *4.00* | - |
 ";
         assert!(table.ends_with(expected), "{table}");
     }
