@@ -1,10 +1,12 @@
 //! Calls cargo, with or without an MPI.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use test_launch::{Installation, workspace};
 
 /// `arguments` are split at spaces.
@@ -31,6 +33,31 @@ pub fn succeed(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+#[derive(Deserialize)]
+struct Target {
+    name: String,
+    kind: [String; 1],
+}
+
+#[derive(Deserialize)]
+pub struct Package {
+    pub name: String,
+    pub features: BTreeMap<String, IgnoredAny>,
+    /// The registries that it may go to, if not all.
+    pub publish: Option<Vec<String>>,
+}
+
+/// The members of the workspace in the folder `sources`.
+pub fn packages(sources: &Path) -> Result<Vec<Package>> {
+    #[derive(Deserialize)]
+    struct Metadata {
+        packages: Vec<Package>,
+    }
+    let mut metadata = command(None, "metadata --no-deps --format-version 1");
+    Ok(serde_json::from_slice::<Metadata>(&metadata.current_dir(sources).output()?.stdout)?
+        .packages)
+}
+
 pub struct Executable {
     /// The folder of its package.
     pub folder: PathBuf,
@@ -47,11 +74,6 @@ impl Executable {
 
 /// Runs a command that builds, and returns the programs that it made.
 pub fn build(cargo: &mut Command) -> Result<Vec<Executable>> {
-    #[derive(Deserialize)]
-    struct Target {
-        name: String,
-        kind: [String; 1],
-    }
     #[derive(Deserialize)]
     struct Artifact {
         manifest_path: PathBuf,

@@ -55,14 +55,12 @@ impl Options {
     }
 }
 
-fn build(mpi: &Installation, package: Option<&str>) -> Result<Vec<Executable>> {
+pub fn build(mpi: &Installation, package: Option<&str>) -> Result<Vec<Executable>> {
     let mut build = cargo::command(Some(mpi), "build --all-features --examples");
     match package {
         // Cargo refuses a name that the package lacks.
         Some(package) => build.args(["--package", package, "--test", "*"]),
-        None => build
-            .args(["--workspace", "--exclude", "xtask", "--exclude", "hpc-benches"])
-            .args(["--test", "ranks", "--test", "launch"]),
+        None => build.args(["--workspace", "--test", "ranks", "--test", "launch"]),
     };
     cargo::build(&mut build)
 }

@@ -3,16 +3,13 @@
 //! `cargo-semver-checks` gets rustdoc's output from us. By itself it would build all dependencies
 //! again, in their newest versions, which takes minutes.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 use test_launch::{Installation, workspace};
 
-use crate::cargo::{self, succeed};
+use crate::cargo::{self, Package, succeed};
 
 /// The commit of the last release.
 const RELEASE: &str = "2a068495ffc3aac66b51c24dca8bdd64349c48ad";
@@ -64,10 +61,9 @@ pub fn run(mpi: &Installation) -> Result<Option<String>> {
     if !release.join("Cargo.toml").exists() {
         // Cargo takes the same crates in another folder for the same build, so they need a target
         // directory of their own. A copy has the dependencies, and the sources are newer than it.
-        std::fs::create_dir_all(release.join("target"))?;
-        succeed(
-            Command::new("cp").arg("-Rp").arg(target.join("debug")).arg(release.join("target")),
-        )?;
+        std::fs::create_dir_all(release.join("target/debug"))?;
+        let built = ["build", "deps", ".fingerprint"].map(|name| target.join("debug").join(name));
+        succeed(Command::new("cp").arg("-Rp").args(built).arg(release.join("target/debug")))?;
         let archive = release.join("sources.tar");
         succeed(git().args(["archive", RELEASE, "--output"]).arg(&archive))?;
         succeed(Command::new("tar").arg("-xmf").arg(archive).current_dir(&release))?;
@@ -103,21 +99,7 @@ fn describe(mpi: &Installation, sources: &Path, target: &Path) -> Result<PathBuf
     Ok(target.join("doc"))
 }
 
-#[derive(Deserialize)]
-struct Package {
-    name: String,
-    features: BTreeMap<String, IgnoredAny>,
-    /// The registries that it may go to, if not all.
-    publish: Option<Vec<String>>,
-}
-
 fn published(sources: &Path) -> Result<Vec<Package>> {
-    #[derive(Deserialize)]
-    struct Metadata {
-        packages: Vec<Package>,
-    }
-    let mut metadata = cargo::command(None, "metadata --no-deps --format-version 1");
-    let Metadata { packages } =
-        serde_json::from_slice(&metadata.current_dir(sources).output()?.stdout)?;
-    Ok(packages.into_iter().filter(|package| package.publish != Some(Vec::new())).collect())
+    let packages = cargo::packages(sources)?.into_iter();
+    Ok(packages.filter(|package| package.publish != Some(Vec::new())).collect())
 }

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::process::{Command, Stdio};
+use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 use test_launch::{Installation, Launcher, workspace};
@@ -19,6 +20,8 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
+    let start = Instant::now();
+    let step = |name: &str| println!("\n[{:>4} s] {name}", start.elapsed().as_secs());
     let open_mpi = std::thread::scope(|scope| {
         // It compiles for minutes, and takes up the time that downloads and single steps leave.
         let tool = options.install.then(|| scope.spawn(semver::install_tool));
@@ -26,42 +29,54 @@ pub fn run(options: &Options) -> Result<()> {
             install_packages()?;
         }
         let open_mpi = switch_to("openmpi")?;
+        step("Format, lints and docs");
         check_sources(&open_mpi)?;
-        succeed(&mut cargo::command(None, "test --workspace --quiet --no-run"))?;
         tool.map_or(Ok(()), |tool| tool.join().expect("it does not panic")).map(|()| open_mpi)
     })?;
+    step("The public API");
     let mut skipped = Vec::from_iter(semver::run(&open_mpi)?);
-    succeed(&mut cargo::command(None, "test --workspace --quiet"))?;
-    run_examples_on_threads()?;
+    step("A build without MPI, and the examples in the docs");
+    succeed(&mut cargo::command(None, "test --workspace --quiet --test without_mpi"))?;
+    succeed(&mut cargo::command(None, "test --workspace --quiet --doc"))?;
+    step("Tests on threads and in the simulator");
+    // The build with MPI runs without it too, which saves building every test twice.
+    let tests = "test --workspace --all-features --quiet --no-fail-fast --lib --bins --tests";
+    succeed(&mut cargo::command(Some(&open_mpi), tests))?;
+    run_examples_on_threads(&open_mpi)?;
 
     let has_namespaces =
         succeed(Command::new(workspace().join("ci/cluster.sh")).args(["2", "true"]));
-    let test_on = |mpi: &Installation| {
-        let counts = if has_namespaces.is_ok() { 1..=2 } else { 1..=1 };
-        counts.filter_map(NonZeroUsize::new).try_for_each(|nodes| {
-            let (ranks, large, package, filter) = (Vec::new(), false, None, None);
+    let test_on = |mpi: &Installation, sizes: [&[usize]; 2]| {
+        step(&mpi.name);
+        let layouts = (1..).filter_map(NonZeroUsize::new).zip(sizes);
+        layouts.take(if has_namespaces.is_ok() { 2 } else { 1 }).try_for_each(|(nodes, sizes)| {
+            let ranks = sizes.iter().copied().filter_map(NonZeroUsize::new).collect();
+            let (large, package, filter) = (false, None, None);
             let options =
                 mpi_test::Options { mpi: mpi.name.clone(), ranks, nodes, large, package, filter };
             mpi_test::run_on(mpi, &options)
         })
     };
-    test_on(&open_mpi)?;
-    test_on(&switch_to("mpich")?)?;
+    test_on(&open_mpi, [&[1, 2, 3], &[2, 4]])?;
+    test_on(&switch_to("mpich")?, [&[2], &[3]])?;
+    // A later build in this directory is for the MPI of its own environment.
+    switch_to("openmpi")?;
+    step("Done");
     skipped.extend(has_namespaces.err().map(|error| {
         format!("SKIPPED: ALL TESTS ON SEVERAL NODES. Namespaces cannot be made here: {error:#}")
     }));
     match skipped.is_empty() {
-        true => println!("\nAll checks passed."),
-        false => println!("\n{}\nThe other checks passed.", skipped.join("\n")),
+        true => println!("All checks passed."),
+        false => println!("{}\nThe other checks passed.", skipped.join("\n")),
     }
     Ok(())
 }
 
-/// The MPIs take turns in one target directory. Little code differs between them, and rustc reuses
-/// the rest only if its output goes to the same folder.
+/// The MPIs take turns in the usual target directory, so that all builds share their dependencies.
+/// Little code differs between the MPIs, and rustc reuses the rest only in the same folder.
 fn switch_to(choice: &str) -> Result<Installation> {
-    let target_dir = workspace().join("target/each-mpi");
-    let mpi = Installation { target_dir, ..Installation::find(choice)? };
+    let mpi =
+        Installation { target_dir: workspace().join("target"), ..Installation::find(choice)? };
     succeed(&mut cargo::command(Some(&mpi), "clean --quiet --package mpi-sys"))?;
     Ok(mpi)
 }
@@ -77,9 +92,9 @@ fn check_sources(open_mpi: &Installation) -> Result<()> {
     succeed(doc.env("RUSTDOCFLAGS", "--deny warnings"))
 }
 
-fn run_examples_on_threads() -> Result<()> {
+fn run_examples_on_threads(mpi: &Installation) -> Result<()> {
     let folder = tempfile::tempdir()?;
-    for example in cargo::build(&mut cargo::command(None, "build --workspace --examples"))? {
+    for example in mpi_test::build(mpi, None)?.iter().filter(|program| program.kind == "example") {
         let outcome = Launcher::THREADS.job(3, &example.path).in_folder(folder.path()).run();
         ensure!(outcome.succeeded, "the example {}: {outcome}", example.target);
         println!("ok      threads: {}, example {}", example.package(), example.target);
