@@ -11,10 +11,11 @@ use crate::broadcast::{broadcast, broadcast_slice};
 use crate::bytes::{bytes, bytes_mut};
 use crate::error::{rooted, typed};
 use crate::exchange::{PartList, Places, gather, try_exchange, uneven_parts};
+use crate::ordering::{balance, sort};
 use crate::shield::shielded;
 use crate::{
-    And, Error, ExactSum, Float, Integer, Number, Op, Or, Outgoing, Parts, SparseParts, Widen,
-    equal, exact, irregular, placed, reduce, request_reply, scan, sendrecv, sparse, value,
+    And, Cuts, Error, ExactSum, Float, Integer, Number, Op, Or, Outgoing, Parts, SparseParts,
+    Widen, equal, exact, irregular, placed, reduce, request_reply, scan, sendrecv, sparse, value,
     widening,
 };
 
@@ -499,6 +500,24 @@ pub trait Collectives: Sealed {
         let run = || request_reply::in_rounds(comm, requests.into_iter(), budget, answer, accept);
         // The program's code runs between the steps of a round, which the peers could not finish.
         Ok(end_job_on_panic(comm, request_reply::NAME, run)?)
+    }
+
+    /// Sorts the `items` of all ranks by `key`, as if they lay end to end in rank order. The sort is
+    /// stable, and each rank keeps its count. Collective, with the same type and `key` on all ranks.
+    ///
+    /// It needs memory for one more copy of this rank's items, and for about eight from each rank.
+    /// After an error each rank has its own items, perhaps in another order.
+    fn sort_by_key<T: Pod, K: Ord>(&self, items: &mut [T], key: impl Fn(&T) -> K) -> Result<()> {
+        Ok(sort::sort_by_key(self.as_comm(), items, key)?)
+    }
+
+    /// Divides the keys into one range for each rank, so that all ranges cost the same. Collective.
+    ///
+    /// Each rank passes any keys, in any order and with repeats, and a cost for each that is finite and
+    /// not negative. A range differs from the mean by at most 1 %, or by the cost of one key. If
+    /// all costs are zero, each item counts as one. Nothing moves, and no rank gathers the keys.
+    fn balance(&self, keys: &[u64], costs: &[f64]) -> Result<Cuts> {
+        Ok(balance::balance(self.as_comm(), keys, costs)?)
     }
 
     /// Sends `data` to `dest` while it receives a message of any length from `source`. `None` skips

@@ -8,11 +8,13 @@ mod equal;
 mod error;
 mod exact;
 mod exchange;
+mod factoring;
 #[doc(hidden)]
 pub mod internal;
 mod irregular;
 mod number;
 mod op;
+mod ordering;
 mod parts;
 mod placed;
 mod reduce;
@@ -38,6 +40,8 @@ pub use number::{Integer, Number, Real};
 pub use op::{
     And, BitAnd, BitOr, BitXor, Located, Max, MaxLoc, Min, MinLoc, Op, Or, Product, Sum, Xor,
 };
+pub use ordering::balance::Cuts;
+pub use ordering::curves::{hilbert_key, morton_key};
 pub use parts::{Outgoing, Parts, SparseParts};
 pub use serde;
 pub use widening::Widen;

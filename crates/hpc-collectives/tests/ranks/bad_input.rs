@@ -16,6 +16,8 @@ pub fn tests() -> Vec<RankTest> {
     let others = rank_tests![
         ranks_and_indices_must_be_in_range,
         counts_must_add_up,
+        costs_must_be_finite_and_not_negative,
+        a_sort_by_keys_that_differ_between_ranks_loses_no_item,
         values_must_survive_serde,
         absurd_sizes_are_refused_at_once,
         a_budget_must_hold_one_request,
@@ -163,4 +165,29 @@ fn a_budget_must_hold_one_request(comm: &Comm) -> Outcome {
     let budget = if is_last(comm) { 8 } else { 1000 };
     let outcome = comm.request_reply([(0, 1_u64)], budget, |_, &q| q, |_, _| {});
     refused(comm, outcome, "a budget of 8 bytes is less than")
+}
+
+fn costs_must_be_finite_and_not_negative(comm: &Comm) -> Outcome {
+    for bad in [f64::NAN, -f64::NAN, -1e-300, f64::INFINITY] {
+        let costs = [1.0, if is_last(comm) { bad } else { 0.0 }];
+        let phrase = format!("rank {} failed: cost 1 is {bad}", comm.size() - 1);
+        refused(comm, comm.balance(&[1, 2], &costs), &phrase)?;
+    }
+    refused(
+        comm,
+        comm.balance(&[1, 2], &[1.0; 2][usize::from(is_last(comm))..]),
+        "2 keys but 1 costs",
+    )
+}
+
+fn a_sort_by_keys_that_differ_between_ranks_loses_no_item(comm: &Comm) -> Outcome {
+    let mut items = Vec::from_iter((0..100).map(|index| index * comm.size() + comm.rank()));
+    let outcome = comm.sort_by_key(&mut items, |&item| if is_last(comm) { !item } else { item });
+    if outcome.is_err() {
+        refused(comm, outcome, "no one order")?;
+    }
+    let mut all = comm.allgather(&items)?;
+    all.sort_unstable();
+    assert!(all.into_iter().eq(0..100 * comm.size()));
+    Ok(())
 }

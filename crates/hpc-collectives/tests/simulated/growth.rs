@@ -183,3 +183,28 @@ fn displacements_cost_no_further_message() {
     });
     job.unwrap();
 }
+
+#[test]
+fn sorting_and_balancing_take_few_steps_and_gather_no_keys() {
+    const KEYS: usize = 4000;
+    for ranks in [8, 64] {
+        let job = Sim::new(ranks).ranks_per_node(1).run(|comm| {
+            let mut rng = Rng::with_seed(comm.rank() as u64);
+            let mut keys = Vec::from_iter((0..KEYS).map(|_| rng.u64(..) >> rng.u8(..40)));
+            let balance = traffic_of(comm, || comm.balance(&keys, &[1.0; KEYS]).map(drop))?;
+            Ok([balance, traffic_of(comm, || comm.sort_by_key(&mut keys, |&key| key))?])
+        });
+        let (steps, ranks) = (u64::from(ranks.ilog2()), ranks as u64);
+        for [balance, sort] in job.unwrap() {
+            assert!(
+                balance.messages_sent <= 17 * steps && sort.messages_sent <= 25 * steps + ranks
+            );
+            // Beside the items themselves, the bytes depend on the ranks only.
+            assert!(balance.bytes_received < 2000 * steps * ranks, "{balance:?}");
+            assert!(
+                sort.bytes_received < 8 * steps * KEYS as u64 + 1000 * steps * ranks,
+                "{sort:?}"
+            );
+        }
+    }
+}

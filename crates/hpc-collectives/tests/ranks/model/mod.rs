@@ -1,6 +1,7 @@
 //! Compares every call with a serial model. All ranks draw all inputs from the same seed.
 
 mod moving;
+mod ordering;
 mod placing;
 mod reducing;
 mod summing;
@@ -9,6 +10,7 @@ use fastrand::Rng;
 use hpc_comm::{BoxError, Comm};
 
 pub use self::moving::*;
+pub use self::ordering::*;
 pub use self::placing::*;
 pub use self::reducing::*;
 pub use self::summing::*;
@@ -33,6 +35,8 @@ macro_rules! with_properties {
             parts_land_at_their_displacements,
             sparse_exchanges_never_mix,
             every_request_gets_its_reply,
+            sorts_equal_the_serial_stable_sort,
+            ranges_of_keys_cost_the_same,
             shifts_move_any_length
         }
     };

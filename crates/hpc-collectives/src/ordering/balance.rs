@@ -1,0 +1,165 @@
+//! Ranges of keys of equal cost.
+//!
+//! A *gap* is a range of keys that holds a cut. In each round the ranks divide every gap into bins and
+//! add up the cost in each, and the bin that holds the cut becomes its next gap. A cut is settled once
+//! an end of its bin is near enough, or the bin is one key.
+
+use std::ops::RangeInclusive;
+
+use hpc_comm::Comm;
+use hpc_comm::internal::collective::Signature;
+use hpc_comm::internal::kernels::vectorized;
+
+use crate::error::Result;
+use crate::op::{Max, Sum};
+use crate::reduce::allreduce;
+
+const KEYS: u128 = 1 << 64;
+/// How far a cut may be from its place, as a share of a rank's cost. A range has two.
+const SLACK: f64 = 0.0049;
+/// A round has at least this many bins in all, and this many for each gap.
+const FEWEST_BINS: usize = 256;
+const FEWEST_BINS_IN_A_GAP: usize = 16;
+
+/// One range of keys for each rank, from [`balance`](crate::Collectives::balance). The ranges ascend
+/// with the ranks, and together hold every `u64`. Its methods are local.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Cuts {
+    /// The first key of each rank but rank 0. It may be 2^64.
+    starts: Vec<u128>,
+}
+
+impl Cuts {
+    /// The rank whose range holds `key`.
+    #[inline]
+    pub fn owner(&self, key: u64) -> usize {
+        self.starts.partition_point(|&start| start <= key.into())
+    }
+
+    /// The keys of `rank`, or `None` if it has none.
+    pub fn range(&self, rank: usize) -> Option<RangeInclusive<u64>> {
+        let start = rank.checked_sub(1).map_or(Some(&0), |before| self.starts.get(before))?;
+        let end = self.starts.get(rank).unwrap_or(&KEYS);
+        (start < end).then(|| *start as u64..=(end - 1) as u64)
+    }
+}
+
+#[cold]
+fn describe_bad_input(keys: &[u64], costs: &[f64]) -> Option<String> {
+    if keys.len() != costs.len() {
+        return Some(format!("there are {} keys but {} costs", keys.len(), costs.len()));
+    }
+    let index = costs.iter().position(|cost| !(cost.is_finite() && *cost >= 0.0))?;
+    Some(format!("cost {index} is {}, but must be finite and not negative", costs[index]))
+}
+
+/// The lowest and the highest key of all ranks, and the highest cost.
+fn extremes(comm: &Comm, call: &Signature, keys: &[u64], costs: &[f64]) -> Result<(u64, u64, f64)> {
+    // The bits of a cost rise with it, and lie above those of infinity if it is NaN or negative.
+    let bits = |cost: &f64| (cost + 0.0).to_bits();
+    let widen = |[low, high, most]: [u64; 3], (key, cost): (&u64, _)| {
+        [low.max(!key), high.max(*key), most.max(bits(cost))]
+    };
+    let mut all = vectorized(|| keys.iter().zip(costs).fold([0; 3], widen));
+    let is_bad = keys.len() != costs.len() || all[2] >= f64::INFINITY.to_bits();
+    let problem = is_bad.then(|| describe_bad_input(keys, costs)).flatten();
+    allreduce(comm, &call.clone().failing(problem), &mut all, Max)?;
+    Ok((!all[0], all[1], f64::from_bits(all[2])))
+}
+
+/// The gaps of one round, which all hold 2^`bits` keys, cut into bins of 2^`shift`.
+struct Histogram {
+    starts: Vec<u64>,
+    bits: u32,
+    shift: u32,
+    costs: Vec<f64>,
+}
+
+impl Histogram {
+    fn new(mut starts: Vec<u64>, bits: u32) -> Self {
+        starts.dedup();
+        let bins = (FEWEST_BINS / starts.len()).max(FEWEST_BINS_IN_A_GAP);
+        let shift = bits.saturating_sub(bins.ilog2());
+        Self { costs: vec![0.0; starts.len() << (bits - shift)], starts, bits, shift }
+    }
+
+    /// Returns whether `key` lies in a gap.
+    #[inline]
+    fn add(&mut self, key: u64, cost: f64) -> bool {
+        let gap = match self.starts[..] {
+            [_] => 0,
+            _ => self.starts.partition_point(|&start| start <= key).saturating_sub(1),
+        };
+        let (start, bins) = (self.starts[gap], 1 << (self.bits - self.shift));
+        let bin = key.wrapping_sub(start) >> self.shift;
+        let is_inside = bin < bins && key >= start;
+        if is_inside {
+            self.costs[gap * bins as usize + bin as usize] += cost;
+        }
+        is_inside
+    }
+
+    /// In the gap at `start`: the first key of the bin in which the cost reaches `target`, and the cost
+    /// of the gap before and after that bin.
+    fn find(&self, start: u64, target: f64) -> (u64, [f64; 2]) {
+        let (gap, bins) =
+            (self.starts.partition_point(|&other| other < start), 1 << (self.bits - self.shift));
+        let (mut found, mut sum) = ((start, [0.0; 2]), 0.0);
+        for (bin, &cost) in
+            (0..).zip(&self.costs[gap * bins..][..bins]).filter(|(_, cost)| **cost > 0.0)
+        {
+            found = (start + (bin << self.shift), [sum, sum + cost]);
+            sum += cost;
+            if sum >= target {
+                break;
+            }
+        }
+        found
+    }
+}
+
+pub(crate) fn balance(comm: &Comm, keys: &[u64], costs: &[f64]) -> Result<Cuts> {
+    let (call, ranks) = (Signature::new("balance"), comm.size());
+    let (lowest, highest, most) = extremes(comm, &call, keys, costs)?;
+    let mut starts = Vec::from_iter((1..ranks as u128).map(|rank| KEYS * rank / ranks as u128));
+    if lowest > highest {
+        return Ok(Cuts { starts });
+    }
+    // Shares of the highest cost cannot add up to infinity.
+    let (scale, least) = (1.0 / most.max(f64::MIN_POSITIVE), f64::from(most == 0.0));
+    let items = || keys.iter().zip(costs).map(|(&key, cost)| (key, cost * scale + least));
+    // For each cut that is not settled: its number, its gap, and the cost in that gap before it.
+    let mut open = Vec::from_iter((0..ranks - 1).map(|cut| (cut, lowest, 0.0)));
+    let (mut bits, mut in_gaps, mut share) =
+        (u64::BITS - (highest - lowest).leading_zeros(), Vec::new(), 0.0);
+    for round in 0.. {
+        if open.is_empty() {
+            break;
+        }
+        let mut histogram = Histogram::new(open.iter().map(|&(_, start, _)| start).collect(), bits);
+        match round {
+            0 => items().for_each(|(key, cost)| _ = histogram.add(key, cost)),
+            1 => in_gaps.extend(items().filter(|&(key, cost)| histogram.add(key, cost))),
+            _ => in_gaps.retain(|&(key, cost)| histogram.add(key, cost)),
+        }
+        allreduce(
+            comm,
+            &call.clone().same("bins", histogram.costs.len()),
+            &mut histogram.costs,
+            Sum,
+        )?;
+        if round == 0 {
+            share = histogram.costs.iter().sum::<f64>() / ranks as f64;
+            open.iter_mut().for_each(|(cut, _, target)| *target = share * (*cut + 1) as f64);
+        }
+        bits = histogram.shift;
+        open.retain_mut(|(cut, start, target)| {
+            let (first, [before, after]) = histogram.find(*start, *target);
+            let (to_start, to_end) = (*target - before, after - *target);
+            starts[*cut] = KEYS.min(u128::from(first) + (u128::from(to_end < to_start) << bits));
+            (*start, *target) = (first, to_start);
+            bits > 0 && to_start.min(to_end) > SLACK * share
+        });
+    }
+    Ok(Cuts { starts })
+}

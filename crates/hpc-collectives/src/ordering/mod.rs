@@ -1,0 +1,6 @@
+//! Items in the order of their keys, across the ranks.
+
+pub(crate) mod balance;
+pub(crate) mod curves;
+mod select;
+pub(crate) mod sort;
