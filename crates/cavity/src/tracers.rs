@@ -3,10 +3,9 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use hpc_bufsys::{BufferSystem, Peers};
+use hpc_bufsys::{BufferSystem, Grid, Peers};
 use hpc_collectives::Collectives;
 use hpc_comm::{BoxError, Comm};
-use hpc_strided::Distribution;
 
 use crate::lattice::Lattice;
 
@@ -35,7 +34,8 @@ pub struct Tracers {
 
 /// The ids that this rank writes to a checkpoint, and reads from one.
 pub fn share_of_ids(comm: &Comm) -> Result<Range<usize>, BoxError> {
-    Ok(Distribution::new(&[COUNT], comm.size())?.block(comm.rank()).remove(0))
+    let [ids] = Grid::new(comm.size(), [false])?.share(comm.rank(), [COUNT]);
+    Ok(ids)
 }
 
 impl Tracers {
@@ -80,34 +80,18 @@ impl Tracers {
 
     /// The tracers of this rank's [`share_of_ids`], in order.
     pub fn sorted_by_id(mut self, comm: &Comm) -> Result<Vec<Tracer>, BoxError> {
-        let shares = Distribution::new(&[COUNT], comm.size())?;
-        self.migrate(comm, |tracer| shares.owner(&[tracer.id as usize]))?;
+        let shares = Grid::new(comm.size(), [false])?;
+        let owner = |tracer: &Tracer| shares.owner([tracer.id as usize], [COUNT]);
+        self.buffers.migrate(&mut self.own, |tracer| owner(tracer).unwrap_or(usize::MAX))?;
         self.own.sort_by_key(|tracer| tracer.id as usize);
         Ok(self.own)
     }
 
     fn follow_cells(&mut self, lattice: &Lattice) -> Result<(), BoxError> {
-        self.migrate(lattice.populations.comm(), |tracer| {
+        Ok(self.buffers.migrate(&mut self.own, |tracer| {
             let [x, y] = tracer.cell(lattice.size);
-            lattice.populations.distribution().owner(&[0, y, x])
-        })
-    }
-
-    fn migrate(
-        &mut self,
-        comm: &Comm,
-        owner: impl Fn(&Tracer) -> Option<usize>,
-    ) -> Result<(), BoxError> {
-        for leaver in self.own.extract_if(.., |tracer| owner(tracer) != Some(comm.rank())) {
-            self.buffers.to(owner(&leaver).ok_or("a tracer has no owner")?)?.put(&leaver);
-        }
-        let mut round = self.buffers.send_all()?;
-        while let Some(mut message) = round.recv()? {
-            while !message.is_empty() {
-                self.own.push(message.get()?);
-            }
-        }
-        Ok(())
+            lattice.populations.distribution().owner(&[0, y, x]).expect("the cell is inside")
+        })?)
     }
 }
 

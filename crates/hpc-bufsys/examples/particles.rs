@@ -45,15 +45,7 @@ fn migrate(comm: &Comm) -> Result<(), BoxError> {
 
     for _ in 0..STEPS {
         particles.iter_mut().for_each(Particle::fly);
-        for leaver in particles.extract_if(.., |particle| !is_ours(particle)) {
-            buffers.to(leaver.owner(comm))?.put(&leaver);
-        }
-        let mut round = buffers.send_all()?;
-        while let Some(mut message) = round.recv_in_rank_order()? {
-            while !message.is_empty() {
-                particles.push(message.get()?);
-            }
-        }
+        buffers.migrate(&mut particles, |particle| particle.owner(comm))?;
     }
 
     let mut serial: Vec<_> = (0..PARTICLES).map(Particle::new).collect();

@@ -125,6 +125,28 @@ pub enum Error {
     /// A closure of this [`stream`](crate::stream) has failed on some rank, so pushing is pointless.
     #[error("the stream has stopped, because a rank failed")]
     Stopped,
+    /// A [`GhostPlan`](crate::GhostPlan) was to mirror an entry that does not exist.
+    #[error("rank {rank} wants entry {index} of {}, which has {len}", owner_name(*owner))]
+    #[non_exhaustive]
+    NoSuchEntry {
+        /// The rank that named it.
+        rank: usize,
+        /// The rank that was to own it, or `None` for a global index.
+        owner: Option<usize>,
+        /// The index that was named.
+        index: u64,
+        /// How many entries there are.
+        len: u64,
+    },
+    /// A peer of a [`GhostPlan`](crate::GhostPlan) could not send its values in this round.
+    #[error("rank {sender} sent no values: {cause}")]
+    #[non_exhaustive]
+    PeerFailed {
+        /// The rank that failed.
+        sender: usize,
+        /// The error that it got.
+        cause: String,
+    },
     /// Some other argument is wrong.
     #[error("{0}")]
     InvalidArgument(String),
@@ -140,9 +162,21 @@ impl Error {
             }
             Self::TooShort { .. } | Self::Malformed { .. } => ErrorKind::InvalidData,
             Self::NoMemory { .. } => ErrorKind::OutOfMemory,
-            Self::Stopped => ErrorKind::PeerFailed,
+            Self::Stopped | Self::PeerFailed { .. } => ErrorKind::PeerFailed,
             _ => ErrorKind::InvalidInput,
         }
+    }
+}
+
+fn owner_name(owner: Option<usize>) -> String {
+    owner.map_or("the global array".to_owned(), |owner| format!("rank {owner}"))
+}
+
+/// For the collectives that this crate calls, whose arguments it has checked.
+pub(crate) fn from_collective(error: hpc_collectives::Error) -> Error {
+    match error {
+        hpc_collectives::Error::Comm(error) => error.into(),
+        other => invalid(other.to_string()),
     }
 }
 

@@ -137,6 +137,12 @@ impl Exchange {
         self.try_finish()
     }
 
+    /// Waits until the round has finished. Its messages stay.
+    #[inline]
+    pub fn wait_for_end(&mut self, comm: &Comm, what: &'static str) -> Result<()> {
+        self.wait(comm, what, |exchange| exchange.poll_end().then_some(()))
+    }
+
     #[inline]
     fn collect(&mut self) {
         if !self.inbound.is_complete() {

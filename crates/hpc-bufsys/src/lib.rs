@@ -3,7 +3,11 @@
 mod declare;
 mod error;
 mod exchange;
+mod ghosts;
+mod grid;
+mod leavers;
 mod links;
+mod migrate;
 mod packing;
 mod peers;
 mod round;
@@ -12,8 +16,11 @@ mod system;
 
 pub use bytemuck;
 pub use error::Error;
+pub use ghosts::{GhostPlan, GhostRound, GhostSend};
+pub use grid::{Arrival, DirectedExchange, DirectedRound, Grid, Stencil};
 pub use hpc_comm;
 pub use links::RoundStats;
+pub use migrate::Column;
 #[cfg(feature = "ndarray")]
 pub use ndarray;
 pub use packing::{Message, Reserved, SendBuffer, Size};

@@ -71,7 +71,7 @@ impl<'a> Round<'a> {
     /// It takes none of them: a second call returns the same ones.
     pub fn recv_all(&mut self) -> Result<impl Iterator<Item = Message<'_>> + use<'_, 'a>> {
         self.exchange.inbound.release_lent();
-        self.exchange.wait(self.comm, "a round", |exchange| exchange.poll_end().then_some(()))?;
+        self.exchange.wait_for_end(self.comm, "a round")?;
         self.report_fault()?;
         Ok(self.exchange.inbound.messages())
     }
@@ -123,7 +123,7 @@ impl hpc_comm::Waitable for Round<'_> {
     }
 
     fn wait(self) -> Result<Self> {
-        self.exchange.wait(self.comm, "a round", |exchange| exchange.poll_end().then_some(()))?;
+        self.exchange.wait_for_end(self.comm, "a round")?;
         Ok(self)
     }
 }
@@ -133,3 +133,35 @@ impl std::fmt::Debug for Round<'_> {
         f.debug_tuple("Round").field(&self.exchange.context.counts).finish()
     }
 }
+
+/// Implements `Waitable` for a round that holds its `buffers`, and waits in its own `finish`.
+macro_rules! waitable_round {
+    ([$($generics:tt)*] $type:ty) => {
+        impl<$($generics)*> hpc_comm::internal::progress::Sealed for $type {
+            fn wait_loop(this: &Self) -> hpc_comm::internal::progress::WaitLoop {
+                hpc_comm::internal::progress::wait_loop(&this.buffers.comm)
+            }
+
+            fn is_finished(this: &mut Self) -> bool {
+                this.buffers.exchange.poll_end()
+            }
+        }
+
+        /// Waits until every message has arrived, and gives the round back, which then waits no more.
+        impl<$($generics)*> hpc_comm::Waitable for $type {
+            type Output = Self;
+            type Error = $crate::Error;
+
+            fn test(&mut self) -> Result<bool> {
+                let BufferSystem { comm, exchange, .. } = &mut *self.buffers;
+                let poll = || exchange.poll_end().then_some(());
+                Ok(hpc_comm::internal::progress::poll(comm, poll)?.is_some())
+            }
+
+            fn wait(mut self) -> Result<Self> {
+                self.finish().map(|()| self)
+            }
+        }
+    };
+}
+pub(crate) use waitable_round;

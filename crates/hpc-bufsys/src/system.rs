@@ -5,6 +5,7 @@ use hpc_comm::Comm;
 use crate::declare::declare;
 use crate::error::{Error, Result, check_rank, invalid};
 use crate::exchange::Exchange;
+use crate::leavers::Leavers;
 use crate::links::RoundStats;
 use crate::packing::SendBuffer;
 use crate::peers::{Mode, Peers, Plan};
@@ -41,10 +42,11 @@ use crate::round::Round;
 /// #     .unwrap();
 /// ```
 pub struct BufferSystem {
-    comm: Comm,
+    pub(crate) comm: Comm,
     mode: Mode,
-    exchange: Exchange,
+    pub(crate) exchange: Exchange,
     checks_types: bool,
+    pub(crate) leavers: Leavers,
 }
 
 impl BufferSystem {
@@ -56,7 +58,13 @@ impl BufferSystem {
         let mode = peers.mode();
         let links = declare(comm, None, mode, peers.plan(comm.size()))?;
         let exchange = Exchange::new(comm, links, mode == Mode::Discovered);
-        Ok(Self { comm: comm.clone(), mode, exchange, checks_types: false })
+        Ok(Self {
+            comm: comm.clone(),
+            mode,
+            exchange,
+            checks_types: false,
+            leavers: Leavers::default(),
+        })
     }
 
     /// Changes the peers, between rounds. Collective, with the rules of [`BufferSystem::new`].
@@ -122,11 +130,16 @@ impl BufferSystem {
         self.exchange.outbound.position(rank).map_or_else(|| self.add_peer(rank), Ok)
     }
 
-    fn add_peer(&mut self, rank: usize) -> Result<usize> {
-        check_rank(rank, self.comm.size())?;
-        if self.mode == Mode::Declared {
+    pub(crate) fn check_destination(&self, rank: usize) -> Result<()> {
+        if self.mode == Mode::Declared && self.exchange.outbound.position(rank).is_none() {
+            check_rank(rank, self.comm.size())?;
             return Err(Error::Undeclared { sender: self.comm.rank(), receiver: rank });
         }
+        check_rank(rank, self.comm.size())
+    }
+
+    fn add_peer(&mut self, rank: usize) -> Result<usize> {
+        self.check_destination(rank)?;
         Ok(self.exchange.outbound.add(&self.exchange.context, rank))
     }
 
@@ -195,7 +208,7 @@ impl BufferSystem {
 
     /// Fails if an item was left out of an unsent buffer, and the user has not been told.
     #[inline]
-    fn take_refusal(&mut self) -> Result<()> {
+    pub(crate) fn take_refusal(&mut self) -> Result<()> {
         self.exchange.outbound.open_buffers().try_for_each(|mut buffer| buffer.take_refusal())
     }
 

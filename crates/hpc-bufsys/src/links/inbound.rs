@@ -225,6 +225,12 @@ impl Inbound {
         sources.filter(|source| source.stage == Stage::Arrived).map(Source::message)
     }
 
+    /// The message from each declared peer, in rank order. All must have arrived.
+    #[inline]
+    pub fn declared_messages(&self) -> impl Iterator<Item = Message<'_>> {
+        self.sources.iter().map(Source::message)
+    }
+
     /// Lets go of all that has arrived.
     #[inline]
     pub fn discard(&mut self) {

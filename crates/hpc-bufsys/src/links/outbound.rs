@@ -43,7 +43,7 @@ impl Dest {
         if self.stage == Stage::Unopened {
             self.link.open();
             (self.remarks.identity, self.remarks.tags) = (None, has_tags.then(String::new));
-            self.stage = Stage::Open;
+            (self.stage, self.remarks.start) = (Stage::Open, 0);
         }
         self.buffer()
     }
@@ -59,7 +59,7 @@ impl Dest {
     #[inline]
     fn try_send(&mut self, context: &mut Context, round: u64) -> bool {
         if let Some(buffer) = self.buffer() {
-            let len = buffer.len();
+            let len = buffer.draft.len;
             self.stage = Stage::Closed { has_tags: buffer.close() };
             context.counts.messages_sent += 1;
             context.counts.bytes_sent += len as u64;

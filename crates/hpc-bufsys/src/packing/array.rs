@@ -21,7 +21,7 @@ impl SendBuffer<'_> {
 
     /// Returns the array's end, unless there is no memory for it.
     fn write_array<T: Pod, D: Dimension>(&mut self, view: &ArrayView<'_, T, D>) -> Option<usize> {
-        let (shape, end) = self.start_slice::<u64>(self.len(), view.ndim())?;
+        let (shape, end) = self.start_slice::<u64>(self.draft.len, view.ndim())?;
         shape.iter_mut().zip(view.shape()).for_each(|(packed, &len)| *packed = len as u64);
         let (elements, end) = self.start_slice::<T>(end, view.len())?;
         let packed = ArrayViewMut::from_shape(view.raw_dim(), elements);

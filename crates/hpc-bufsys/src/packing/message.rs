@@ -49,6 +49,18 @@ impl<'a> Message<'a> {
         self.len() == 0
     }
 
+    /// The same message, with only the last `len` of its bytes left to read.
+    #[inline]
+    pub(crate) fn last(self, len: usize) -> Self {
+        Self { position: self.bytes.len() - len, ..self }
+    }
+
+    /// All of its bytes, read or not.
+    #[inline]
+    pub(crate) fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
     /// Reads plain data.
     #[inline]
     pub fn get<T: Pod>(&mut self) -> Result<T> {

@@ -6,12 +6,14 @@
 
 #[cfg(feature = "ndarray")]
 mod array;
+mod heading;
 mod item;
 mod message;
 mod reserved;
 mod send_buffer;
 mod size;
 
+pub(crate) use heading::Topic;
 pub use message::Message;
 pub use reserved::Reserved;
 pub(crate) use send_buffer::Remarks;

@@ -44,7 +44,7 @@ impl SendBuffer<'_> {
     /// or else the next send does.
     pub fn reserve_slice<T: Pod>(&mut self, len: usize) -> Reserved<[T]> {
         let item = Item::slice::<T>();
-        let Some((place, end)) = self.start_slice::<T>(self.len(), len) else {
+        let Some((place, end)) = self.start_slice::<T>(self.draft.len, len) else {
             let nothing = self.refuse(item, len).reservation(0);
             return Reserved { bytes: Err(Box::new(no_memory(item, len))), ..nothing };
         };
@@ -66,7 +66,7 @@ impl SendBuffer<'_> {
     fn reservation<T: ?Sized>(&mut self, len: usize) -> Reserved<T> {
         let identity = || NEXT_IDENTITY.fetch_add(1, Ordering::Relaxed);
         let message = *self.remarks.identity.get_or_insert_with(identity);
-        Reserved { message, bytes: Ok(self.len() - len..self.len()), item: PhantomData }
+        Reserved { message, bytes: Ok(self.draft.len - len..self.draft.len), item: PhantomData }
     }
 
     fn reserved_bytes<T: ?Sized>(&mut self, place: &Reserved<T>) -> Result<&mut [u8]> {

@@ -20,6 +20,8 @@ pub(crate) struct Remarks {
     pub identity: Option<u64>,
     /// Why an item was left out, until the user has been told.
     pub refusal: Option<Box<Error>>,
+    /// Where the user's part starts, while a message holds those of several directions.
+    pub start: usize,
 }
 
 /// The message for one rank, while it is packed. It is `Send`, and never calls MPI.
@@ -43,7 +45,7 @@ impl SendBuffer<'_> {
 
     /// The bytes packed so far.
     pub fn len(&self) -> usize {
-        self.draft.len
+        self.draft.len - self.remarks.start
     }
 
     /// Whether no bytes have been packed.
@@ -71,6 +73,20 @@ impl SendBuffer<'_> {
             self.draft.write_long(end, bytemuck::cast_slice(values));
         }
         self.commit(end, item)
+    }
+
+    /// Packs a slice of `len` elements, all of which `write` must overwrite.
+    #[inline]
+    pub(crate) fn put_with<T: Pod>(
+        &mut self,
+        len: usize,
+        write: impl FnOnce(&mut [T]),
+    ) -> &mut Self {
+        let Some((place, end)) = self.start_slice(self.draft.len, len) else {
+            return self.refuse(Item::slice::<T>(), len);
+        };
+        write(place);
+        self.commit(end, Item::slice::<T>())
     }
 
     /// Packs the values of an iterator of any length, as one slice.

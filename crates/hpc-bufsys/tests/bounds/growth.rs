@@ -1,6 +1,6 @@
 //! Messages and memory for each rank, as the job grows.
 
-use hpc_bufsys::{BufferSystem, Peers, stream};
+use hpc_bufsys::{BufferSystem, DirectedExchange, GhostPlan, Grid, Peers, Stencil, stream};
 use hpc_comm::{Comm, Sim};
 
 use crate::counting::usage;
@@ -77,4 +77,27 @@ fn a_stream_adds_a_logarithm_to_its_batches_and_receipts() {
         let most = sent.unwrap().into_iter().max().unwrap();
         assert!(most <= 12 + 4 * u64::from(ranks.ilog2()), "{most} on {ranks} ranks");
     }
+}
+
+#[test]
+fn ghost_plans_migrations_and_directions_cost_what_their_peers_do() {
+    let costs = [64, 1024].map(|ranks| {
+        let job = Sim::new(ranks).ranks_per_node(8).run(|comm| {
+            let wanted = neighbours(comm).map(|rank| 1000 * rank as u64 + 7);
+            let before = comm.traffic();
+            let mut plan = GhostPlan::from_global(comm, 1000, &wanted)?;
+            let set_up = comm.traffic() - before;
+            let mut buffers = BufferSystem::new(comm, Peers::symmetric(neighbours(comm)))?;
+            let mut halo =
+                DirectedExchange::new(comm, &Grid::new(ranks, [true; 3])?, Stencil::Corners)?;
+            let before = comm.traffic();
+            plan.forward(&[0_u8; 1000], &mut [0; 6])?;
+            buffers.migrate(&mut neighbours(comm).to_vec(), |&rank| rank)?;
+            halo.send_all(|_, _| Ok(()))?.recv()?;
+            assert_eq!((comm.traffic() - before).messages_sent, 6 + 6 + 26);
+            Ok(set_up.messages_sent.max(set_up.bytes_received / 8))
+        });
+        job.unwrap().into_iter().max().unwrap()
+    });
+    assert!(costs[1] < 2 * costs[0], "the set-up grows from {} to {}", costs[0], costs[1]);
 }

@@ -1,6 +1,7 @@
 //! What rounds cost and what they report, counted in the simulator.
 
 mod counting;
+mod geometry;
 mod growth;
 mod memory;
 mod pacing;

@@ -1,6 +1,6 @@
 //! What a rank asks of its allocator. Simulated ranks share one thread's count, so they stay out.
 
-use hpc_bufsys::{BufferSystem, Peers, Ranks, Size};
+use hpc_bufsys::{BufferSystem, GhostPlan, Peers, Ranks, Size};
 use hpc_comm::testing::RankTest;
 use hpc_comm::{Comm, rank_tests};
 
@@ -8,7 +8,11 @@ use crate::counting::usage;
 use crate::{Outcome, ring};
 
 pub fn tests() -> Vec<RankTest> {
-    let tests = rank_tests![a_warm_round_allocates_nothing, nor_do_the_threads_that_pack];
+    let tests = rank_tests![
+        a_warm_round_allocates_nothing,
+        nor_do_the_threads_that_pack,
+        nor_do_warm_ghost_rounds_and_migrations
+    ];
     tests.into_iter().map(RankTest::without_simulator).collect()
 }
 
@@ -50,5 +54,26 @@ fn nor_do_the_threads_that_pack(comm: &Comm) -> Outcome {
         assert_eq!(allocations > 0, step == 0);
         buffers.send_all()?.finish()?;
     }
+    Ok(())
+}
+
+fn nor_do_warm_ghost_rounds_and_migrations(comm: &Comm) -> Outcome {
+    let (next, previous) = ring(comm);
+    let wanted =
+        Vec::from_iter((0..100).map(|ghost| ([next, previous][ghost / 50], ghost * ghost % 97)));
+    let mut plan = GhostPlan::from_owners(comm, 100, &wanted)?;
+    let mut buffers = BufferSystem::new(comm, Peers::symmetric([next, previous]))?;
+    let (mut own, mut ghosts, mut items) = ([0.0; 100], [0.0; 100], vec![0_u8; 100]);
+    let mut allocations = [0; 6];
+    for count in &mut allocations {
+        let before = usage().allocations;
+        for _ in 0..70 {
+            plan.forward(&own, &mut ghosts)?;
+            plan.reverse(&ghosts, &mut own, hpc_collectives::Sum)?;
+            buffers.migrate(&mut items, |_| next)?;
+        }
+        *count = usage().allocations - before;
+    }
+    assert!(allocations[0] > 0 && allocations.contains(&0), "{allocations:?}");
     Ok(())
 }

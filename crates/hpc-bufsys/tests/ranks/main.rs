@@ -5,12 +5,16 @@ mod allocation;
 #[path = "../bounds/counting.rs"]
 mod counting;
 mod declaring;
+mod ghosts;
+mod grids;
+mod migration;
 mod packing;
 mod random_graphs;
 mod rounds;
 mod streaming;
 
 use hpc_bufsys::{BufferSystem, Error, Peers};
+use hpc_collectives::Collectives;
 use hpc_comm::{BoxError, Comm};
 
 type Outcome = Result<(), BoxError>;
@@ -20,6 +24,9 @@ fn main() -> std::process::ExitCode {
         absurd_sizes::tests(),
         allocation::tests(),
         declaring::tests(),
+        ghosts::tests(),
+        grids::tests(),
+        migration::tests(),
         packing::tests(),
         random_graphs::tests(),
         rounds::tests(),
@@ -53,5 +60,13 @@ fn check_next_round(comm: &Comm, buffers: &mut BufferSystem, value: usize) -> Ou
     let (next, previous) = ring(comm);
     buffers.to(next)?.put(&value);
     assert_eq!(exchange(buffers)?, [(previous, vec![value])]);
+    Ok(())
+}
+
+/// All ranks must have got one error, which holds `phrase`.
+fn refused<T: std::fmt::Debug>(comm: &Comm, outcome: Result<T, Error>, phrase: &str) -> Outcome {
+    let message = outcome.expect_err(phrase).to_string();
+    assert!(message.contains(phrase), "{message:?} lacks {phrase:?}");
+    assert_eq!(comm.allgather_values(&message)?, vec![message; comm.size()]);
     Ok(())
 }
