@@ -10,9 +10,10 @@ mod redistribute;
 use std::ops::Range;
 
 use bytemuck::Pod;
-use hpc_comm::internal::collective::{CheckedArg, Signature};
+use hpc_collectives::internal::best_grid;
+use hpc_comm::internal::collective::{CheckedArg, Signature, agree};
 use hpc_comm::{BoxError, Comm};
-use ndarray::{ArrayBase, ArrayView, ArrayViewMut, Dimension, RawData, Slice};
+use ndarray::{ArrayBase, ArrayView, ArrayViewMut, Dimension, IntoDimension, RawData, Slice};
 
 pub use self::access::ArrayRma;
 pub use self::distribution::Distribution;
@@ -57,6 +58,27 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
     /// ranks.
     pub fn new(comm: &Comm, distribution: &Distribution) -> Result<Self> {
         Self::with_ghosts(comm, distribution, &vec![Ghosts::None; distribution.shape().len()])
+    }
+
+    /// Makes a zeroed array of which each rank holds whole lines along the last axis, as the passes of
+    /// an FFT need. Collective, with the same type and shape on all ranks.
+    ///
+    /// The grid of ranks is the same for any shape, and as even as can be. So a
+    /// [transposition](Self::transpose_into) that swaps the last axis with another stays within the
+    /// rows of that grid.
+    pub fn pencils(comm: &Comm, shape: impl IntoDimension<Dim = D>) -> Result<Self> {
+        let shape = shape.into_dimension();
+        let mut grid = vec![1; shape.ndim()];
+        if let Some(cut @ 1..) = shape.ndim().checked_sub(1) {
+            grid[..cut].copy_from_slice(&best_grid(&vec![comm.size(); cut], comm.size()));
+        }
+        let shape = Vec::from_iter((0..shape.ndim()).map(|axis| shape[axis]));
+        let distribution = Distribution::with_grid(&shape, &grid, comm.size());
+        agree(
+            comm,
+            &Signature::new("DistributedArray::pencils").failing(distribution.as_ref().err()),
+        )?;
+        Self::new(comm, &distribution?)
     }
 
     /// Makes a zeroed array with the given ghosts along each axis. Collective, with the same type,

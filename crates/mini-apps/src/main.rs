@@ -1,0 +1,81 @@
+//! Runs one of the mini-apps, and says how it went.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, value_parser};
+use hpc_collectives::{Collectives, Max};
+use hpc_comm::{BoxError, Comm};
+use mini_apps::{Clock, cg, fft, md};
+
+/// Three small parallel programs. They run under mpirun, or on HPC_RANKS threads
+#[derive(Parser)]
+enum App {
+    /// Conjugate gradients, for a solution of all ones
+    Cg {
+        /// A Matrix Market file [default: a 27-point problem]
+        file: Option<PathBuf>,
+        /// The points along each side of the 27-point problem
+        #[arg(long, default_value = "32", conflicts_with = "file", value_parser = value_parser!(u16).range(1..=1024))]
+        edge: u16,
+    },
+    /// Lennard-Jones molecular dynamics of a flying droplet
+    Md {
+        /// The cells along each side of the box
+        #[arg(long, default_value = "10", value_parser = value_parser!(u16).range(3..=256))]
+        cells: u16,
+        /// How many times ten steps to make
+        #[arg(long, default_value = "50", value_parser = value_parser!(u16).range(1..))]
+        epochs: u16,
+    },
+    /// A 3-D FFT on pencils
+    Fft {
+        /// The lengths along x, y and z
+        #[arg(num_args = 3, default_values = ["64"; 3], value_parser = value_parser!(u16).range(1..))]
+        shape: Vec<u16>,
+    },
+}
+
+fn main() -> ExitCode {
+    let app = App::parse();
+    hpc_comm::run(|comm| {
+        let clock = Clock::default();
+        let report = run(comm, &app, &clock)?;
+        if comm.rank() == 0 {
+            println!(
+                "{report}\ncommunication and waiting on rank 0: {:.1?} a step",
+                clock.per_step()
+            );
+        }
+        Ok(())
+    })
+}
+
+fn run(comm: &Comm, app: &App, clock: &Clock<'_>) -> Result<String, BoxError> {
+    Ok(match app {
+        App::Cg { file, edge } => {
+            let matrix = file
+                .as_deref()
+                .map_or(Ok(cg::Matrix::Stencil((*edge).into())), cg::Matrix::read)?;
+            let solver = cg::run(comm, &matrix, clock)?;
+            let error = solver.solution.iter().fold(0.0, |most: f64, x| most.max((x - 1.0).abs()));
+            let (rows, error) = (matrix.rows(), comm.allreduce_one(error, Max)?);
+            format!("{rows} rows, {} iterations, largest error {error:e}", solver.iterations)
+        }
+        App::Md { cells, epochs } => {
+            let mut system = md::System::new((*cells).into(), (comm.rank(), comm.size()), clock);
+            md::run(comm, &mut system, (*epochs).into())?;
+            let ([first, _], [last, atoms]) =
+                (system.history[0], system.history[system.history.len() - 1]);
+            format!("{atoms} atoms, energy from {first:.4} to {last:.4}")
+        }
+        App::Fft { shape } => {
+            let mut transform =
+                fft::Transform::new([0, 1, 2].map(|axis| shape[axis].into()), clock);
+            format!(
+                "largest error {:e}",
+                comm.allreduce_one(fft::run(comm, &mut transform, 10)?, Max)?
+            )
+        }
+    })
+}

@@ -1,0 +1,71 @@
+//! The program as a user runs it, on threads.
+
+use std::process::Command;
+
+const TIDY: &str = "%%MatrixMarket matrix coordinate real symmetric
+% a comment
+3 3 5
+1 1 2
+2 1 -1
+2 2 3
+3 2 -1
+3 3 4
+";
+
+/// The first line of the output, or else the error.
+fn run(arguments: &[&str]) -> Result<String, String> {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_mini-apps"));
+    let output = command.args(arguments).env("HPC_RANKS", "2").output().unwrap();
+    let [out, error] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    if output.status.success() { Ok(out.lines().next().unwrap().to_owned()) } else { Err(error) }
+}
+
+fn solve(text: &str) -> Result<String, String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    run(&["cg", file.path().to_str().unwrap()])
+}
+
+#[test]
+fn each_app_reports_its_result() {
+    assert!(run(&["cg", "--edge", "4"]).unwrap().starts_with("64 rows"));
+    assert!(run(&["md", "--cells", "3", "--epochs", "2"]).unwrap().contains("atoms, energy from"));
+    assert!(run(&["fft", "4", "3", "2"]).unwrap().contains("e-1"));
+    assert!(run(&["md", "--cells", "2"]).unwrap_err().contains("--cells"));
+}
+
+#[test]
+fn a_file_as_people_save_it_gives_the_same_result() {
+    let expected = solve(TIDY);
+    assert!(expected.as_ref().unwrap().starts_with("3 rows, 3 iterations"), "{expected:?}");
+    for text in [
+        TIDY.replace('\n', "\r\n"),
+        TIDY.replace('\n', "\r"),
+        TIDY.replace('\n', " \n\n "),
+        TIDY.replace(' ', " \t"),
+        TIDY.replace("real", "integer"),
+        TIDY.to_uppercase(),
+        format!("\u{feff}{}", TIDY.trim_end()),
+    ] {
+        assert_eq!(solve(&text), expected, "{text:?}");
+    }
+}
+
+#[test]
+fn a_bad_file_gets_an_error_that_names_the_cause() {
+    for (text, cause) in [
+        (String::new(), "must start with"),
+        (TIDY.replace("real", "pattern"), "`real` or `integer`"),
+        (TIDY[..48].to_owned(), "the rows, columns and entries"),
+        (TIDY.replace("3 3 5", "3 3 99999999999"), "announces 99999999999 entries, but has 5"),
+        (TIDY.replace("3 3 5", "3 4 5"), "not square"),
+        (TIDY.replace("3 3 5", "99999999999 99999999999 5"), "rows empty"),
+        (TIDY.replace("3 2 -1", "4 2 -1"), "(4, 2) is outside"),
+        (TIDY.replace("2 2 3", "2 2 3,5"), "an entry is not"),
+        (TIDY.replace("2 2 3", "2 2 -30"), "not positive definite"),
+    ] {
+        let error = solve(&text).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}
