@@ -24,6 +24,14 @@ impl Timer<'_> {
         Ok(())
     }
 
+    /// For a `step` that returns its own time.
+    pub fn add_up(
+        &mut self,
+        mut step: impl FnMut() -> Result<Duration, BoxError>,
+    ) -> Result<(), BoxError> {
+        (0..self.iterations).try_for_each(|_| step().map(|time| self.elapsed += time))
+    }
+
     /// Times `step` alone, each time after `reset` and a barrier. For steps of 10 µs and more.
     pub fn repeat_after<S: ?Sized>(
         &mut self,

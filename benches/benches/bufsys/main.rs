@@ -6,6 +6,11 @@
 
 #[cfg(feature = "mpi")]
 mod by_hand;
+mod directed;
+mod ghosts;
+mod migration;
+#[cfg(petsc)]
+mod petsc;
 mod stream;
 
 use std::hint::black_box;
@@ -32,6 +37,9 @@ fn cases(suite: &mut Suite<'_>) -> Result<(), BoxError> {
         }
     }
     stream::measure(suite)?;
+    ghosts::measure(suite)?;
+    migration::measure(suite)?;
+    directed::measure(suite)?;
     let (comm, case) = (suite.comm(), Case::new("bufsys/set-up/two neighbours", &[], [0.0; 2]));
     let neighbours = Edge::new(comm, 0).neighbours;
     suite.measure(case, |side, timer| match side {

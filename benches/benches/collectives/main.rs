@@ -3,6 +3,7 @@
 
 mod each;
 mod exchanges;
+mod ordering;
 mod peer;
 mod sums;
 
@@ -13,5 +14,6 @@ fn main() -> std::process::ExitCode {
 fn cases(suite: &mut hpc_benches::Suite<'_>) -> Result<(), hpc_benches::BoxError> {
     each::measure(suite)?;
     sums::measure(suite)?;
+    ordering::measure(suite)?;
     exchanges::measure(suite)
 }

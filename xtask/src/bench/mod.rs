@@ -28,7 +28,7 @@ pub struct Options {
     #[arg(long, default_value = "1", value_delimiter = ',')]
     nodes: Vec<NonZeroUsize>,
     /// Build and run one crate's benchmarks only
-    #[arg(long, value_parser = ["comm", "collectives", "bufsys", "strided", "rma-aggr"])]
+    #[arg(long, value_parser = ["comm", "collectives", "bufsys", "strided", "rma-aggr", "apps"])]
     suite: Option<String>,
     /// The folder for bench.json, bench.md and bench.svg [default: target/bench]
     #[arg(long, value_name = "DIR")]
