@@ -12,7 +12,8 @@ pub const SCENARIOS: &[Scenario] = &[
     ("ring beside work", || run(ring_beside_work)),
     ("polls", || run(polls)),
     ("polls and work", || run(|comm| poll_between(comm, compute))),
-    ("polls and sleep", || run(|comm| poll_between(comm, std::thread::sleep))),
+    ("polls and naps", || run(|comm| poll_between(comm, std::thread::sleep))),
+    ("polls and sleep", || run(|comm| poll_between(comm, |nap| std::thread::sleep(1000 * nap)))),
     ("polls beside a thread", || run(poll_beside_a_thread)),
     ("stopped", || run(stopped)),
 ];
@@ -98,7 +99,12 @@ fn one_that_polls_while_its_threads_compute_goes_on(launcher: &Launcher) {
 }
 
 fn one_that_sleeps_between_polls_goes_on_after_a_warning(launcher: &Launcher) {
-    let outcome = launcher.scenario(2, "polls and sleep").expect_sign_off();
+    // Among many short naps, time that a virtual machine's host takes may pass for work and put the
+    // warning off.
+    let outcome = std::thread::scope(|scope| {
+        scope.spawn(|| launcher.scenario(2, "polls and naps").expect_sign_off());
+        launcher.scenario(2, "polls and sleep").expect_sign_off()
+    });
     let warning = "warning: rank 0 waits in recv for rank 1, which has finished its program";
     assert_eq!(outcome.stderr.matches(warning).count(), 1, "{outcome}");
 }
