@@ -23,6 +23,8 @@ const SEGMENT: usize = 256 << 10;
 const LONGEST_IN_HEADER: usize = 8 << 10;
 /// Up to this many ranks, each merges the operands of all before it faster than by doubling.
 const MOST_FOR_ONE_STEP: usize = 4;
+/// Up to this many ranks on several nodes, the header exchange may give each all the short operands.
+const MOST_GATHERED: usize = 32;
 
 /// The scan is exclusive if it has a `first` operand, and inclusive otherwise.
 pub(crate) fn scan<T: Pod, O: Op<T>>(
@@ -66,7 +68,8 @@ fn scan_bytes(
             finish_from_parts(shm, data, reducer, finish);
             return Ok(());
         }
-        if !is_one_shm_group(comm) && transposed::rides_in_header(comm, data.len()) {
+        let may_gather = comm.size() <= MOST_GATHERED || !shm_groups(comm).is_contiguous();
+        if !is_one_shm_group(comm) && may_gather && transposed::rides_in_header(comm, data.len()) {
             let (own, earlier) = (&data[..operand(data)], (comm.rank(), reducer));
             let before = Box::pin(transposed::fold_in_header(ctx, call, own, earlier)).await?;
             finish(data, before.as_deref());

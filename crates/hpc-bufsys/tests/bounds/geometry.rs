@@ -67,5 +67,7 @@ fn renumbering_gives_each_node_a_compact_block() {
     assert_eq!(faces_between_nodes((0..512).map(|rank| rank / 64).collect()), [7 * 64, 3 * 64]);
     assert_eq!(faces_between_nodes((0..216).map(|rank| rank % 8).collect())[1], 3 * 36);
     let [before, after] = faces_between_nodes((0..512).map(|rank| rank / 13).collect());
-    assert!(4 * after < 3 * before, "from {before} to {after}");
+    // Of the grid's 1,344 faces, 13 ranks can share 21 at most.
+    let fewest = 1344 - 21 * 512 / 13;
+    assert!(after < before && after < fewest + fewest / 3, "from {before} to {after}");
 }

@@ -64,13 +64,14 @@ fn nor_do_warm_ghost_rounds_and_migrations(comm: &Comm) -> Outcome {
     let mut plan = GhostPlan::from_owners(comm, 100, &wanted)?;
     let mut buffers = BufferSystem::new(comm, Peers::symmetric([next, previous]))?;
     let (mut own, mut ghosts, mut items) = ([0.0; 100], [0.0; 100], vec![0_u8; 100]);
+    items[50..].fill(1);
     let mut allocations = [0; 6];
     for count in &mut allocations {
         let before = usage().allocations;
         for _ in 0..70 {
             plan.forward(&own, &mut ghosts)?;
             plan.reverse(&ghosts, &mut own, hpc_collectives::Sum)?;
-            buffers.migrate(&mut items, |_| next)?;
+            buffers.migrate(&mut items, |&item| [next, previous][usize::from(item)])?;
         }
         *count = usage().allocations - before;
     }

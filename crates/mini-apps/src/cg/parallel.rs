@@ -4,8 +4,9 @@ use hpc_bufsys::{GhostPlan, Grid};
 use hpc_collectives::Collectives;
 use hpc_comm::{BoxError, Comm};
 
-use super::{Matrix, Solver};
-use crate::Clock;
+use super::matrix::Matrix;
+use super::solver::Solver;
+use crate::clock::Clock;
 
 /// Solves the system, with its rows dealt out evenly. Collective.
 pub fn run<'a>(comm: &Comm, matrix: &Matrix, clock: &'a Clock) -> Result<Solver<'a>, BoxError> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use hpc_collectives::ExactSum;
 
 use super::matrix::Matrix;
-use crate::Clock;
+use crate::clock::Clock;
 
 /// The iteration ends when the residual has shrunk by this factor.
 const TOLERANCE: f64 = 1e-10;

@@ -3,7 +3,7 @@
 use hpc_comm::{BoxError, Comm};
 use hpc_strided::DistributedArray;
 
-use super::Transform;
+use super::transform::Transform;
 
 /// Makes the transform so many `times`, and returns this rank's largest error. Collective.
 pub fn run(comm: &Comm, fft: &mut Transform<'_>, times: usize) -> Result<f64, BoxError> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::{ArrayView3, ArrayViewMut3};
 use rustfft::FftPlannerScalar;
 
-use crate::Clock;
+use crate::clock::Clock;
 
 /// An element of the array.
 pub type Complex = rustfft::num_complex::Complex<f64>;

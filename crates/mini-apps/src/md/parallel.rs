@@ -4,7 +4,7 @@ use hpc_bufsys::{BufferSystem, GhostPlan, Peers};
 use hpc_collectives::{Collectives, Sum};
 use hpc_comm::{BoxError, Comm};
 
-use super::{STEPS_IN_AN_EPOCH, System};
+use super::system::{STEPS_IN_AN_EPOCH, System};
 
 /// Runs the system for so many `epochs`. Collective.
 pub fn run(comm: &Comm, md: &mut System<'_>, epochs: usize) -> Result<(), BoxError> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::space::{Atom, CUTOFF, REACH, Space, Vector};
-use crate::Clock;
+use crate::clock::Clock;
 
 /// The steps between two migrations.
 pub const STEPS_IN_AN_EPOCH: usize = 10;
