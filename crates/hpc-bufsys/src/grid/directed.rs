@@ -1,12 +1,10 @@
 //! An exchange with the neighbours on a grid, by direction.
 //!
-//! The directions that lead to one rank share a message. Each one's *part* starts at a multiple of 64
-//! bytes, and is followed by a *trailer*: its length, and the end of the trailer before. So the parts are
-//! found from the end.
+//! The directions that lead to one rank share a message. Each one's *part* is followed by its length,
+//! so the parts are found from the end.
 
 use std::array::from_fn;
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use hpc_comm::Comm;
 use hpc_comm::internal::collective::Signature;
@@ -17,7 +15,6 @@ use crate::packing::{Message, SendBuffer};
 use crate::peers::Peers;
 use crate::system::BufferSystem;
 
-const ALIGNMENT: usize = 64;
 /// Each axis triples the directions that include the corners.
 const MOST_AXES: usize = 12;
 
@@ -121,12 +118,9 @@ impl<const N: usize> DirectedExchange<N> {
         self.buffers.clear();
         for (mut buffer, arrivals) in self.buffers.to_each().zip(&self.peers) {
             for arrival in arrivals {
-                let end = buffer.draft.len;
-                buffer.draft.append(&[0; ALIGNMENT][..end.next_multiple_of(ALIGNMENT) - end]);
                 buffer.remarks.start = buffer.draft.len;
                 pack(arrival.direction, &mut buffer)?;
-                let lens = [buffer.len(), end];
-                buffer.put(&lens);
+                buffer.put(&buffer.len());
             }
         }
         drop(self.buffers.send_all()?);
@@ -147,13 +141,14 @@ pub struct DirectedRound<'a, const N: usize> {
     peers: &'a [Vec<Arrival<N>>],
     /// The positions of the peer and of the direction whose part comes next.
     next: (usize, usize),
-    /// Where that part's trailer ends, unless it is the last in its message.
+    /// Where that part's length ends, unless it is the last in its message.
     end: Option<usize>,
 }
 
 impl<const N: usize> DirectedRound<'_, N> {
     /// The next direction's message, or `None` after the last. The first call waits for all of them,
     /// and their order is the same in every run. Local.
+    #[inline]
     pub fn recv(&mut self) -> Result<Option<(Arrival<N>, Message<'_>)>> {
         let (peer, direction) = self.next;
         if self.next == (0, 0) {
@@ -163,25 +158,19 @@ impl<const N: usize> DirectedRound<'_, N> {
         let whole =
             self.buffers.exchange.inbound.declared_messages().nth(peer).expect("it is a peer");
         // The sender's last direction is the opposite of this rank's first.
-        let (part, before) = last_part(&whole.bytes()[..self.end.unwrap_or(whole.len())]);
+        let parts = &whole.bytes()[..self.end.unwrap_or(whole.len())];
+        let (parts, len) = parts.split_last_chunk().expect("a part ends with its length");
+        let len = usize::from_ne_bytes(*len);
         (self.next, self.end) = match direction + 1 < arrivals.len() {
-            true => ((peer, direction + 1), Some(before)),
+            true => ((peer, direction + 1), Some(parts.len() - len)),
             false => ((peer + 1, 0), None),
         };
-        Ok(Some((arrivals[direction], Message::new(whole.source(), &whole.bytes()[part], false))))
+        Ok(Some((arrivals[direction], Message::new(whole.source(), parts, false).last(len))))
     }
 
     fn finish(&mut self) -> Result<()> {
         self.buffers.exchange.wait_for_end(&self.buffers.comm, "an exchange by direction")
     }
-}
-
-/// Where the last part of `bytes` lies, and where the trailer of the one before it ends.
-#[inline]
-fn last_part(bytes: &[u8]) -> (Range<usize>, usize) {
-    let end = bytes.len() - size_of::<[usize; 2]>();
-    let [len, before] = bytemuck::pod_read_unaligned::<[usize; 2]>(&bytes[end..]);
-    (end - len..end, before)
 }
 
 crate::round::waitable_round!([const N: usize] DirectedRound<'_, N>);

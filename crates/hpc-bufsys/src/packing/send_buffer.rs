@@ -82,10 +82,12 @@ impl SendBuffer<'_> {
         len: usize,
         write: impl FnOnce(&mut [T]),
     ) -> &mut Self {
-        let Some((place, end)) = self.start_slice(self.draft.len, len) else {
+        let Some((_, end)) = self.start_slice::<T>(self.draft.len, len) else {
             return self.refuse(Item::slice::<T>(), len);
         };
-        write(place);
+        self.draft.write_with(end - len * size_of::<T>()..end, |bytes| {
+            write(bytemuck::cast_slice_mut(bytes))
+        });
         self.commit(end, Item::slice::<T>())
     }
 

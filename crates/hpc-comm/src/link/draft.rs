@@ -1,5 +1,7 @@
 //! The memory into which a message is packed: a shm buffer while it fits, and otherwise the heap.
 
+use std::ops::Range;
+
 use super::wire::{Alternating, Label};
 use crate::base::buffer::Buffer;
 use crate::kernels::copy::Copier;
@@ -97,16 +99,22 @@ impl Draft {
         }
     }
 
+    /// Has `write` overwrite this `place` of the room, or a copy of it that is aligned to 64.
+    #[inline]
+    pub fn write_with(&mut self, place: Range<usize>, write: impl FnOnce(&mut [u8])) {
+        match self.shm.as_mut().filter(|_| self.is_in_shm).and_then(|shm| shm.draft()) {
+            Some(room) => self.copier.fill(&mut room[place], write),
+            None => write(&mut self.heap[place]),
+        }
+    }
+
     /// Makes the message `len` bytes long, all of which `write` must overwrite.
     #[inline]
     pub fn fill(&mut self, len: usize, write: impl FnOnce(&mut [u8])) {
         if len > self.bytes().len() {
             self.spill(0, len);
         }
-        match self.shm.as_mut().filter(|_| self.is_in_shm).and_then(|shm| shm.draft()) {
-            Some(room) => self.copier.fill(&mut room[..len], write),
-            None => write(&mut self.heap[..len]),
-        }
+        self.write_with(0..len, write);
         self.len = len;
     }
 

@@ -9,10 +9,10 @@ use hpc_comm::internal::ranks::{has_same_ranks, shm_groups};
 use ndarray::Dimension;
 
 use super::{DistributedArray, Distribution, same_distribution};
-use crate::copy::{Input, Output};
+use crate::copy::Input;
 use crate::error::{Error, Result};
-use crate::route::{flatten, unflatten};
-use crate::shape::{Patch, PerAxis, shape_of, within};
+use crate::route::flatten;
+use crate::shape::{Patch, PerAxis, within};
 
 /// Between nodes, up to this many bytes a rank go through one all-to-all. An epoch would save a
 /// copy, but takes three more round trips.
@@ -88,26 +88,35 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
         }
         let (patch, block) =
             (permuted(&self.block, axes), self.local().into_dyn().permuted_axes(axes));
-        let pack = |(owner, part): (usize, Patch)| {
-            let flatten = |part: Input<'_>| flatten(part, size_of::<T>(), None);
-            (
-                owner,
-                Input::of::<T>(&block).with_part(block.shape(), &within(&part, &patch), flatten),
-            )
+        let with_part = |part: &Patch, body: &mut dyn FnMut(Input<'_>)| {
+            Input::of::<T>(&block).with_part(block.shape(), &within(part, &patch), body);
         };
-        let packed = Vec::from_iter(dest.distribution().parts(&patch)?.into_iter().map(pack));
+        let mut packed = Vec::new();
+        for (owner, part) in dest.distribution().parts(&patch)? {
+            if owner != comm.rank() {
+                with_part(&part, &mut |part| {
+                    packed.push((owner, flatten(part, size_of::<T>(), None)))
+                });
+            }
+        }
         let parts = Vec::from_iter(packed.iter().map(|(owner, bytes)| (*owner, &**bytes)));
         let arrived = hpc_collectives::internal::exchange(comm, call, &parts)?;
 
-        let (whole, mut wanted) = (dest.block.clone(), dest.block.clone());
-        axes.iter().zip(&whole).for_each(|(&axis, range)| wanted[axis] = range.clone());
-        let (mut rest, mut local) = (&arrived[..], dest.local_mut());
-        for (_, part) in self.distribution().parts(&wanted)? {
-            let part = within(&permuted(&part, axes), &whole);
-            Output::of::<T>(&mut local).with_part(&shape_of(&whole), &part, |into| {
-                let bytes = rest.split_off(..into.extent().len() * size_of::<T>());
-                unflatten(bytes.expect("each owner has sent its part"), into);
-            });
+        let (mut wanted, mut rest) = (dest.block.clone(), bytemuck::cast_slice::<u8, T>(&arrived));
+        axes.iter().zip(&dest.block).for_each(|(&axis, range)| wanted[axis] = range.clone());
+        for (source, part) in self.distribution().parts(&wanted)? {
+            let part = permuted(&part, axes);
+            let section = dest.layout.section(comm.rank(), &part);
+            let stored = bytemuck::cast_slice_mut::<T, u8>(
+                &mut dest.window.local_mut()[section.plan().remote()],
+            );
+            let mut store = |part: Input<'_>| part.put(&section, None, (&mut *stored).into());
+            match source == comm.rank() {
+                true => with_part(&part, &mut store),
+                false => {
+                    store(Input::of(rest.split_off(..section.len()).expect("it has sent its part")))
+                }
+            }
         }
         Ok(())
     }

@@ -20,8 +20,8 @@ use hpc_comm::internal::window::{LONGEST_SMALL, Route};
 
 pub(crate) use self::messages::{serve, sum_request};
 pub(crate) use self::operation::{Action, Mode, Operation, Place};
+pub(crate) use self::packing::flatten;
 use self::packing::{TRAILER_ROOM, pack};
-pub(crate) use self::packing::{flatten, unflatten};
 pub(crate) use self::router::Router;
 pub(crate) use self::transfer::Transfer;
 use crate::copy::{Input, List, Output};

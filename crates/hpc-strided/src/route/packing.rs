@@ -31,7 +31,7 @@ pub(crate) fn flatten(input: Input<'_>, size: usize, scaling: Option<&Update>) -
 }
 
 /// The reverse of [`flatten`].
-pub(crate) fn unflatten(data: &[u8], output: &mut Output<'_>) {
+pub(super) fn unflatten(data: &[u8], output: &mut Output<'_>) {
     let flat = flat_section(output.extent().shape());
     output.get(&flat, data.into());
 }
