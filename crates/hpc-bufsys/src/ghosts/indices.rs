@@ -43,6 +43,10 @@ impl Indices {
         Self { len: range.len(), segments: vec![Segment::Run(range)] }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = usize> {
         self.segments.iter().flat_map(|segment| {
             let (run, scattered) = match segment {

@@ -5,14 +5,14 @@ mod round;
 mod routes;
 
 use bytemuck::Pod;
-use hpc_collectives::{Collectives, Op};
+use hpc_collectives::Op;
 use hpc_comm::Comm;
 use hpc_comm::internal::collective::Signature;
 
 use self::round::Side;
 pub use self::round::{GhostRound, GhostSend};
 use self::routes::{Routes, owners_of};
-use crate::error::{Result, from_collective};
+use crate::error::Result;
 use crate::peers::Peers;
 use crate::system::BufferSystem;
 
@@ -65,7 +65,7 @@ impl GhostPlan {
     /// Collective, like [`from_global`](Self::from_global).
     pub fn from_exports(comm: &Comm, owned: usize, exports: &[(usize, usize)]) -> Result<Self> {
         let call = Signature::new("GhostPlan::from_exports");
-        Self::new(comm, Routes::from_exports(comm, call, owned, exports)?)
+        Self::new(comm, Routes::from_exports(comm, call, (owned, exports), None)?.0)
     }
 
     fn new(comm: &Comm, routes: Routes) -> Result<Self> {
@@ -73,13 +73,14 @@ impl GhostPlan {
     }
 
     /// Turns this into the plan that [`from_exports`](Self::from_exports) would make. That is much
-    /// faster as long as no rank's peers change, since the links stay. Collective. After an error the
+    /// faster as long as no rank gains a peer, since the links stay. Collective. After an error the
     /// old plan holds.
     pub fn set_exports(&mut self, owned: usize, exports: &[(usize, usize)]) -> Result<()> {
-        let (comm, id) = (&self.buffers.comm, self.buffers.exchange.context.channel.id());
+        let (comm, id) = (self.buffers.comm.clone(), self.buffers.exchange.context.channel.id());
         let call = Signature::new("GhostPlan::set_exports").same("plan", id);
-        let routes = Routes::from_exports(comm, call, owned, exports)?;
-        if comm.any(routes.peers != self.routes.peers).map_err(from_collective)? {
+        let old = Some((&self.routes, &mut self.buffers));
+        let (routes, needs_links) = Routes::from_exports(&comm, call, (owned, exports), old)?;
+        if needs_links {
             self.buffers.clear();
             self.buffers.set_peers(peers(&routes))?;
         }

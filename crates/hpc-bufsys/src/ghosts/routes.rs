@@ -5,12 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytemuck::Pod;
 use hpc_collectives::{Collectives, SparseParts, Sum};
 use hpc_comm::Comm;
-use hpc_comm::internal::collective::{Signature, agree};
+use hpc_comm::internal::collective::{Signature, agree, collective};
 use hpc_comm::internal::errors::{agreed, failure_detail};
 use serde::{Deserialize, Serialize};
 
 use super::indices::Indices;
 use crate::error::{Error, Result, check_rank, from_collective, invalid};
+use crate::packing::{Message, Topic};
+use crate::system::BufferSystem;
 
 /// Indices take 32 bits, which makes a gather faster.
 const MOST_ENTRIES: usize = u32::MAX as usize;
@@ -54,9 +56,19 @@ impl std::fmt::Display for Missing {
     }
 }
 
-/// Fails on all ranks if one has found an entry `missing`, or if `call` fails.
-fn agree_on_entries(comm: &Comm, call: Signature, missing: Option<Missing>) -> Result<()> {
-    agree(comm, &call.failing_with(missing.as_ref())).map_err(|error| {
+/// Fails on all ranks if one has found an entry `missing`, or if `call` fails. Otherwise returns
+/// whether any has passed the `flag`.
+fn agree_on_entries(
+    comm: &Comm,
+    call: Signature,
+    missing: Option<Missing>,
+    flag: bool,
+) -> Result<bool> {
+    let (call, mut any) = (call.failing_with(missing.as_ref()), [u8::from(flag)]);
+    let or = |ours: &mut [u8], theirs: &[u8]| ours[0] |= theirs[0];
+    let agreement =
+        collective(comm, call.name(), async |ctx| ctx.fold_in_place(&call, &mut any, or).await);
+    agreement.map(|()| any[0] != 0).map_err(|error: hpc_comm::Error| {
         failure_detail::<Missing>(&error)
             .map_or(error.into(), |missing| agreed(comm, missing.into(), None))
     })
@@ -106,7 +118,7 @@ impl Routes {
             let index = *indices.iter().find(|&&index| index >= owned)? as u64;
             Some(Missing { rank, owner: Some(comm.rank()), index, len: owned as u64 })
         });
-        agree_on_entries(comm, call, missing)?;
+        agree_on_entries(comm, call, missing, false)?;
 
         let mut routes = BTreeMap::<usize, Route>::new();
         for (owner, ghosts) in ghosts {
@@ -120,13 +132,14 @@ impl Routes {
     }
 
     /// `exports` has a rank and an index for each copy of an own entry. The routes are made only
-    /// if `call` matches on all ranks.
+    /// if `call` matches on all ranks. They keep the peers of the `old` ones if those suit all ranks.
+    /// Returns them, and whether their peers need new links.
     pub fn from_exports(
         comm: &Comm,
         call: Signature,
-        owned: usize,
-        exports: &[(usize, usize)],
-    ) -> Result<Self> {
+        (owned, exports): (usize, &[(usize, usize)]),
+        old: Option<(&Self, &mut BufferSystem)>,
+    ) -> Result<(Self, bool)> {
         let own = by_rank(exports, |position| exports[position].1 as u32);
         let last = own.keys().next_back();
         let checked = check_len("entries", owned)
@@ -138,19 +151,53 @@ impl Routes {
                 index: index as u64,
                 len: owned as u64,
             });
-        agree_on_entries(comm, call.failing(checked.err()), missing)?;
-        let counts = send(comm, own.iter().map(|(&rank, indices)| (rank, [indices.len()])))?;
-
+        let old = old.filter(|(old, _)| old.suit(&own));
+        let needs_links =
+            agree_on_entries(comm, call.failing(checked.err()), missing, old.is_none())?;
+        let counts = match old.filter(|_| !needs_links) {
+            Some((_, buffers)) => counts_from_peers(buffers, &own)?,
+            None => {
+                let counts =
+                    send(comm, own.iter().map(|(&rank, indices)| (rank, [indices.len()])))?;
+                counts.iter().map(|(owner, count)| (owner, count[0])).collect()
+            }
+        };
         let (mut routes, mut ghosts) = (BTreeMap::<usize, Route>::new(), 0);
-        for (owner, count) in counts.iter() {
-            routes.entry(owner).or_default().ghosts = Indices::run(ghosts..ghosts + count[0]);
-            ghosts += count[0];
+        for (owner, count) in counts {
+            routes.entry(owner).or_default().ghosts = Indices::run(ghosts..ghosts + count);
+            ghosts += count;
         }
         for (rank, indices) in own {
             routes.entry(rank).or_default().own = Indices::new(&indices);
         }
-        Ok(Self::new(owned, ghosts, routes))
+        Ok((Self::new(owned, ghosts, routes), needs_links))
     }
+
+    /// Whether `exports` go to these peers only. A peer is kept through one plan that does not need it.
+    fn suit(&self, exports: &BTreeMap<usize, Vec<u32>>) -> bool {
+        let is_used = |(peer, route): (&usize, &Route)| {
+            exports.contains_key(peer) || !route.own.is_empty() || !route.ghosts.is_empty()
+        };
+        exports.keys().all(|rank| self.peers.binary_search(rank).is_ok())
+            && self.peers.iter().zip(&self.each).all(is_used)
+    }
+}
+
+/// One round, in which each peer learns how many of the `exports` are for it.
+fn counts_from_peers(
+    buffers: &mut BufferSystem,
+    exports: &BTreeMap<usize, Vec<u32>>,
+) -> Result<Vec<(usize, usize)>> {
+    buffers.clear();
+    for mut buffer in buffers.to_each() {
+        let count = exports.get(&buffer.dest()).map_or(0, Vec::len);
+        buffer.put_heading::<usize>(Topic::Planning).put(&count);
+    }
+    let count = |mut message: Message<'_>| {
+        message.expect_heading::<usize>(Topic::Planning)?;
+        Ok((message.source(), message.get()?))
+    };
+    buffers.send_all()?.recv_all()?.map(count).collect()
 }
 
 /// The owner of each `wanted` global index, and its index there.
@@ -163,7 +210,7 @@ pub(super) fn owners_of(comm: &Comm, owned: usize, wanted: &[u64]) -> Result<Vec
     let outside = wanted.iter().find(|&&index| index >= len);
     let missing = outside.map(|&index| Missing { rank: comm.rank(), owner: None, index, len });
     let call = Signature::new("GhostPlan::from_global").failing(check_len("entries", owned).err());
-    agree_on_entries(comm, call, missing)?;
+    agree_on_entries(comm, call, missing, false)?;
 
     let (block, end) = (len.div_ceil(comm.size() as u64).max(1), first + owned as u64);
     let directories = if owned == 0 { 0..0 } else { first / block..end.div_ceil(block) };

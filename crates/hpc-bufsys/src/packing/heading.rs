@@ -13,12 +13,19 @@ pub(crate) enum Topic {
     ForwardLists,
     ReverseLists,
     Migration,
+    Planning,
     /// Nothing. The heading holds a cause in place of a type.
     Failure,
 }
 
-const TOPICS: [&str; 5] =
-    ["a forward field", "a reverse field", "forward lists", "reverse lists", "migrating items"];
+const TOPICS: [&str; 6] = [
+    "a forward field",
+    "a reverse field",
+    "forward lists",
+    "reverse lists",
+    "migrating items",
+    "a new plan's count",
+];
 
 impl SendBuffer<'_> {
     #[inline]

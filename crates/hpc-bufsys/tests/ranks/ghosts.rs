@@ -126,6 +126,15 @@ fn rounds_equal_the_serial_model(comm: &Comm) -> Outcome {
             kept.set_exports(owned, &exports)?;
             model.check(rank, &mut kept)?;
         }
+        // A peer that is not needed is kept through one plan only.
+        model.wanted.iter_mut().for_each(Vec::clear);
+        for _ in 0..seed {
+            kept.set_exports(owned, &[])?;
+            model.check(rank, &mut kept)?;
+        }
+        let before = comm.traffic();
+        kept.start_forward().send()?.wait().map(drop)?;
+        assert!(seed < 2 || (comm.traffic() - before).messages_sent == 0);
     }
     Ok(())
 }
