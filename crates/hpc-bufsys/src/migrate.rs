@@ -64,14 +64,18 @@ impl<T: Pod> Erased for Vec<T> {
 
 impl BufferSystem {
     /// Sends each of the `items` to the rank that `owner` names, and adds those that come. It is one
-    /// round, so the peers must call it too, with the same type. Nothing else may have been packed.
+    /// round, so the peers must call it too, with the same type.
     ///
     /// Items that stay are not sent. Those that come fill the gaps of those that left, by their
     /// senders' ranks, and then go to the end. Gaps that are left over are filled from the end. So
     /// the result never depends on the order of arrival.
     ///
     /// An item whose owner is no rank, or no declared peer, stays here. All others move as usual, and
-    /// then this rank gets the error.
+    /// then this rank gets the error. So it is if there is no memory for the leavers, which all stay.
+    ///
+    /// If other data has been packed, the call fails at once, and the peers wait until it is repeated.
+    /// Items are lost in two cases only, each with an error: they arrive as another type than the
+    /// receiver's, or a failure in an open epoch cuts the round short.
     ///
     /// ```
     /// use hpc_bufsys::{BufferSystem, Peers};
@@ -145,12 +149,16 @@ impl BufferSystem {
             items.pack(indices, &mut buffer);
             columns.iter().for_each(|column| column.pack(indices, &mut buffer));
         }
+        let (packed, mut gaps) = (self.take_refusal(), &leavers.all[..]);
+        if packed.is_err() {
+            self.clear();
+            gaps = &[];
+        }
         if let Err(error) = self.send_all().map(drop) {
             self.clear();
             return Err(error);
         }
-        let (mut outcome, mut gaps) =
-            (self.exchange.wait_for_end(&self.comm, "a migration"), &leavers.all[..]);
+        let mut outcome = self.exchange.wait_for_end(&self.comm, "a migration").and(packed);
         // Even after an error, the items that have been sent must go, and those that have come must stay.
         for mut message in self.exchange.inbound.messages().filter(|message| !message.is_empty()) {
             let arrived = check(message.clone(), items, columns).and_then(|()| {

@@ -506,7 +506,8 @@ pub trait Collectives: Sealed {
     /// stable, and each rank keeps its count. Collective, with the same type and `key` on all ranks.
     ///
     /// It needs memory for one more copy of this rank's items, and for about eight from each rank.
-    /// After an error each rank has its own items, perhaps in another order.
+    /// After an error each rank has its own items, perhaps in another order. `key` is called on other
+    /// ranks' items too, and a panic in it may end the job.
     fn sort_by_key<T: Pod, K: Ord>(&self, items: &mut [T], key: impl Fn(&T) -> K) -> Result<()> {
         Ok(sort::sort_by_key(self.as_comm(), items, key)?)
     }

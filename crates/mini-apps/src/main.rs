@@ -16,7 +16,7 @@ enum App {
         /// A Matrix Market file [default: a 27-point problem]
         file: Option<PathBuf>,
         /// The points along each side of the 27-point problem
-        #[arg(long, default_value = "32", conflicts_with = "file", value_parser = value_parser!(u16).range(1..=1024))]
+        #[arg(long, default_value = "32", conflicts_with = "file", value_parser = value_parser!(u16).range(1..=256))]
         edge: u16,
     },
     /// Lennard-Jones molecular dynamics of a flying droplet

@@ -62,6 +62,8 @@ fn a_bad_file_gets_an_error_that_names_the_cause() {
         (TIDY.replace("3 3 5", "3 4 5"), "not square"),
         (TIDY.replace("3 3 5", "99999999999 99999999999 5"), "rows empty"),
         (TIDY.replace("3 2 -1", "4 2 -1"), "(4, 2) is outside"),
+        (TIDY.replace("3 2 -1", "18446744073709551615 2 -1"), "is outside"),
+        (TIDY.replace("2 2 3", "2 2 1e200"), "add up to inf"),
         (TIDY.replace("2 2 3", "2 2 3,5"), "an entry is not"),
         (TIDY.replace("2 2 3", "2 2 -30"), "not positive definite"),
     ] {

@@ -20,7 +20,7 @@ use crate::system::BufferSystem;
 /// PETSc calls a star forest, with own entries as roots and ghosts as leaves.
 ///
 /// One plan serves fields of any plain-data type. A round is one message to each peer, and allocates
-/// nothing once warm. Two ranks are peers if either mirrors an entry of the other. A rank may have up
+/// nothing once warm, for messages of up to 32 MiB. Two ranks are peers if either mirrors an entry of the other. A rank may have up
 /// to 2³² − 1 entries, and as many ghosts.
 ///
 /// ```

@@ -3,12 +3,15 @@
 use bytemuck::Pod;
 use hpc_collectives::Op;
 use hpc_collectives::internal::combine;
+use hpc_comm::internal::progress::end_job_on_panic;
 
 use super::indices::Indices;
 use super::routes::{Route, Routes};
 use crate::error::{Error, Result, invalid};
 use crate::packing::{Message, Topic};
 use crate::system::BufferSystem;
+
+const ROUND: &str = "a round of a ghost plan";
 
 /// One end of a round: the own entries or the ghosts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -131,7 +134,8 @@ fn send_failure(buffers: &mut BufferSystem, error: Error) -> Error {
 /// were added. The first call waits for the peers.
 ///
 /// A forward round writes to the ghosts, and a reverse round to the own entries. A call that fails
-/// writes nothing. The round may be dropped at any point: the next one then discards the rest.
+/// writes nothing. The round may be dropped at any point: the next one then discards the rest. A
+/// panic in a closure that it calls ends the job.
 #[must_use = "the values of a round that is dropped are discarded"]
 pub struct GhostRound<'a> {
     buffers: &'a mut BufferSystem,
@@ -192,17 +196,23 @@ impl GhostRound<'_> {
             message.expect_heading::<T>(topic)?;
             route.after_heading = message.len();
         }
-        for (message, route) in inbound.declared_messages().zip(&mut self.routes.each) {
-            let mut message = message.last(route.after_heading);
-            unpack(self.from.other().of(route), &mut message)?;
-            route.unread = Some(message.len());
-        }
+        let mut messages = inbound.declared_messages().zip(&mut self.routes.each);
+        // A panic of the program's closure would leave some messages a field ahead of the others.
+        end_job_on_panic(&self.buffers.comm, ROUND, || {
+            messages.try_for_each(|(message, route)| {
+                let mut message = message.last(route.after_heading);
+                unpack(self.from.other().of(route), &mut message)?;
+                route.unread = Some(message.len());
+                Ok::<_, Error>(())
+            })
+        })?;
+        drop(messages);
         Ok(self)
     }
 
     #[inline]
     fn finish(&mut self) -> Result<()> {
-        self.buffers.exchange.wait_for_end(&self.buffers.comm, "a round of a ghost plan")
+        self.buffers.exchange.wait_for_end(&self.buffers.comm, ROUND)
     }
 }
 

@@ -110,7 +110,7 @@ impl<const N: usize> Grid<N> {
         (0..N).all(|axis| index[axis] < extent[axis]).then_some(())?;
         self.rank_at(from_fn(|axis| {
             let (each, more) = (extent[axis] / self.shape[axis], extent[axis] % self.shape[axis]);
-            match index[axis].checked_sub((each + 1) * more) {
+            match index[axis].checked_sub(each * more + more) {
                 Some(rest) => more + rest / each,
                 None => index[axis] / (each + 1),
             }

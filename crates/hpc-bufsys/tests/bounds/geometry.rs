@@ -39,6 +39,7 @@ fn shares_tile_the_extent_and_neighbours_wrap_where_they_may() {
         }
         assert!((0..12).all(|rank| grid.share(rank, extent)[0].len().abs_diff(extent[0] / 4) <= 1));
     }
+    assert_eq!(Grid::new(1, [false]).unwrap().owner([7], [usize::MAX]), Some(0));
     let neighbours = [[-1, 0], [9, 2], [isize::MIN, 0], [0, -1], [0, 3], [0, isize::MAX]]
         .map(|way| grid.neighbour(0, way));
     assert_eq!(neighbours, [Some(9), Some(5), Some(0), None, None, None]);

@@ -157,3 +157,15 @@ fn so_does_a_panic_of_the_error_that_the_handler_returns() {
     let report = job.unwrap_err().to_string();
     assert!(report.contains("rank 0 failed: it panicked during a stream"), "{report}");
 }
+
+#[test]
+fn a_caught_panic_while_ghosts_are_read_still_ends_the_job() {
+    let job = hpc_comm::Sim::new(2).run(|comm| {
+        let mut plan = hpc_bufsys::GhostPlan::from_owners(comm, 1, &[(0, 0), (1, 0)])?;
+        let mut round = plan.start_forward().lists(|_| [1_u8]).lists(|_| [2_u8]).send()?;
+        let read = || round.for_each_list::<u8>(|ghost, _| assert_eq!(ghost, 0)).map(drop);
+        _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(read));
+        Ok(comm.barrier()?)
+    });
+    assert!(job.unwrap_err().to_string().contains("panicked during a round of a ghost plan"));
+}

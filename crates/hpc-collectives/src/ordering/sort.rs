@@ -3,6 +3,7 @@
 use bytemuck::Pod;
 use hpc_comm::Comm;
 use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::progress::end_job_on_panic;
 
 use super::select::Sorted;
 use crate::allgather::allgather_equal;
@@ -36,7 +37,9 @@ pub(crate) fn sort_by_key<T: Pod, K: Ord>(
     if targets.last().is_none_or(|&last| last == 0) {
         return Ok(());
     }
-    let cuts = Sorted { items, key: &key, total }.select(comm, &call, targets)?;
+    // The program's key runs between the steps, which the peers could not finish.
+    let select = || Sorted { items, key: &key, total }.select(comm, &call, targets);
+    let cuts = end_job_on_panic(comm, call.name(), select)?;
     let parts = cuts.and_then(|cuts| {
         let ends = cuts.into_iter().chain([items.len()]);
         let (mut parts, mut start) = (PartList::new(), 0);

@@ -103,3 +103,14 @@ fn a_panic_in_the_middle_of_requests_and_replies_ends_the_job() {
         assert!(report.contains("rank 1 failed: it panicked during request_reply"), "{report}");
     }
 }
+
+#[test]
+fn a_caught_panic_of_a_sort_s_key_on_a_peer_s_item_still_ends_the_job() {
+    let job = hpc_comm::Sim::new(2).run(|comm| {
+        let (mut items, known) = ([comm.rank(); 3], vec![0; comm.rank() + 1]);
+        let sort = || comm.sort_by_key(&mut items, |&item| known[item]);
+        _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(sort));
+        Ok(comm.barrier()?)
+    });
+    assert!(job.unwrap_err().to_string().contains("rank 0 failed: it panicked during sort_by_key"));
+}

@@ -72,7 +72,7 @@ fn parse(text: &str) -> Result<CsMat<f64>, BoxError> {
     let sizes = lines.next().unwrap_or_default().split_whitespace().map(str::parse::<usize>);
     let (sizes, entries) =
         (sizes.collect::<Result<Vec<_>, _>>().unwrap_or_default(), Vec::from_iter(lines));
-    let (found, unbounded) = (entries.len(), isize::MAX);
+    let (found, unbounded) = (entries.len(), usize::MAX);
     let rows = match sizes[..] {
         [_, _, count] if count != found => {
             Err(format!("it announces {count} entries, but has {found}"))

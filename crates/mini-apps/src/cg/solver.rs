@@ -85,7 +85,11 @@ impl<'a> Solver<'a> {
         self.clock.end_step(self.iterations <= WARM_UP);
         let [first, last] = self.squares.unwrap_or([now; 2]);
         self.squares = Some([first, now]);
-        if now <= first * TOLERANCE.powi(2) {
+        if !first.is_normal() {
+            return Err(format!(
+                "the squares of the rows' sums add up to {first}: rescale the matrix"
+            ));
+        } else if now <= first * TOLERANCE.powi(2) {
             return Ok(None);
         } else if self.iterations == self.most_iterations {
             return Err(format!(
