@@ -86,7 +86,8 @@ fn many_objects() -> ExitCode {
         let [mappings, _] = our_mappings_and_descriptors();
         let make = |_| comm.duplicate().and_then(|own: Comm| window(&own, 1 << 16));
         let mut windows = (0..50).map(make).collect::<Result<Vec<_>, _>>()?;
-        assert_eq!(our_mappings_and_descriptors(), [mappings + 100, 0]);
+        // Each window has a segment, and so has each `Comm` after the 31 that fit their parent's.
+        assert_eq!(our_mappings_and_descriptors(), [mappings + 50 + (50 - 31), 0]);
         fastrand::Rng::with_seed(comm.rank() as u64).shuffle(&mut windows);
         drop(windows);
         assert_eq!(our_mappings_and_descriptors(), [mappings, 0]);
