@@ -3,8 +3,8 @@
 //! A *question* is a request that gets an answer, and a *post* one that does not. A target serves
 //! one rank's requests in order, so an answer also confirms all earlier posts.
 //!
-//! Small posts that follow each other closely are a *burst*. The first leaves at once, and the others
-//! gather in a *batch* for each target, which travels as one message.
+//! Small posts that follow each other closely are a *burst*. The first leaves at once, unless the last
+//! flush ended a burst too. The others gather in a *batch* for each target, which travels as one message.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -30,6 +30,9 @@ const LONGEST_BATCH: usize = 32 << 10;
 /// A post that comes later than this after the last starts a new burst.
 const PAUSE: Duration = Duration::from_micros(50);
 
+/// After a burst this long, the next post probably starts another.
+const SHORTEST_REPEATED_BURST: u32 = 4;
+
 /// A request counts as at least this many bytes against the backlog.
 const REQUEST_WEIGHT: usize = 4 << 10;
 const LARGEST_BACKLOG: usize = 8 << 20;
@@ -50,6 +53,8 @@ pub(super) struct Requests {
     batches: BTreeMap<usize, Buffer>,
     /// When the last small post was made, if the burst goes on.
     last_post: Option<Instant>,
+    /// How often this burst has gone on, or the last one if a flush has ended it.
+    burst_len: u32,
 }
 
 /// Takes the first request off the rest of a batch.
@@ -71,6 +76,7 @@ impl Requests {
             asked: 0,
             batches,
             last_post: None,
+            burst_len: 0,
         }
     }
 
@@ -81,7 +87,12 @@ impl Requests {
 
     pub fn continues_burst(&mut self) -> bool {
         let now = Instant::now();
-        self.last_post.replace(now).is_some_and(|last| now - last < PAUSE || self.is_simulated())
+        let Some(last) = self.last_post.replace(now) else {
+            return std::mem::take(&mut self.burst_len) >= SHORTEST_REPEATED_BURST;
+        };
+        let continues = now - last < PAUSE || self.is_simulated();
+        self.burst_len = if continues { self.burst_len.saturating_add(1) } else { 0 };
+        continues
     }
 
     /// The time that the library itself has waited is no pause.

@@ -192,7 +192,7 @@ impl Started {
             },
         };
         let contents = contents.map_err(Fault::io("read"))?;
-        self.file = Arc::new(OpenFile::new(file, &plan.hook));
+        self.file = Arc::new(OpenFile::new(file, &plan.hook, self.syncs));
         if self.mode == Mode::Background && self.backlog.is_none() {
             let made = Backlog::new(&plan.comm, plan.config.background_budget);
             self.backlog = Some(made.map_err(Fault::io("start a thread to write"))?);

@@ -12,6 +12,10 @@ use super::{Hook, Step};
 use crate::error::Fault;
 use crate::stats::Times;
 
+/// Before a sync, the disk starts on each write of these lengths while the next is made.
+const SHORTEST_STARTED: usize = 1 << 20;
+const LONGEST_UNSTARTED: usize = 8 << 20;
+
 /// One rank's view of the file during one call, shared with its I/O thread.
 ///
 /// After a failure it does nothing more. The exchange runs to its end regardless, so no peer is
@@ -21,6 +25,7 @@ pub(crate) struct OpenFile {
     /// `None` if this rank has no I/O to do, or writes are discarded.
     file: RwLock<Option<File>>,
     hook: Hook,
+    will_be_synced: bool,
     is_stopped: AtomicBool,
     record: Mutex<Record>,
 }
@@ -33,8 +38,8 @@ struct Record {
 }
 
 impl OpenFile {
-    pub fn new(file: File, hook: &Hook) -> Self {
-        Self { file: Some(file).into(), hook: hook.clone(), ..Self::default() }
+    pub fn new(file: File, hook: &Hook, will_be_synced: bool) -> Self {
+        Self { file: Some(file).into(), hook: hook.clone(), will_be_synced, ..Self::default() }
     }
 
     fn record(&self) -> MutexGuard<'_, Record> {
@@ -69,7 +74,12 @@ impl OpenFile {
             repeat(bytes.len(), ErrorKind::WriteZero, |done| {
                 let (offset, len) = (offset + done as u64, bytes.len() - done);
                 let len = self.hook.before(Step::Write { offset, len })?.min(len);
-                file.write_at(&bytes[done..done + len], offset)
+                let len = if self.will_be_synced { len.min(LONGEST_UNSTARTED) } else { len };
+                file.write_at(&bytes[done..done + len], offset).inspect(|&written| {
+                    if self.will_be_synced && written >= SHORTEST_STARTED {
+                        system::start_writeback(file, offset, written);
+                    }
+                })
             })
         });
         self.record().io += time;

@@ -46,6 +46,16 @@ pub(super) fn close(file: File) -> io::Result<()> {
     }
 }
 
+/// Starts to write cached bytes to the disk. It is a hint: the sync that follows reports any failure.
+pub(super) fn start_writeback(_file: &File, _offset: u64, _len: usize) {
+    // SAFETY: the descriptor is open, and the call touches no memory.
+    #[cfg(target_os = "linux")]
+    unsafe {
+        let descriptor = std::os::fd::AsRawFd::as_raw_fd(_file);
+        libc::sync_file_range(descriptor, _offset as _, _len as _, libc::SYNC_FILE_RANGE_WRITE);
+    }
+}
+
 /// Refuses writes up to `end` if the kernel would answer them with SIGXFSZ.
 pub(crate) fn check_size_limit(end: u64) -> io::Result<()> {
     let mut limits = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
