@@ -70,6 +70,7 @@ impl ByteWindow {
                 shm_groups,
                 neighbours,
                 last_addition,
+                has_plain_stores: false.into(),
                 memory,
                 handler,
                 exposure,

@@ -151,6 +151,12 @@ impl Epoch<'_> {
         Ok(write(self.lock(target, range, Access::Exclusive)?.bytes_mut()))
     }
 
+    /// Records an operation on a direct target as traffic and as progress.
+    #[inline(always)]
+    pub fn count_direct(&self, sent: Option<usize>, received: Option<usize>) {
+        self.comm().state().count_nearby(sent, received);
+    }
+
     /// Records a direct or native operation as traffic and as progress.
     #[inline]
     pub fn count(&self, target: usize, sent: usize, received: usize) {
@@ -261,7 +267,9 @@ impl Epoch<'_> {
     #[inline]
     pub fn flush(&self, target: Option<usize>) -> Result<()> {
         // A small put is a plain store, which a later load could overtake.
-        fence(Ordering::SeqCst);
+        if self.window.has_plain_stores.take() {
+            fence(Ordering::SeqCst);
+        }
         if self.window.deferred.get() == 0 && self.window.shm_groups.count() == 1 {
             return Ok(());
         }

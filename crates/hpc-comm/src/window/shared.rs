@@ -39,6 +39,8 @@ pub(super) struct Shared {
     pub neighbours: Range<usize>,
     /// The target and the offset of this rank's last addition to an integer that is no counter.
     pub last_addition: Cell<Option<(usize, usize)>>,
+    /// Whether this rank has made a small put without a lock since its last flush.
+    pub has_plain_stores: Cell<bool>,
     pub memory: Memory,
     pub handler: Handler,
     pub exposure: Option<Exposure>,

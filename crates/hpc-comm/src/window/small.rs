@@ -21,7 +21,8 @@ impl Epoch<'_> {
         };
         self.comm().engine().tick()?;
         self.window.memory.unlocked(index, offset..offset + data.len(), |words| words.store(data));
-        self.comm().state().count_nearby(Some(data.len()), None);
+        self.window.has_plain_stores.set(true);
+        self.count_direct(Some(data.len()), None);
         Ok(true)
     }
 
@@ -42,7 +43,7 @@ impl Epoch<'_> {
         };
         self.comm().engine().tick()?;
         self.window.memory.unlocked(index, offset..offset + into.len(), |words| words.load(into));
-        self.comm().state().count_nearby(None, Some(into.len()));
+        self.count_direct(None, Some(into.len()));
         Ok(true)
     }
 
@@ -79,7 +80,7 @@ impl Epoch<'_> {
         }
         self.comm().engine().tick()?;
         self.window.memory.unlocked(index, range, |words| words.fetch_add(value));
-        self.comm().state().count_nearby(Some(value.len()), Some(value.len()));
+        self.count_direct(Some(value.len()), Some(value.len()));
         Ok(true)
     }
 

@@ -1,5 +1,7 @@
 //! Loads and stores in the target's own memory, under its locks.
 
+use std::ops::Range;
+
 use hpc_comm::internal::bytes::Buffer;
 use hpc_comm::internal::window::ViewMut;
 
@@ -20,7 +22,8 @@ pub(super) fn run(
     let Operation { target, place, ref action, ref operand } = *operation;
     let (epoch, range) = (router.epoch, router.bytes(place.span()));
     let bytes = place.len().saturating_mul(router.size);
-    let meets_counter = || action.is_atomic() && epoch.has_counter(target, range.clone());
+    let (is_atomic, Range { start, end }) = (action.is_atomic(), range.clone());
+    let meets_counter = move || is_atomic && epoch.has_counter(target, start..end);
     let is_done = match (place, operand, &mut result) {
         (Place::Listed(indices, _), _, result) => {
             packed(router, operation, result.as_deref_mut(), |operand, old| {
@@ -35,22 +38,29 @@ pub(super) fn run(
             .read(target, range.clone(), |remote| {
                 (!meets_counter()).then(|| result.get(section, remote))
             })?,
-        (Place::Strided(section), _, result) => epoch.write(target, range.clone(), |remote| {
-            (!meets_counter()).then(|| {
+        (Place::Strided(section), _, result) => epoch.write(
+            target,
+            range.clone(),
+            #[inline(always)]
+            |remote| {
+                if meets_counter() {
+                    return None;
+                }
                 if let Some(result) = result {
                     result.get(section, remote.view());
                 }
                 if let Some(operand) = operand {
                     operand.put(section, action.update(), remote);
                 }
-            })
-        })?,
+                Some(())
+            },
+        )?,
     };
     if is_done.is_none() {
         run_beside_counters(router, operation, result)?;
     }
-    let sent = if operand.is_some() { bytes } else { 0 };
-    epoch.count(target, sent, if action.has_result() { bytes } else { 0 });
+    let bytes = (bytes > 0).then_some(bytes);
+    epoch.count_direct(bytes.filter(|_| operand.is_some()), bytes.filter(|_| action.has_result()));
     Ok(())
 }
 
