@@ -161,18 +161,20 @@ fn isends(
 /// Each worker asks with a number, and rank 0 answers whoever has asked with the next.
 fn master_and_workers(suite: &mut Suite<'_>, limit: &mut Handover<'_>) -> Result<(), BoxError> {
     let (comm, mut number) = (suite.comm(), [0_u64]);
+    // The tag keeps the suite's own messages from the receive for any source.
+    let work = comm.tagged(1);
     let case = Case::new("comm/master and workers/8 B", &["MPI_ANY_SOURCE"], [1.0, 0.9]);
     suite.measure(case, |side, timer| {
         let send = |dest: usize, number: u64| match side {
-            Side::Ours => comm.send(dest, &[number]),
+            Side::Ours => work.send(dest, &[number]),
             _ => by_hand! {
                 MPI_Send((&raw const number).cast(), 1, RSMPI_UINT64_T, dest as i32, 0, RSMPI_COMM_WORLD);
                 Ok(())
             },
         };
         let receive = |into: &mut [u64]| match side {
-            Side::Ours if comm.rank() == 0 => comm.recv_any_into(into).map(|(source, _)| source),
-            Side::Ours => comm.recv_into(0, into).map(|_| 0),
+            Side::Ours if comm.rank() == 0 => work.recv_any_into(into).map(|(source, _)| source),
+            Side::Ours => work.recv_into(0, into).map(|_| 0),
             _ => by_hand! {
                 let (source, mut status) = (if comm.rank() == 0 { RSMPI_ANY_SOURCE } else { 0 }, std::mem::zeroed());
                 MPI_Recv(into.as_mut_ptr().cast(), 1, RSMPI_UINT64_T, source, 0, RSMPI_COMM_WORLD, &mut status);
