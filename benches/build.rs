@@ -7,20 +7,24 @@ use std::{env, fs};
 const ARMCI: &str = "int ARMCI_Init(void); int main() { return ARMCI_Init(); }";
 /// Debian builds FFTW for Open MPI only.
 const FFTW: &str = "#include <fftw3-mpi.h>\nint main() { fftw_mpi_init(); return OPEN_MPI; }";
+/// Parallel HDF5 is built for one MPI only.
+const HDF5: &str = "#include <mpi.h>\nint H5open(void);
+    int main() { _Static_assert(OMPI_MAJOR_VERSION == 4, \"\"); return H5open(); }";
 /// Debian's PETSc refuses any MPI but the one that it was built with.
 const PETSC: &str = "#include <mpi.h>\nint PetscInitializeNoArguments(void);
     int main() { _Static_assert(OMPI_MAJOR_VERSION == 4, \"\"); return PetscInitializeNoArguments(); }";
 
 /// The `cfg`, a program that needs the peer, and Debian's names of its libraries. The first ARMCI
 /// links with Open MPI only, while the second would link with any MPI.
-const PEERS: [(&str, &str, &[&[&str]]); 3] = [
+const PEERS: [(&str, &str, &[&[&str]]); 4] = [
     ("armci", ARMCI, &[&["armci-openmpi"], &["armci-mpich"]]),
     ("fftw", FFTW, &[&["fftw3_mpi", "fftw3"]]),
+    ("hdf5", HDF5, &[&["hdf5_openmpi"]]),
     ("petsc", PETSC, &[&["petsc_real"]]),
 ];
 
 fn main() -> std::io::Result<()> {
-    println!("cargo::rustc-check-cfg=cfg(armci, fftw, petsc)");
+    println!("cargo::rustc-check-cfg=cfg(armci, fftw, hdf5, petsc)");
     println!("cargo::rerun-if-env-changed=MPICC");
     let folder = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
     for (name, program, choices) in PEERS.into_iter().filter(|_| cfg!(feature = "mpi")) {

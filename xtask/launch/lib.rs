@@ -14,3 +14,19 @@ pub use installation::{Flavour, Installation};
 pub use job::{Job, Launcher, Outcome, SIGN_OFF, can_make_namespaces, workspace};
 pub use spans::spans_of;
 pub use two_ranks::on_two_ranks;
+
+/// The Python that has h5py, netCDF4, VTK and yt, which `cargo xtask test --install` sets up. If it
+/// is missing, this says on stderr that the caller's test is skipped.
+pub fn python() -> Option<std::process::Command> {
+    use std::io::Write;
+    let path = workspace().join("target/python/bin/python");
+    if !path.exists() {
+        // Past the harness, which hides what a passing test prints.
+        _ = writeln!(
+            std::io::stderr(),
+            "SKIPPED: a test needs {path:?}: `cargo xtask test --install`"
+        );
+        return None;
+    }
+    Some(std::process::Command::new(path))
+}

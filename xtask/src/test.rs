@@ -14,7 +14,7 @@ const PACKAGES: &str = include_str!("../packages.txt");
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Install the missing system packages (Debian and Ubuntu) and cargo-semver-checks first
+    /// Install the missing system packages (Debian and Ubuntu), Python tools and cargo-semver-checks first
     #[arg(long)]
     install: bool,
 }
@@ -27,6 +27,7 @@ pub fn run(options: &Options) -> Result<()> {
         let tool = options.install.then(|| scope.spawn(semver::install_tool));
         if options.install {
             install_packages()?;
+            install_python_tools()?;
         }
         let open_mpi = switch_to("openmpi")?;
         step("Format, lints and docs");
@@ -62,6 +63,9 @@ pub fn run(options: &Options) -> Result<()> {
     // A later build in this directory is for the MPI of its own environment.
     switch_to("openmpi")?;
     step("Done");
+    if test_launch::python().is_none() {
+        skipped.push("SKIPPED: THE TESTS WITH H5PY, VTK AND YT. Add --install.".to_owned());
+    }
     skipped.extend(has_namespaces.err().map(|error| {
         format!("SKIPPED: ALL TESTS ON SEVERAL NODES. Namespaces cannot be made here: {error:#}")
     }));
@@ -100,6 +104,15 @@ fn run_examples_on_threads(mpi: &Installation) -> Result<()> {
         println!("ok      threads: {}, example {}", example.package(), example.target);
     }
     Ok(())
+}
+
+/// Debian's VTK is too old for VTKHDF, so these come from PyPI, into the target directory.
+fn install_python_tools() -> Result<()> {
+    let home = workspace().join("target/python");
+    succeed(Command::new("/usr/bin/python3").args(["-m", "venv"]).arg(&home))?;
+    let mut pip = Command::new(home.join("bin/python"));
+    pip.args(["-m", "pip", "install", "--quiet", "--requirement"]);
+    succeed(pip.arg(workspace().join("xtask/requirements.txt")))
 }
 
 fn install_packages() -> Result<()> {

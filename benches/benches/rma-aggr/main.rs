@@ -5,8 +5,11 @@
 
 mod durable;
 mod layouts;
+#[cfg(hdf5)]
+mod parallel_hdf5;
 #[cfg(feature = "mpi")]
 mod peer;
+mod snapshots;
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -78,6 +81,7 @@ fn cases(suite: &mut Suite<'_>) -> Result<(), BoxError> {
     for layout in &layouts[..2] {
         durable::measure(suite, layout, &path)?;
     }
+    snapshots::measure(suite, &path)?;
     Ok(comm.barrier()?)
 }
 

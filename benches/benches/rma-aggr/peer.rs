@@ -48,7 +48,7 @@ pub fn names() -> &'static [&'static str] {
 
 /// Open MPI chooses a back end at each `MPI_File_open`, by priority. `--mca io` would fix one for
 /// the whole process, and the samples could not alternate. So this sets OMPIO's priority in place.
-fn prefer_ompio(is_preferred: bool) {
+pub fn prefer_ompio(is_preferred: bool) {
     type Find = unsafe extern "C" fn(*const c_char, *mut c_int) -> c_int;
     type Locate = unsafe extern "C" fn(c_int, *mut *mut c_int, *mut c_void, *mut c_void) -> c_int;
     let [find, locate] = [c"mca_base_var_find_by_name", c"mca_base_var_get_value"]

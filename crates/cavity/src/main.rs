@@ -5,6 +5,7 @@
 mod checkpoint;
 mod lattice;
 mod options;
+mod output;
 mod picture;
 mod tracers;
 
@@ -16,7 +17,6 @@ use hpc_collectives::Collectives;
 use hpc_comm::{BoxError, Comm};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use crate::checkpoint::Checkpoint;
 use crate::lattice::Lattice;
 use crate::options::Options;
 use crate::tracers::Tracers;
@@ -37,7 +37,7 @@ fn main() -> ExitCode {
 
 fn simulate(comm: &Comm, options: &Options) -> Result<(), BoxError> {
     let (mut lattice, mut tracers) = match &options.restart {
-        Some(folder) => Checkpoint::open(comm, folder, options)?.restore(comm)?,
+        Some(from) => checkpoint::restore(comm, from, options)?,
         None => {
             let lattice =
                 Lattice::at_rest(comm, options.size.unwrap_or(128), options.re.unwrap_or(100.0))?;
@@ -45,7 +45,7 @@ fn simulate(comm: &Comm, options: &Options) -> Result<(), BoxError> {
             (lattice, tracers)
         }
     };
-    checkpoint::prepare(comm, &options.out)?;
+    output::prepare(comm, &options.out)?;
     report_gpus(comm)?;
 
     let (first, start) = (lattice.step, Instant::now());
@@ -67,6 +67,7 @@ fn simulate(comm: &Comm, options: &Options) -> Result<(), BoxError> {
     let histogram = tracers.histogram(comm, lattice.size)?;
     let velocity = lattice.velocity()?;
     checkpoint::save(comm, &options.out, &lattice, tracers, &velocity)?;
+    output::write_array(&options.out.join("velocity.npy"), &velocity)?;
     picture::save(&options.out.join("flow.png"), velocity, &histogram)?;
 
     if comm.rank() == 0 {
@@ -78,7 +79,11 @@ fn simulate(comm: &Comm, options: &Options) -> Result<(), BoxError> {
         println!("Steps    {first} to {step} in {seconds:.1} s: {speed:.0} million cells a second");
         println!("Mass     {mass}, off by {:.1e} of the first", mass / cells - 1.0);
         println!("Tracers  {} in {occupied} cells", histogram.iter().sum::<u32>());
-        println!("Wrote    a checkpoint, velocity.npy and flow.png to {}", options.out.display());
+        println!(
+            "Wrote    {}, velocity.npy and flow.png to {}",
+            checkpoint::FILE,
+            options.out.display()
+        );
     }
     Ok(())
 }

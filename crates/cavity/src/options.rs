@@ -20,7 +20,7 @@ pub struct Options {
     /// The folder for the checkpoint, velocity.npy and flow.png
     #[arg(long, value_name = "DIR", default_value = "out")]
     pub out: PathBuf,
-    /// Go on from the checkpoint in this folder, on any number of ranks
+    /// Go on from the checkpoint in this folder or file, on any number of ranks
     #[arg(long, value_name = "DIR")]
     pub restart: Option<PathBuf>,
     /// Show the progress bar even if standard error is no terminal

@@ -5,8 +5,8 @@ use std::path::Path;
 use hpc_comm::BoxError;
 use hpc_strided::ndarray::{Array2, Array3, Axis};
 
-use crate::checkpoint;
 use crate::lattice::Field;
+use crate::output;
 
 const PIXELS: usize = 512;
 /// From rest to the lid's speed.
@@ -25,7 +25,7 @@ pub fn save(path: &Path, mut velocity: Field, histogram: &[u32]) -> Result<(), B
     let mut whole = Array3::zeros((fetched, fetched, 2));
     velocity.epoch(|field| Ok(field.get(&[0..fetched, 0..fetched, 0..2], &mut whole)?))?;
     let png = if comm.rank() == 0 { encode(&draw(&whole, histogram))? } else { Vec::new() };
-    checkpoint::write_file(&comm, path, &png)
+    output::write_file(&comm, path, &png)
 }
 
 /// Indexed `[y, x]`, with y upward.

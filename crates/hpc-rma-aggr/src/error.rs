@@ -93,6 +93,20 @@ pub enum Error {
         /// What is wrong. A mismatch names both sides.
         cause: String,
     },
+    /// A snapshot cannot be written as it was described, or an HDF5 file is damaged, lacks what was
+    /// asked for, or uses a feature that cannot be read.
+    #[error("{path:?}{} {cause}", if object.is_empty() { String::new() } else { format!(": {object:?}") })]
+    #[non_exhaustive]
+    Hdf5 {
+        /// The file.
+        path: PathBuf,
+        /// The group or dataset. It is empty if the fault is the whole file's.
+        object: String,
+        /// Whether the arguments are wrong, the ranks disagree, or the file is at fault.
+        kind: ErrorKind,
+        /// What is wrong.
+        cause: String,
+    },
 }
 
 /// One rank's failure. The agreement adds the rank, and all ranks know the path.
@@ -110,6 +124,8 @@ pub(crate) enum Fault {
     Io { action: String, kind: Option<usize>, code: Option<i32>, cause: String },
     #[error("the file {0}")]
     Npy(String),
+    #[error("{object:?} {cause}")]
+    Hdf5 { object: String, kind: ErrorKind, cause: String },
 }
 
 /// The kinds that reach us without the system's error number. `ErrorKind` has no serde form.
@@ -131,6 +147,11 @@ const KINDS: [io::ErrorKind; 11] = {
 };
 
 impl Fault {
+    /// `cause` is the rest of a sentence that starts with the name of the group or dataset.
+    pub fn hdf5(object: &str, kind: ErrorKind, cause: impl Into<String>) -> Self {
+        Self::Hdf5 { object: object.to_owned(), kind, cause: cause.into() }
+    }
+
     /// For `map_err`.
     pub fn io(action: &'static str) -> impl Fn(io::Error) -> Self {
         move |error| Self::Io {
@@ -150,12 +171,21 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Comm(error) => error.kind(),
+            Self::Hdf5 { kind, .. } => *kind,
             Self::Io { .. } => ErrorKind::Io,
             Self::Overlap { .. } => ErrorKind::Disagreement,
             Self::PastEnd { .. } | Self::Npy { .. } => ErrorKind::InvalidData,
             Self::InvalidArgument(_) | Self::Plan { .. } | Self::Length { .. } => {
                 ErrorKind::InvalidInput
             }
+        }
+    }
+
+    /// For `map_err`, after a collective whose arguments are this crate's own.
+    pub(crate) fn of_collective(error: hpc_collectives::Error) -> Self {
+        match error {
+            hpc_collectives::Error::Comm(error) => Self::Comm(error),
+            other => Self::InvalidArgument(other.to_string()),
         }
     }
 
@@ -177,6 +207,7 @@ impl Error {
                 Self::Io { rank, path, action, kind: kind.unwrap_or(io::ErrorKind::Other), cause }
             }
             Fault::Npy(cause) => Self::Npy { path, cause },
+            Fault::Hdf5 { object, kind, cause } => Self::Hdf5 { path, object, kind, cause },
         };
         let text = restored.to_string();
         let culprit = text.strip_prefix(&format!("rank {rank} ")).map(|rest| format!("it {rest}"));

@@ -62,7 +62,7 @@ impl Extent {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Block {
     pub(crate) shape: Vec<usize>,
-    ranges: Vec<Range<usize>>,
+    pub(crate) ranges: Vec<Range<usize>>,
 }
 
 impl Block {
@@ -84,7 +84,20 @@ impl Block {
         block
     }
 
-    fn is_empty(&self) -> bool {
+    /// The same with more axes at the end, all of which it holds whole.
+    pub(crate) fn extended(&self, axes: &[usize]) -> Self {
+        let mut block = self.clone();
+        block.shape.extend(axes);
+        block.ranges.extend(axes.iter().map(|&len| 0..len));
+        block
+    }
+
+    /// How many elements it holds, up to `usize::MAX`.
+    pub(crate) fn len(&self) -> usize {
+        self.ranges.iter().map(Range::len).fold(1, usize::saturating_mul)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
         self.ranges.iter().any(Range::is_empty)
     }
 

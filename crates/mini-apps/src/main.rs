@@ -22,11 +22,17 @@ enum App {
     /// Lennard-Jones molecular dynamics of a flying droplet
     Md {
         /// The cells along each side of the box
-        #[arg(long, default_value = "10", value_parser = value_parser!(u16).range(3..=256))]
+        #[arg(long, default_value = "10", value_parser = value_parser!(u16).range(md::CELLS))]
         cells: u16,
         /// How many times ten steps to make
         #[arg(long, default_value = "50", value_parser = value_parser!(u16).range(1..))]
         epochs: u16,
+        /// Write the atoms to this file at the end, as a GADGET snapshot
+        #[arg(long, value_name = "FILE")]
+        snapshot: Option<PathBuf>,
+        /// Go on from such a snapshot, on any number of ranks
+        #[arg(long, value_name = "FILE", conflicts_with = "cells")]
+        restart: Option<PathBuf>,
     },
     /// A 3-D FFT on pencils
     Fft {
@@ -62,9 +68,13 @@ fn run(comm: &Comm, app: &App, clock: &Clock<'_>) -> Result<String, BoxError> {
             let (rows, error) = (matrix.rows(), comm.allreduce_one(error, Max)?);
             format!("{rows} rows, {} iterations, largest error {error:e}", solver.iterations)
         }
-        App::Md { cells, epochs } => {
-            let mut system = md::System::new((*cells).into(), (comm.rank(), comm.size()), clock);
+        App::Md { cells, epochs, snapshot, restart } => {
+            let mut system = match restart {
+                Some(path) => md::restore(comm, path, clock)?,
+                None => md::System::new((*cells).into(), (comm.rank(), comm.size()), clock),
+            };
             md::run(comm, &mut system, (*epochs).into())?;
+            snapshot.iter().try_for_each(|path| md::save(comm, &system, path))?;
             let ([first, _], [last, atoms]) =
                 (system.history[0], system.history[system.history.len() - 1]);
             format!("{atoms} atoms, energy from {first:.4} to {last:.4}")

@@ -14,8 +14,12 @@ const TIDY: &str = "%%MatrixMarket matrix coordinate real symmetric
 
 /// The first line of the output, or else the error.
 fn run(arguments: &[&str]) -> Result<String, String> {
+    run_on("2", arguments)
+}
+
+fn run_on(ranks: &str, arguments: &[&str]) -> Result<String, String> {
     let mut command = Command::new(env!("CARGO_BIN_EXE_mini-apps"));
-    let output = command.args(arguments).env("HPC_RANKS", "2").output().unwrap();
+    let output = command.args(arguments).env("HPC_RANKS", ranks).output().unwrap();
     let [out, error] =
         [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     if output.status.success() { Ok(out.lines().next().unwrap().to_owned()) } else { Err(error) }
@@ -69,5 +73,38 @@ fn a_bad_file_gets_an_error_that_names_the_cause() {
     ] {
         let error = solve(&text).unwrap_err();
         assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_snapshot_restarts_on_other_ranks_and_opens_in_yt() {
+    const SCRIPT: &str = "
+import numpy, yt
+def load(name):
+    snapshot = yt.load(name)
+    atoms = snapshot.all_data()
+    order = atoms['all', 'ParticleIDs'].argsort()
+    assert abs(snapshot.current_time.to('code_time').d - 0.16) < 1e-12 and len(order) > 50
+    return [atoms['all', field].d[order] for field in ['ParticleIDs', 'Coordinates', 'Velocities']]
+for whole, halves in zip(load('whole.hdf5'), load('halves.hdf5')):
+    numpy.testing.assert_allclose(whole, halves, rtol=0, atol=1e-9)
+";
+    let folder = tempfile::tempdir().unwrap();
+    let [whole, halves] = ["whole.hdf5", "halves.hdf5"].map(|name| folder.path().join(name));
+    let [whole, halves] = [&whole, &halves].map(|path| path.to_str().unwrap());
+    let expected =
+        run_on("1", &["md", "--cells", "4", "--epochs", "4", "--snapshot", whole]).unwrap();
+    run_on("2", &["md", "--cells", "4", "--epochs", "2", "--snapshot", halves]).unwrap();
+    let found =
+        run_on("3", &["md", "--restart", halves, "--epochs", "2", "--snapshot", halves]).unwrap();
+    let atoms_and_energy = |line: &str| {
+        let words = Vec::from_iter(line.split(' '));
+        [words[0].to_owned(), words[words.len() - 1].to_owned()]
+    };
+    assert_eq!(atoms_and_energy(&found), atoms_and_energy(&expected));
+    assert!(run(&["md", "--restart", "Cargo.toml"]).unwrap_err().contains("not an HDF5 file"));
+    if let Some(mut python) = test_launch::python() {
+        let output = python.args(["-c", SCRIPT]).current_dir(&folder).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
 }

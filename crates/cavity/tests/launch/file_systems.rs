@@ -1,12 +1,11 @@
 //! Checkpoints on file systems that lack calls, and under a limit on the size of files.
 
 use std::fs;
-use std::path::Path;
 
 use test_launch::{Check, Launcher, checks};
 
 use crate::quirks::with_quirks;
-use crate::{assert_same_arrays, cavity};
+use crate::{CHECKPOINT, assert_same_arrays, cavity, stored};
 
 pub fn checks() -> Vec<Check> {
     let checks =
@@ -20,10 +19,9 @@ const RUN: &str = "--size 8 --re 5 --steps 100 --out";
 fn only_a_fault_of_the_storage_fails_a_checkpoint(launcher: &Launcher) {
     let folder = tempfile::tempdir().unwrap();
     let job = |out| cavity(launcher, 2, folder.path(), &format!("{RUN} {out}"));
-    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1");
     for quirks in ["INTERRUPTS=1", "sync_folder=22 fchmod=1 lock=37 INODES=1"] {
         with_quirks(job("disk"), quirks).run().expect_success();
-        assert_same_arrays(&stored, &folder.path().join("disk"));
+        assert_same_arrays(&stored(2), &folder.path().join("disk"));
     }
     with_quirks(job("disk"), "sync_folder=5").run().expect_failure(&["Input/output error"]);
 }
@@ -32,7 +30,7 @@ fn a_size_limit_keeps_the_old_files(launcher: &Launcher) {
     let folder = tempfile::tempdir().unwrap();
     let job = cavity(launcher, 2, folder.path(), &format!("{RUN} ."));
     // The limits count blocks of 512 bytes.
-    for (blocks, name) in [(20, "tracers.npy"), (100, "flow.png")] {
+    for (blocks, name) in [(20, CHECKPOINT), (130, "flow.png")] {
         fs::write(folder.path().join(name), "old").unwrap();
         let limited = job.clone().on_each_rank(&format!("ulimit -f {blocks}"));
         limited.run().expect_failure(&[name, "ulimit -f"]);

@@ -2,7 +2,7 @@
 
 use test_launch::Launcher;
 
-use crate::{assert_same_arrays, cavity, load};
+use crate::{assert_same_arrays, cavity, load, load_dataset};
 
 // Ghia, Ghia and Shin, J. Comput. Phys. 48 (1982) 387-411, tables I and II at Re = 100, from public
 // transcriptions that agree. Velocities are over the lid's speed.
@@ -46,7 +46,7 @@ pub fn centre_lines_match_ghia(launcher: &Launcher) {
         }
     }
 
-    let mass: f64 = load(&folder.path().join("lattice.npy"), &[9, 128, 128]).iter().sum();
+    let mass: f64 = load_dataset(folder.path(), "lattice", &[9, 128, 128]).iter().sum();
     assert!((mass / (128.0 * 128.0) - 1.0).abs() < 1e-9, "the mass is {mass}");
     let picture = png::Decoder::new(std::io::Cursor::new(
         std::fs::read(folder.path().join("flow.png")).unwrap(),
@@ -66,7 +66,7 @@ pub fn files_do_not_depend_on_the_ranks(launcher: &Launcher) {
         assert_same_arrays(&serial, &run(launcher, ranks, &ranks.to_string()));
     }
 
-    let tracers = load(&serial.join("tracers.npy"), &[2048, 3]);
+    let tracers = load_dataset(&serial, "tracers", &[2048, 3]);
     for (id, row) in tracers.chunks(3).enumerate() {
         assert_eq!(row[0], id as f64);
         assert!(row[1..].iter().all(|at| (0.0..=1.0).contains(at)), "{row:?}");
@@ -82,4 +82,25 @@ pub fn ranks_may_own_no_cells(launcher: &Launcher) {
         cavity(launcher, ranks, folder.path(), &options).run().expect_success();
     }
     assert_same_arrays(&folder.path().join("1"), &folder.path().join("5"));
+}
+
+pub fn vtk_opens_the_checkpoint(launcher: &Launcher) {
+    const SCRIPT: &str = "
+import numpy
+from vtkmodules.util.numpy_support import vtk_to_numpy
+from vtkmodules.vtkIOHDF import vtkHDFReader
+reader = vtkHDFReader()
+reader.SetFileName('checkpoint.vtkhdf')
+reader.Update()
+image = reader.GetOutput()
+velocity = vtk_to_numpy(image.GetPointData().GetArray('velocity')).reshape(8, 8, 3)
+assert (velocity[..., :2] == numpy.load('velocity.npy')).all() and velocity.any()
+assert image.GetBounds() == (1 / 16, 15 / 16, 1 / 16, 15 / 16, 0, 0)
+";
+    let Some(mut python) = test_launch::python() else { return };
+    let folder = tempfile::tempdir().unwrap();
+    cavity(launcher, 2, folder.path(), "--size 8 --re 5 --steps 100 --out .")
+        .run()
+        .expect_success();
+    assert!(python.args(["-c", SCRIPT]).current_dir(&folder).status().unwrap().success());
 }

@@ -1,11 +1,10 @@
 //! What goes wrong gets a message that names the cause.
 
 use std::fs;
-use std::path::Path;
 
 use test_launch::Launcher;
 
-use crate::cavity;
+use crate::{CHECKPOINT, cavity, stored};
 
 pub fn bad_options_are_named(launcher: &Launcher) {
     let folder = tempfile::tempdir().unwrap();
@@ -15,7 +14,7 @@ pub fn bad_options_are_named(launcher: &Launcher) {
         ("--re nan", &["--re", "a number above 0"]),
         ("--steps -1", &["--steps", "-1"]),
         ("--out file/inside", &["cannot write to \"file/inside\"", "Not a directory"]),
-        ("--restart nowhere", &["nowhere/checkpoint.json", "No such file"]),
+        ("--restart nowhere", &["nowhere/checkpoint.vtkhdf", "No such file"]),
     ];
     for (options, phrases) in cases {
         cavity(launcher, 2, folder.path(), options).run().expect_failure(phrases);
@@ -37,12 +36,12 @@ pub fn bad_checkpoints_are_named(launcher: &Launcher) {
         String::from_utf8(bytes).unwrap().replace(from, to).into_bytes()
     }
     let flip: Damage = |mut bytes| {
-        bytes[1000] ^= 1;
+        bytes[3000] ^= 1;
         bytes
     };
     let (cut, keep): (Damage, Damage) = (|bytes| bytes[..bytes.len() - 9].to_vec(), |bytes| bytes);
     let manifest = "checkpoint.json";
-    let cases: [(_, Damage, _, &[_]); 10] = [
+    let cases: [(_, Damage, _, &[_]); 13] = [
         (manifest, keep, "--size 9", &["made with --size 8, not 9"]),
         (manifest, keep, "--re 6", &["made with --re 5, not 6"]),
         (manifest, keep, "--steps 99", &["at step 100, past --steps 99"]),
@@ -63,16 +62,19 @@ pub fn bad_checkpoints_are_named(launcher: &Launcher) {
         ("lattice.npy", flip, "--size 8", &["lattice.npy", "checksum"]),
         ("tracers.npy", flip, "--size 8", &["tracers.npy", "checksum"]),
         ("tracers.npy", cut, "--size 8", &["tracers.npy"]),
+        (CHECKPOINT, keep, "--re 6", &[CHECKPOINT, "made with --re 5, not 6"]),
+        (CHECKPOINT, cut, "--size 8", &[CHECKPOINT, "truncated"]),
+        (CHECKPOINT, flip, "--size 8", &[CHECKPOINT, "checkpoint/lattice", "checksum"]),
     ];
-    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1");
     // Open MPI lingers for seconds after a failure, so it gets a few cases only.
     for (name, damage, options, phrases) in
-        cases.into_iter().step_by(if launcher.mpi.is_some() { 7 } else { 1 })
+        cases.into_iter().step_by(if launcher.mpi.is_some() { 12 } else { 1 })
     {
         let folder = tempfile::tempdir().unwrap();
-        for file in [manifest, "lattice.npy", "tracers.npy"] {
+        let stored = stored(if name == CHECKPOINT { 2 } else { 1 });
+        for file in fs::read_dir(&stored).unwrap().map(|entry| entry.unwrap().file_name()) {
             let damage = if file == name { damage } else { keep };
-            fs::write(folder.path().join(file), damage(fs::read(stored.join(file)).unwrap()))
+            fs::write(folder.path().join(&file), damage(fs::read(stored.join(file)).unwrap()))
                 .unwrap();
         }
         let options = format!("--restart . {options}");

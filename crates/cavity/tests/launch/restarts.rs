@@ -1,10 +1,10 @@
 //! Going on from a checkpoint.
 
-use std::path::Path;
+use std::fs;
 
 use test_launch::Launcher;
 
-use crate::{assert_same_arrays, cavity};
+use crate::{CHECKPOINT, assert_same_arrays, cavity, load, load_dataset, stored};
 
 pub fn a_restart_on_other_ranks_changes_nothing(launcher: &Launcher) {
     let folder = tempfile::tempdir().unwrap();
@@ -16,14 +16,23 @@ pub fn a_restart_on_other_ranks_changes_nothing(launcher: &Launcher) {
     let summary = run(launcher, 2, "--steps 606 --restart halves --out halves");
     assert!(summary.contains("303 to 606"), "{summary}");
     assert_same_arrays(&folder.path().join("whole"), &folder.path().join("halves"));
-    assert_eq!(std::fs::read_dir(folder.path().join("halves")).unwrap().count(), 5);
+    assert_eq!(fs::read_dir(folder.path().join("halves")).unwrap().count(), 3);
 }
 
-/// The stored folder was made with `--size 8 --re 5 --steps 100`.
-pub fn format_1_opens(launcher: &Launcher) {
-    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1");
-    let folder = tempfile::tempdir().unwrap();
-    let job = cavity(launcher, 2, folder.path(), "--steps 100 --out . --restart");
-    job.args([&stored]).run().expect_success();
-    assert_same_arrays(&stored, folder.path());
+pub fn each_format_restarts_to_the_same_flow(launcher: &Launcher) {
+    let (old, new) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    for entry in fs::read_dir(stored(1)).unwrap().map(Result::unwrap) {
+        fs::copy(entry.path(), old.path().join(entry.file_name())).unwrap();
+    }
+    cavity(launcher, 2, old.path(), "--steps 100 --restart . --out .").run().expect_success();
+    for (name, shape) in [("lattice", &[9, 8, 8][..]), ("tracers", &[2048, 3])] {
+        let before = load(&stored(1).join(name).with_extension("npy"), shape);
+        assert_eq!(load_dataset(old.path(), name, shape), before);
+    }
+    assert_same_arrays(&stored(2), old.path());
+    assert_eq!(fs::read_dir(&old).unwrap().count(), 3, "the old checkpoint is replaced");
+
+    let job = cavity(launcher, 3, new.path(), "--steps 100 --out . --restart");
+    job.args([stored(2).join(CHECKPOINT)]).run().expect_success();
+    assert_same_arrays(&stored(2), new.path());
 }

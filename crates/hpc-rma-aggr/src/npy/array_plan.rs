@@ -6,26 +6,29 @@ use std::marker::PhantomData;
 use std::path::Path;
 use std::rc::Rc;
 
-use bytemuck::{cast_slice, cast_slice_mut};
-use hpc_comm::Comm;
-use hpc_comm::internal::collective::Signature;
+use bytemuck::cast_slice;
+use hpc_comm::internal::collective::{Signature, agree};
 use hpc_comm::internal::errors::agreed;
+use hpc_comm::{Comm, ErrorKind};
 
-use super::element::{self, Element};
-use super::header::{self, Header, bytes_in};
+use super::element;
+use super::header::{self, Header};
 use crate::error::{Error, Fault, Result};
 use crate::placement::Topology;
-use crate::plan::{self, Mode, agree_on};
+use crate::plan::{self, Mode, Target, agree_on};
+use crate::scalar::{Destination, StoredType};
 use crate::transfer::Data;
-use crate::{Block, Config, Extent, PendingCreate, Plan, Progress, Report, Stats};
+use crate::{Block, Config, Extent, PendingCreate, Plan, Progress, Report, Scalar, Stats};
 
 /// As in NumPy 2.
 const MOST_AXES: usize = 64;
+const READ: &str = "ArrayPlan::read";
 
 /// How a file lays out the array. Each needs its own [`Plan`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Layout {
     offset: u64,
+    element_size: u64,
     is_fortran_order: bool,
 }
 
@@ -48,7 +51,7 @@ pub struct ArrayPlan<T> {
     element: PhantomData<T>,
 }
 
-impl<T: Element> ArrayPlan<T> {
+impl<T: Scalar> ArrayPlan<T> {
     /// Plans for this rank's `block`, which may be empty. Blocks that are only read may overlap or
     /// leave gaps.
     ///
@@ -86,11 +89,12 @@ impl<T: Element> ArrayPlan<T> {
         agree_on(comm, call.same("shape", format!("{:?}", block.shape)), Path::new(""), fault)?;
 
         let mut header = header::encode::<T>(&block.shape);
-        let layout = Layout { offset: header.len() as u64, is_fortran_order: false };
+        let element_size = size_of::<T>() as u64;
+        let layout = Layout { offset: header.len() as u64, element_size, is_fortran_order: false };
         if comm.rank() != 0 {
             header.clear();
         }
-        let elements = Extent::block(layout.offset, size_of::<T>() as u64, block);
+        let elements = Extent::block(layout.offset, layout.element_size, block);
         let extents = [Extent::new(0, header.len() as u64), elements];
         Ok(Self {
             own: (layout, plan::make(comm, config, &extents, topology.as_deref())?),
@@ -140,37 +144,45 @@ impl<T: Element> ArrayPlan<T> {
         self.own.1.icreate(path, &[&self.header, cast_slice(data)])
     }
 
-    /// Fills `data` with this rank's block. The file must hold an array of `T` with the plan's
-    /// shape, in either byte order. Fortran order works too, through a second copy of the block.
+    /// Fills `data` with this rank's block. The file must hold an array of the plan's shape, in
+    /// either byte order, whose numbers `T` holds exactly: see [`Scalar`]. Fortran order, `bool`
+    /// and a type that is narrower than the file's each take another copy of the block.
     ///
-    /// Collective: all ranks must pass the same `path`. All get the same [`Stats`] or error.
+    /// Collective: all ranks must pass the same `path`. All get the same [`Stats`] or error. After
+    /// an error that names a value, `data` holds arbitrary numbers.
     pub fn read(&mut self, path: impl AsRef<Path>, data: &mut [T]) -> Result<Stats> {
         let path = path.as_ref();
         self.check(path, data, false)?;
         let (header, start) = Header::read_with_bytes(&self.comm, path)?;
-        let mismatch = |cause| Error::Npy { path: path.to_owned(), cause };
-        self.check_match(&header).map_err(|cause| agreed(&self.comm, mismatch(cause), None))?;
+        let mismatch =
+            |cause| agreed(&self.comm, Error::Npy { path: path.to_owned(), cause }, None);
+        let stored = self.check_match(&header).map_err(mismatch)?;
         let is_fortran_order = header.0.is_fortran_order && header.shape().len() > 1;
-        let layout = Layout { offset: header.0.offset, is_fortran_order };
+        let element_size = stored.size as u64;
+        let layout = Layout { offset: header.0.offset, element_size, is_fortran_order };
+
+        let mut transposed = is_fortran_order.then(|| bytemuck::try_zeroed_vec::<T>(data.len()));
+        let mut destination = match &mut transposed {
+            Some(room) => room.as_mut().ok().and_then(|room| Destination::new(stored, room)),
+            None => Destination::new(stored, data),
+        };
+        let lack = destination.is_none().then_some("it has no memory for a copy of its block");
+        agree(&self.comm, &Signature::new(READ).failing_as(ErrorKind::OutOfMemory, lack))?;
+        let bytes = destination.as_mut().expect("all ranks have memory").bytes();
+
+        let (mut own_header, plan) = match layout == self.own.0 {
+            true => (self.header.clone(), &mut self.own.1),
+            false => (Vec::new(), self.foreign_plan(layout)?),
+        };
         // The call fails if the file no longer starts with the header that rank 0 has read.
-        let read = |plan: &mut Plan, slices: &mut [&mut [u8]]| {
-            plan.start(Mode::Read, path, &start, Data::sink(slices))?.finish()
-        };
-        let stats = if layout == self.own.0 {
-            read(&mut self.own.1, &mut [&mut self.header.clone(), cast_slice_mut(data)])?
-        } else if is_fortran_order {
-            let mut transposed = Vec::new();
-            let room = transposed.try_reserve_exact(data.len());
-            self.comm.agree(room.map_err(|_| "it has no memory to transpose its block"))?;
-            transposed.extend_from_slice(data);
-            let stats = read(self.foreign_plan(layout)?, &mut [cast_slice_mut(&mut transposed)])?;
+        let (target, slices) = (Target::StartingWith(&start), &mut [&mut own_header[..], bytes]);
+        let stats = plan.start(Mode::Read, path, target, Data::sink(slices))?.finish()?;
+        let lost = destination.and_then(|destination| destination.finish().err());
+        if !header.holds::<T>() {
+            agree_on(&self.comm, Signature::new(READ), path, lost.map(Fault::Npy))?;
+        }
+        if let Some(Ok(transposed)) = transposed {
             element::from_fortran_order(&self.block.counts(), &transposed, data);
-            stats
-        } else {
-            read(self.foreign_plan(layout)?, &mut [cast_slice_mut(data)])?
-        };
-        if header.0.is_swapped() {
-            element::swap_bytes(data);
         }
         Ok(stats)
     }
@@ -180,7 +192,7 @@ impl<T: Element> ArrayPlan<T> {
             return Ok(&mut self.foreign.insert(kept).1);
         }
         let block = if layout.is_fortran_order { &self.block.reversed() } else { &self.block };
-        let extents = [Extent::block(layout.offset, size_of::<T>() as u64, block)];
+        let extents = [Extent::block(layout.offset, layout.element_size, block)];
         let mut plan = plan::make(&self.comm, &self.config, &extents, self.topology.as_deref())?;
         forward(&mut plan, &self.on_progress);
         Ok(&mut self.foreign.insert((layout, plan)).1)
@@ -188,8 +200,9 @@ impl<T: Element> ArrayPlan<T> {
 
     fn check(&self, path: &Path, data: &[T], must_cover: bool) -> Result<()> {
         let size = size_of::<T>() as u64;
-        let (given, declared) = (size_of_val(data) as u64, bytes_in(size, &self.block.counts()));
-        let whole = bytes_in(size, &self.block.shape);
+        let (given, declared) =
+            (size_of_val(data) as u64, T::STORED_TYPE.bytes_in(&self.block.counts()));
+        let whole = T::STORED_TYPE.bytes_in(&self.block.shape);
         // More than the whole is an overlap, which the plan reports with its place.
         let covered = self.report().bytes - self.own.0.offset;
         let fault = if given != declared {
@@ -202,24 +215,24 @@ impl<T: Element> ArrayPlan<T> {
         } else {
             None
         };
-        let name = if must_cover { "ArrayPlan::create" } else { "ArrayPlan::read" };
+        let name = if must_cover { "ArrayPlan::create" } else { READ };
         agree_on(&self.comm, Signature::new(name), path, fault)
     }
 
-    fn check_match(&self, header: &Header) -> Result<(), String> {
-        if !header.holds::<T>() {
-            let name = |dtype: &str| match header::rust_name(dtype) {
-                Some(name) => format!("{name} ({dtype:?})"),
-                None => format!("{dtype:?}"),
-            };
-            let (found, wanted) = (name(header.dtype()), name(&element::code::<T>()));
-            return Err(format!("holds elements of {found}, but {wanted} was asked for"));
+    /// The file's type, or the rest of a sentence that starts with the file's name.
+    fn check_match(&self, header: &Header) -> Result<StoredType, String> {
+        let (dtype, wanted) = (header.dtype(), T::STORED_TYPE);
+        let stored = element::stored_type(dtype).map_err(|what| {
+            format!("holds {what} ({dtype:?}), but plain numbers of {wanted} were asked for")
+        })?;
+        let (found, shape) = (header.shape(), &self.block.shape);
+        match found == shape {
+            true => Ok(stored),
+            false => Err(format!(
+                "holds {stored} ({dtype:?}) in the shape {found:?}, \
+                 but {wanted} in the shape {shape:?} was asked for"
+            )),
         }
-        let (found, wanted) = (header.shape(), &self.block.shape);
-        if found != wanted {
-            return Err(format!("has the shape {found:?}, but {wanted:?} was asked for"));
-        }
-        Ok(())
     }
 }
 

@@ -6,17 +6,17 @@ use std::path::Path;
 use hpc_comm::Comm;
 use serde::{Deserialize, Serialize};
 
-use super::element::{self, Element};
-use super::literal;
+use super::{element, literal};
+use crate::Scalar;
 use crate::error::{Fault, Result};
 use crate::plan::{call_on, publish};
+use crate::scalar::StoredType;
 use crate::storage::lookup::{self, Access, Refresh};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// As in NumPy, which refuses longer ones by default.
 const LONGEST_TEXT: usize = 10_000;
 const ALIGNMENT: usize = 64;
-const NATIVE: char = if cfg!(target_endian = "little") { '<' } else { '>' };
 
 /// What a `.npy` file holds. All its methods but [`read`](Self::read) are local.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -59,52 +59,25 @@ impl Header {
     }
 
     /// Whether the elements are `T`, in either byte order.
-    pub fn holds<T: Element>(&self) -> bool {
-        self.0.code() == element::code::<T>()
+    pub fn holds<T: Scalar>(&self) -> bool {
+        let stored = element::stored_type(self.dtype());
+        stored.is_ok_and(|stored| StoredType::native(stored.class, stored.size) == T::STORED_TYPE)
     }
 }
 
 /// What NumPy itself writes before an array of `T` in this machine's byte order.
-pub(super) fn encode<T: Element>(shape: &[usize]) -> Vec<u8> {
-    let order = if size_of::<T>() == 1 { '|' } else { NATIVE };
+pub(super) fn encode<T: Scalar>(shape: &[usize]) -> Vec<u8> {
     let lens = shape.iter().map(usize::to_string).collect::<Vec<_>>();
-    let (code, comma) = (element::code::<T>(), if shape.len() == 1 { "," } else { "" });
+    let (dtype, comma) = (element::dtype::<T>(), if shape.len() == 1 { "," } else { "" });
     let shape = lens.join(", ") + comma;
-    let text =
-        format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({shape}), }}");
+    let text = format!("{{'descr': '{dtype}', 'fortran_order': False, 'shape': ({shape}), }}");
     let before = MAGIC.len() + 4;
     let width = (before + text.len() + 1).next_multiple_of(ALIGNMENT) - before - 1;
     let len = u16::try_from(width + 1).expect("there are at most 64 axes");
     [MAGIC, &[1, 0], &len.to_le_bytes(), format!("{text:width$}\n").as_bytes()].concat()
 }
 
-/// Rust's name for one of NumPy's, where there is one.
-pub(super) fn rust_name(dtype: &str) -> Option<String> {
-    let code = dtype.trim_start_matches(['<', '>', '|', '=']);
-    let (kind, size) = code.split_at_checked(1)?;
-    let bits = 8 * u32::from(size.parse::<u8>().ok()?);
-    match kind {
-        "i" | "u" | "f" => Some(format!("{kind}{bits}")),
-        "c" => Some(format!("Complex<f{}>", bits / 2)),
-        "b" => Some("bool".to_owned()),
-        _ => None,
-    }
-}
-
-/// The bytes in an array of `shape` whose elements have `size` bytes, up to `u64::MAX`.
-pub(super) fn bytes_in(size: u64, shape: &[usize]) -> u64 {
-    shape.iter().fold(size, |bytes, &len| bytes.saturating_mul(len as u64))
-}
-
 impl Fields {
-    fn code(&self) -> &str {
-        self.descr.trim_start_matches(['<', '>', '|', '='])
-    }
-
-    pub fn is_swapped(&self) -> bool {
-        self.descr.starts_with(['<', '>']) && !self.descr.starts_with(NATIVE)
-    }
-
     fn of_file(path: &Path, bytes: &mut Vec<u8>) -> Result<Self, Fault> {
         let opened = lookup::open(path, Access::Read, Refresh::Folder);
         let (file, metadata) = opened.map_err(Fault::io("open"))?;
@@ -159,9 +132,8 @@ impl Fields {
 
     fn check_len(&self, len: u64) -> Result<(), String> {
         // Other types than numbers cannot be read here, so their length does not matter.
-        let size = rust_name(&self.descr).and_then(|_| self.code()[1..].parse::<u64>().ok());
-        let Some(size) = size.filter(|_| !self.shape.contains(&0)) else { return Ok(()) };
-        match bytes_in(size, &self.shape).saturating_add(self.offset) {
+        let Ok(stored) = element::stored_type(&self.descr) else { return Ok(()) };
+        match stored.bytes_in(&self.shape).saturating_add(self.offset) {
             needed if needed > len => Err(format!(
                 "is truncated: an array of {:?} with shape {:?} needs {needed} bytes, but it has {len}",
                 self.descr, self.shape

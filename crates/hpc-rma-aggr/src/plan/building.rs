@@ -89,6 +89,21 @@ pub(crate) fn make(
     extents: &[Extent],
     topology: Option<&dyn Topology>,
 ) -> Result<Plan> {
+    build(comm, config, extents, topology, true)
+}
+
+/// A plan that only reads, and so has no aggregators unless its reads use them.
+pub(crate) fn make_for_reading(comm: &Comm, config: &Config, extents: &[Extent]) -> Result<Plan> {
+    build(comm, config, extents, None, false)
+}
+
+fn build(
+    comm: &Comm,
+    config: &Config,
+    extents: &[Extent],
+    topology: Option<&dyn Topology>,
+    may_write: bool,
+) -> Result<Plan> {
     let declare = |()| Declared::new(extents, config.domain_size(comm), config.direct_rule(comm));
     let declared = config.check().and_then(declare).map_err(Fault::Plan);
     let call = config.same_in(Signature::new(NAME)).failing_with(declared.as_ref().err());
@@ -134,10 +149,10 @@ pub(crate) fn make(
         on_progress: Box::new(|_| {}),
         hook: Default::default(),
     };
-    if bytes > direct_bytes {
+    if bytes > direct_bytes && (may_write || aggregates_reads) {
         add_aggregators(&mut plan, &span, topology).map_err(restore)?;
     }
-    if config.dev_null && rank == 0 {
+    if config.dev_null && may_write && rank == 0 {
         // Not through `tracing`: a user without a subscriber must learn of this too.
         eprintln!("warning: TAPIOCA_DEVNULL (Config::dev_null) is on, so nothing will be written");
     }

@@ -7,6 +7,7 @@ use std::time::Instant;
 use hpc_comm::internal::collective::{Signature, collective};
 use tracing::debug_span;
 
+use super::opening::Target;
 use super::started::{Mode, PendingCreate, Started};
 use super::{Plan, agree_on, call_on};
 use crate::error::{Error, Fault, Result};
@@ -25,7 +26,7 @@ impl Plan {
     /// An error means the old one, unless it says that only the folder could not be synced.
     /// Temporary files that killed jobs have left in the folder are removed.
     pub fn create(&mut self, path: impl AsRef<Path>, data: &[&[u8]]) -> Result<Stats> {
-        self.start(Mode::Create, path.as_ref(), &[], Data::source(data))?.finish()
+        self.start(Mode::Create, path.as_ref(), Target::ANY, Data::source(data))?.finish()
     }
 
     /// Starts to write a new file as [`Plan::create`] does, and returns once the aggregators have
@@ -37,7 +38,8 @@ impl Plan {
     /// It waits for the file only as far as the data exceeds the
     /// [budget](crate::Config::background_budget). The plan is free for other calls meanwhile.
     pub fn icreate(&mut self, path: impl AsRef<Path>, data: &[&[u8]]) -> Result<PendingCreate> {
-        self.start(Mode::Background, path.as_ref(), &[], Data::source(data)).map(PendingCreate)
+        self.start(Mode::Background, path.as_ref(), Target::ANY, Data::source(data))
+            .map(PendingCreate)
     }
 
     /// Writes into a file that exists, and keeps all its other bytes. The file grows if it has to.
@@ -48,7 +50,7 @@ impl Plan {
     /// Equal copies of the file in folders that the ranks do not share are refused, provided that
     /// rank 0 can make a temporary file beside its own.
     pub fn update(&mut self, path: impl AsRef<Path>, data: &[&[u8]]) -> Result<Stats> {
-        self.start(Mode::Update, path.as_ref(), &[], Data::source(data))?.finish()
+        self.start(Mode::Update, path.as_ref(), Target::ANY, Data::source(data))?.finish()
     }
 
     /// Fills the slices of `data`, end to end, from the extents in the order declared.
@@ -58,16 +60,15 @@ impl Plan {
     /// Bad arguments and a file that is too short change nothing. After a fault in mid-read, the
     /// slices hold arbitrary bytes.
     pub fn read(&mut self, path: impl AsRef<Path>, data: &mut [&mut [u8]]) -> Result<Stats> {
-        self.start(Mode::Read, path.as_ref(), &[], Data::sink(data))?.finish()
+        self.start(Mode::Read, path.as_ref(), Target::ANY, Data::sink(data))?.finish()
     }
 
-    /// Does a call up to its commit. The file must start with `header`, on each rank that gives
-    /// one.
+    /// Does a call up to its commit.
     pub(crate) fn start(
         &mut self,
         mode: Mode,
         path: &Path,
-        header: &[u8],
+        target: Target<'_>,
         data: Data<'_, '_>,
     ) -> Result<Started> {
         let (began, rank, bytes) = (Instant::now(), self.comm.rank(), self.declared.bytes);
@@ -94,7 +95,7 @@ impl Plan {
         };
         debug_span!("open", rank, bytes, route).in_scope(|| {
             self.check(mode, path, data.len())?;
-            started.open(self, header).map_err(|error| started.abandon(error))
+            started.open(self, target).map_err(|error| started.abandon(error))
         })?;
         started.times.open = began.elapsed();
 

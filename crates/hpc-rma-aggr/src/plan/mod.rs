@@ -6,6 +6,7 @@ mod calls;
 mod opening;
 mod owners;
 mod report;
+mod same_file;
 mod started;
 
 use std::fmt;
@@ -14,11 +15,13 @@ use hpc_comm::Comm;
 use hpc_comm::internal::channel::Channel;
 
 pub(crate) use self::agreement::{agree_on, call_on, publish};
-pub(crate) use self::building::make;
+pub(crate) use self::building::{make, make_for_reading};
+pub(crate) use self::opening::Target;
 use self::owners::DomainOwners;
 pub use self::report::{Aggregator, Report};
-pub(crate) use self::started::Mode;
+pub(crate) use self::same_file::open_everywhere;
 pub use self::started::PendingCreate;
+pub(crate) use self::started::{Mode, Started};
 use crate::layout::Declared;
 use crate::storage::Hook;
 use crate::transfer::Exchange;

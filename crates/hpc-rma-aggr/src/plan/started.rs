@@ -115,7 +115,7 @@ impl Drop for Started {
 ///
 /// Dropping it, on all ranks, stops the writes, removes the temporary file and keeps the old one.
 #[must_use = "the file is put in place only by `wait`"]
-pub struct PendingCreate(pub(super) Started);
+pub struct PendingCreate(pub(crate) Started);
 
 impl PendingCreate {
     /// Whether this rank's own writes and sync have ended, well or not. Local, and it never waits.

@@ -16,7 +16,7 @@ use crate::stats::Times;
 const SHORTEST_STARTED: usize = 1 << 20;
 const LONGEST_UNSTARTED: usize = 8 << 20;
 
-/// One rank's view of the file during one call, shared with its I/O thread.
+/// One rank's view of the file during a call, shared with its I/O thread.
 ///
 /// After a failure it does nothing more. The exchange runs to its end regardless, so no peer is
 /// left waiting, and the ranks then agree on the fault.
@@ -51,6 +51,10 @@ impl OpenFile {
         self.is_stopped.store(true, Relaxed);
     }
 
+    pub fn is_stopped(&self) -> bool {
+        self.is_stopped.load(Relaxed)
+    }
+
     /// Makes `call` unless the file is stopped, and records its failure. Returns the time it took.
     fn attempt(
         &self,
@@ -58,7 +62,7 @@ impl OpenFile {
         call: impl FnOnce(&File) -> io::Result<()>,
     ) -> Duration {
         let file = self.file.read().unwrap_or_else(PoisonError::into_inner);
-        let Some(file) = file.as_ref().filter(|_| !self.is_stopped.load(Relaxed)) else {
+        let Some(file) = file.as_ref().filter(|_| !self.is_stopped()) else {
             return Duration::ZERO;
         };
         let start = Instant::now();
@@ -112,6 +116,12 @@ impl OpenFile {
         if let Some(Err(error)) = file.map(system::close) {
             self.record().fault.get_or_insert(Fault::io("finish writing")(error));
         }
+    }
+
+    /// Returns the first failure and forgets it, with the times, so that another call can begin.
+    pub fn take_fault(&self) -> Option<Fault> {
+        self.is_stopped.store(false, Relaxed);
+        std::mem::take(&mut *self.record()).fault
     }
 
     /// Notes the times so far, and returns the first failure.

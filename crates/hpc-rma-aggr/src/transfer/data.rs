@@ -2,9 +2,19 @@
 
 use std::ops::Range;
 
+/// Bytes to be written, which may be packed or computed only when they are asked for.
+pub(crate) trait Source {
+    fn byte_len(&self) -> usize;
+
+    /// Calls `visit` with the bytes in `range`, in order, in as many parts as it likes.
+    fn visit(&self, range: Range<usize>, visit: &mut dyn FnMut(&[u8]));
+}
+
 pub(crate) enum Slices<'a, 'data> {
     /// They are written to the file.
     Source(&'a [&'data [u8]]),
+    /// They are written to the file, and need not be in memory as they are there.
+    Sources(&'a [&'data dyn Source]),
     /// They are filled from the file.
     Sink(&'a mut [&'data mut [u8]]),
 }
@@ -35,6 +45,11 @@ impl<'a, 'data> Data<'a, 'data> {
         Self { ends: ends(slices.iter().map(|slice| slice.len())), slices: Slices::Source(slices) }
     }
 
+    pub fn sources(sources: &'a [&'data dyn Source]) -> Self {
+        let ends = ends(sources.iter().map(|source| source.byte_len()));
+        Self { ends, slices: Slices::Sources(sources) }
+    }
+
     pub fn sink(slices: &'a mut [&'data mut [u8]]) -> Self {
         Self { ends: ends(slices.iter().map(|slice| slice.len())), slices: Slices::Sink(slices) }
     }
@@ -44,7 +59,7 @@ impl<'a, 'data> Data<'a, 'data> {
     }
 
     pub fn is_source(&self) -> bool {
-        matches!(self.slices, Slices::Source(_))
+        !matches!(self.slices, Slices::Sink(_))
     }
 
     /// Cuts `positions`, which count from byte `origin` of the data, at the ends of the slices.
@@ -61,11 +76,18 @@ impl<'a, 'data> Data<'a, 'data> {
             let base = index.checked_sub(1).map_or(0, |before| self.ends[before]);
             let stop = end.min(self.ends[index]);
             let inside = (start - base) as usize..(stop - base) as usize;
-            let span = match &mut self.slices {
-                Slices::Source(slices) => Span::Source(&slices[index][inside]),
-                Slices::Sink(slices) => Span::Sink(&mut slices[index][inside]),
-            };
-            visit(start - origin..stop - origin, span);
+            let part = start - origin..stop - origin;
+            match &mut self.slices {
+                Slices::Source(slices) => visit(part, Span::Source(&slices[index][inside])),
+                Slices::Sink(slices) => visit(part, Span::Sink(&mut slices[index][inside])),
+                Slices::Sources(sources) => {
+                    let mut next = part.start;
+                    sources[index].visit(inside, &mut |bytes| {
+                        visit(next..next + bytes.len() as u64, Span::Source(bytes));
+                        next += bytes.len() as u64;
+                    });
+                }
+            }
             start = stop;
         }
     }

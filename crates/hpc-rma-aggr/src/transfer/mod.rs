@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 pub(crate) use backlog::Backlog;
 pub(crate) use context::Buffers;
-pub(crate) use data::Data;
+pub(crate) use data::{Data, Source};
 pub(crate) use direct::reads_of;
 pub(crate) use exchange::Exchange;
 pub(crate) use worker::Worker;

@@ -1,7 +1,9 @@
 //! Memory and messages, as files and jobs grow.
 
 use hpc_comm::{Comm, Sim};
-use hpc_rma_aggr::{Aggregator, Config, Extent, Plan};
+use hpc_rma_aggr::hdf5::{Reader, Snapshot};
+use hpc_rma_aggr::ndarray::{Array2, s};
+use hpc_rma_aggr::{Aggregator, Block, Config, Extent, Plan};
 
 const BUFFER: u64 = 1 << 20;
 const AGGREGATORS: u64 = 4;
@@ -105,4 +107,44 @@ fn planning_does_not_walk_through_the_file() {
     check(&columns, 16 * K * K, (16 * K * K).div_ceil(2 << 20));
     check(&huge, 16 << 40, 1 << 27);
     check(&|rank| vec![Extent::strided(8 * rank, 8, 6 << 20, 1 << 27)], 16 << 27, 1 << 27);
+}
+
+#[test]
+fn a_snapshot_makes_no_copy_of_a_strided_view() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, config) =
+        (folder.path().join("a.h5"), Config::new().buffer_size(BUFFER).sync(false));
+    let with_ghosts = Array2::<f64>::ones((1 << 16, 66));
+    let program = |comm: &Comm| {
+        let block =
+            Block::new(&[1 << 16, 128], &[0..1 << 16, 64 * comm.rank()..64 * comm.rank() + 64]);
+        let snapshot = Snapshot::new(comm, &config);
+        Ok(snapshot.array("u", &block, with_ghosts.slice(s![.., 1..65])).create(&path)?)
+    };
+    let peak = allocation_counter::measure(|| _ = Sim::new(2).run(program).unwrap()).bytes_max;
+    // Two buffers on each rank, and the memory of the `Comm`s. One rank's copy would take 32 MiB.
+    assert!(peak < 10 * BUFFER, "{peak} bytes for a file of 64 MiB");
+}
+
+#[test]
+fn a_snapshots_messages_grow_with_the_logarithm_of_the_ranks_and_not_with_its_datasets() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, config) = (folder.path().join("a.h5"), Config::new().aggregators(1).sync(false));
+    // The median, since an aggregator hears from all ranks that have bytes for it.
+    let messages = |ranks, datasets| {
+        let program = |comm: &Comm| {
+            let add =
+                |all: Snapshot<'static>, index: usize| all.rows(&index.to_string(), &[1.5; 4]);
+            (0..datasets).fold(Snapshot::new(comm, &config), add).create(&path)?;
+            let written = comm.traffic().messages_sent;
+            Reader::open(comm, &config, &path)?.rows::<f64>("0")?;
+            Ok([written, comm.traffic().messages_sent - written])
+        };
+        let mut all = Sim::new(ranks).ranks_per_node(1).run(program).unwrap();
+        all.sort_unstable();
+        println!("{ranks} ranks, {datasets} datasets: {:?} to write and to read", all[ranks / 2]);
+        all[ranks / 2]
+    };
+    let [few, many, wide] = [messages(16, 1), messages(256, 1), messages(16, 50)];
+    assert!((0..2).all(|call| many[call] <= 2 * few[call] + 8 && wide[call] <= few[call] + 8));
 }

@@ -132,7 +132,7 @@ fn damaged_files_name_the_cause(comm: &Comm) -> Outcome {
 fn mismatches_name_both_sides(comm: &Comm) -> Outcome {
     let block = Block::new(&[4, 3, 5], &[0..0, 0..0, 0..0]);
     let mut plan = ArrayPlan::<f64>::new(comm, &Config::new(), &block)?;
-    refusal(comm, plan.read(saved("u2-big.npy"), &mut []), &["u16", ">u2", "f64"])?;
+    refusal(comm, plan.read(saved("u2-big.npy"), &mut []), &["u16", ">u2", "f64", "[3, 4, 5]"])?;
     refusal(comm, plan.read(saved("records.npy"), &mut []), &["'id'", "f64"])?;
     refusal(comm, plan.read(saved("f8.npy"), &mut []), &["[3, 4, 5]", "[4, 3, 5]"])?;
     refusal(comm, plan.read(saved("f8.npy"), &mut [1.0]), &["passed 8 bytes", "declared 0"])?;

@@ -8,6 +8,7 @@ mod background;
 mod faults;
 mod refusals;
 mod reports;
+mod snapshots;
 mod support;
 mod writing;
 
@@ -19,6 +20,7 @@ fn main() -> std::process::ExitCode {
         faults::tests(),
         refusals::tests(),
         reports::tests(),
+        snapshots::tests(),
         writing::tests(),
     ];
     hpc_comm::testing::main(tests.concat())

@@ -5,9 +5,11 @@
 //! the runs are cut anew.
 
 mod parallel;
+mod snapshots;
 mod space;
 mod system;
 
 pub use self::parallel::run;
-pub use self::space::{Atom, Space};
+pub use self::snapshots::{restore, save};
+pub use self::space::{Atom, CELLS, Space};
 pub use self::system::{STEPS_IN_AN_EPOCH, System};

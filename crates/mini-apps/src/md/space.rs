@@ -1,8 +1,12 @@
 //! The box, its cells, and the atoms at the start.
 
+use std::ops::RangeInclusive;
+
 use bytemuck::{Pod, Zeroable};
 use hpc_collectives::hilbert_key;
 
+/// How many cells a box may have along each axis.
+pub const CELLS: RangeInclusive<i64> = 3..=256;
 pub(super) const CUTOFF: f64 = 2.5;
 /// The edge of a cell, and the reach of the neighbour lists. No atom moves half the excess in an epoch.
 pub(super) const REACH: f64 = CUTOFF + 0.6;

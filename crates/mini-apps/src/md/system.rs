@@ -19,6 +19,8 @@ pub struct System<'a> {
     /// The box.
     pub space: Space,
     clock: &'a Clock<'a>,
+    start: f64,
+    /// Since the time `start`.
     steps: usize,
     /// Of the own atoms, and then of the ghosts.
     positions: Vec<Vector>,
@@ -41,9 +43,30 @@ fn lennard_jones(distance: f64) -> (f64, f64) {
 impl<'a> System<'a> {
     /// The start in a box of so many `cells` along each axis. The atoms are dealt out with no regard to place.
     pub fn new(cells: usize, (rank, ranks): (usize, usize), clock: &'a Clock<'a>) -> Self {
-        let (space, (history, positions, forces, pairs)) = (Space::new(cells), Default::default());
+        let space = Space::new(cells);
         let atoms = space.droplet(rank, ranks);
-        Self { atoms, history, space, clock, steps: 0, positions, forces, pairs, potential: 0.0 }
+        Self::at(0.0, space, atoms, clock)
+    }
+
+    pub(super) fn at(start: f64, space: Space, atoms: Vec<Atom>, clock: &'a Clock<'a>) -> Self {
+        let (history, positions, forces, pairs) = Default::default();
+        Self {
+            atoms,
+            history,
+            space,
+            clock,
+            start,
+            steps: 0,
+            positions,
+            forces,
+            pairs,
+            potential: 0.0,
+        }
+    }
+
+    /// The simulated time.
+    pub fn time(&self) -> f64 {
+        self.start + self.steps as f64 * TIME_STEP
     }
 
     /// How many pairs this rank has in its neighbour lists.
