@@ -71,6 +71,11 @@ fn open(path: &Path, mode: u32) -> MPI_File {
     made!(|out| MPI_File_open(RSMPI_COMM_WORLD, path.as_ptr(), mode as c_int, RSMPI_INFO_NULL, out))
 }
 
+/// Open MPI does so when it first opens a file, such as that at `path`.
+pub fn load_back_ends(path: &Path) {
+    mpi!(MPI_File_close(&mut open(path, MPI_MODE_RDONLY)));
+}
+
 /// OMPIO refuses the `internal` data representation.
 fn is_romio(file: MPI_File) -> bool {
     let name = c"internal".as_ptr();
@@ -87,8 +92,7 @@ pub struct View {
 impl View {
     /// Also checks, on the file at `path`, that the back ends can be told apart.
     pub fn new(layout: &Layout, path: &Path) -> Self {
-        // The first opening loads the components.
-        mpi!(MPI_File_close(&mut open(path, MPI_MODE_RDONLY)));
+        load_back_ends(path);
         for wants_ompio in [false, true].into_iter().filter(|_| is_open_mpi()) {
             prefer_ompio(wants_ompio);
             let mut file = open(path, MPI_MODE_RDONLY);

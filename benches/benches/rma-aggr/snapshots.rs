@@ -26,6 +26,8 @@ fn transfer(_: usize, _: &Path, _: [[u64; 2]; 3], _: &mut Fields, _: bool) {
 
 pub fn measure(suite: &mut Suite<'_>, beside: &Path) -> Result<(), BoxError> {
     suite.aims_at_limit = false;
+    #[cfg(hdf5)]
+    crate::peer::load_back_ends(&std::env::current_exe()?);
     for (name, run, target) in [("64 B", 64, 6.0), ("1 KiB", 1 << 10, 1.5), ("4 MiB", 4 << 20, 1.0)]
     {
         for (verb, is_write) in [("snapshot", true), ("restart", false)] {
