@@ -9,8 +9,8 @@ pub use crate::window::byte_window::ByteWindow;
 pub use crate::window::epoch::{Epoch, Question};
 pub use crate::window::memory::Lease;
 pub use crate::window::shared::{Handler, Route};
-pub use crate::window::small::LONGEST_SMALL;
 pub use crate::window::view::{View, ViewMut};
+pub use crate::window::words::LONGEST_SMALL;
 
 /// How many of this rank's epochs have ended in a failure, which may have cut other calls short.
 #[inline]

@@ -7,6 +7,7 @@ use super::requests::{ANSWER, AT_TARGET, BATCH, FAILURE, GET, PUT, WATCH, next_i
 use super::shared::Shared;
 use super::target_side;
 use super::view::ViewMut;
+use super::words::LONGEST_SMALL;
 use crate::base::buffer::{Buffer, decode};
 use crate::base::future::until;
 use crate::net::inbox::{Kind, Message};
@@ -83,6 +84,12 @@ async fn serve_one(
         answer = target_side::serve(native, window.comm.rank(), std::mem::take(data));
     } else {
         let mut apply = |bytes: ViewMut<'_>| match kind {
+            PUT if range.len() <= LONGEST_SMALL => bytes.words().store(data),
+            GET if range.len() <= LONGEST_SMALL => {
+                let copy = &mut [0; LONGEST_SMALL][..range.len()];
+                bytes.words().load(copy);
+                answer.assign(copy);
+            }
             PUT => bytes.whole().copy_from_slice(data),
             GET => answer.assign(bytes.whole()),
             _ => (window.handler)(data, bytes, &mut answer),

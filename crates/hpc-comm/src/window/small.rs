@@ -8,9 +8,6 @@ use crate::base::buffer::Buffer;
 use crate::base::error::Result;
 use crate::shm::atomics::Access;
 
-/// Beyond this many bytes, a lock and `memcpy` are faster than a copy by words.
-pub const LONGEST_SMALL: usize = 256;
-
 impl Epoch<'_> {
     /// Copies a little `data` to `offset` of `target`, in order with this rank's other blocking calls.
     /// Returns `false`, and does nothing, if that should be a one-sided call to MPI.

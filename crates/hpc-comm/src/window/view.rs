@@ -82,6 +82,12 @@ impl<'a> ViewMut<'a> {
         unsafe { Words::new(part_of(self.0, range)) }.update(change);
     }
 
+    /// All the bytes, for a copy that may race with the small puts and gets, which take no locks.
+    pub(super) fn words(&self) -> Words {
+        // SAFETY: as in `update_atomically`.
+        unsafe { Words::new(self.0) }
+    }
+
     /// The mutable form of [`View::whole`].
     #[inline]
     pub fn whole(self) -> &'a mut [u8] {

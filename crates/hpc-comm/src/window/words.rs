@@ -3,6 +3,9 @@
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
+/// Beyond this many bytes, a lock and `memcpy` are faster than a copy by words.
+pub const LONGEST_SMALL: usize = 256;
+
 /// Some bytes that other ranks may use at the same time.
 pub(super) struct Words(*mut [u8]);
 
