@@ -19,7 +19,7 @@ pub fn tests() -> Vec<RankTest> {
         any_split_gives_the_stored_file,
         the_stored_file_reads_in_any_blocks,
         the_stored_file_lists_its_contents,
-        complex_and_half_attributes_come_back,
+        scalar_datasets_and_complex_and_half_attributes_come_back,
         a_distributed_arrays_interior_is_written,
         a_series_plans_again_only_when_a_shape_changes,
         a_flipped_bit_is_found_whenever_the_blocks_cover_the_dataset,
@@ -152,9 +152,10 @@ fn the_stored_file_lists_its_contents(comm: &Comm) -> Outcome {
     Ok(())
 }
 
-fn complex_and_half_attributes_come_back(comm: &Comm) -> Outcome {
+fn scalar_datasets_and_complex_and_half_attributes_come_back(comm: &Comm) -> Outcome {
     let (objects, poles) = (["", "g", "g/a"], |at: usize| [Complex::new(at as f32, -0.5); 2]);
-    let mut snapshot = Snapshot::new(comm, &small(64)).rows("g/a", &[1]);
+    let (scalar, own) = (Block::new(&[], &[]), vec![7 + comm.rank(); (comm.rank() + 1) % 2]);
+    let mut snapshot = Snapshot::new(comm, &small(64)).array("g/a", &scalar, own);
     for (at, object) in objects.into_iter().enumerate() {
         snapshot =
             snapshot.attribute(object, "poles", poles(at)).attribute(object, "half", f16::MAX);
@@ -162,6 +163,7 @@ fn complex_and_half_attributes_come_back(comm: &Comm) -> Outcome {
     Folder::with(comm, |folder| {
         snapshot.create(folder.join("a.h5"))?;
         let mut file = Reader::open(comm, &small(64), folder.join("a.h5"))?;
+        assert_eq!((file.shape("g/a")?, file.array("g/a", &scalar)?), (vec![], vec![7]));
         for (at, object) in objects.into_iter().enumerate() {
             assert_eq!(file.attribute::<Vec<Complex<f32>>>(object, "poles")?, poles(at));
             assert_eq!(file.attribute::<f64>(object, "half")?, 65504.0);

@@ -70,6 +70,7 @@ fn read_datasets(comm: &Comm, folder: &Path, list: &List) -> Result<(), BoxError
         }
         read_the_rest(&mut file)?;
     }
+    assert!(open("unclosed.h5").unwrap_err().to_string().contains("h5clear -s"));
     let mut climate = open("climate.nc")?;
     assert_eq!(climate.attribute::<String>("/", "title")?, "größe");
     assert_eq!(climate.attribute::<String>("air/t", "units")?, "K");
@@ -80,10 +81,14 @@ fn read_datasets(comm: &Comm, folder: &Path, list: &List) -> Result<(), BoxError
 fn read_the_rest(file: &mut Reader) -> Result<(), BoxError> {
     assert_eq!(file.groups("")?, ["Header", "holes", "text", "types", "ünï"]);
     assert!(file.datasets("")?.contains(&"records".to_owned()));
-    for name in ["text/variable", "text/fixed", "text/gzip"] {
+    for name in ["text/variable", "text/fixed", "text/gzip", "text/shuffled"] {
         assert_eq!(file.dtype(name)?, Dtype::Text);
         assert_eq!(file.text(name)?, ["α", "", &"long ".repeat(20)]);
     }
+    assert_eq!(file.text("text/holes")?[..3], ["n/a", "b", "n/a"]);
+    assert_eq!(file.text("text/spaces")?, ["a b", "c"]);
+    assert!(file.text("text/refused").unwrap_err().to_string().contains("shuffle"));
+    assert!(file.text("wordy").unwrap_err().to_string().contains("over 256 MiB"));
     assert_eq!(file.dtype("types/>u2")?, Dtype::Unsigned(2));
     assert!(matches!(file.dtype("records")?, Dtype::Other(what) if what.contains("\"id\"")));
     assert_eq!(file.row_range::<f64>("vast", 1 << 39..(1 << 39) + 2)?, [0.0; 2]);

@@ -1,5 +1,6 @@
 """Fills the current folder with files of h5py, netCDF and NumPy, and lists what they hold in JSON."""
 import json
+import shutil
 
 import h5py
 import netCDF4
@@ -76,6 +77,13 @@ def fill(file):
     file["text/variable"] = ["α", "", "long " * 20]
     file["text/fixed"] = np.array(["α".encode(), b"", b"long " * 20])
     file.create_dataset("text/gzip", data=["α", "", "long " * 20], compression="gzip")
+    file.create_dataset("text/shuffled", data=file["text/fixed"], shuffle=True, compression="gzip")
+    file.create_dataset("text/refused", data=["a"], shuffle=True)
+    file.create_dataset("text/holes", (100_000,), h5py.string_dtype(), chunks=(1000,), fillvalue="n/a")[1] = "b"
+    file.create_dataset("wordy", (1_000_000,), h5py.string_dtype(), chunks=(1000,), fillvalue="x" * 1000)
+    spaces = h5py.h5t.FORTRAN_S1.copy()
+    spaces.set_size(4)
+    file.create_dataset("text/spaces", data=np.array([b"a b", b"c"]), dtype=h5py.Datatype(spaces))
     header = file.create_group("Header").attrs
     header.update(fixed=np.bytes_("abc"), variable="größe", texts=["a", "bc"], flag=True)
     header.update(big=np.array([1, -2], ">i2"), matrix=np.eye(2), one=[3])
@@ -112,6 +120,10 @@ for name, options in dict(
 ).items():
     with h5py.File(f"{name}.h5", "w", **options) as file:
         fill(file)
+
+with h5py.File("open.h5", "w", libver="latest") as file:
+    file.flush()
+    shutil.copy("open.h5", "unclosed.h5")
 
 with netCDF4.Dataset("climate.nc", "w") as file:
     file.title = "größe"

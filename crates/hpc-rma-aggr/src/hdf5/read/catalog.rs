@@ -7,18 +7,14 @@ use hdf5_pure::{AttrValue, Dataset, Datatype, File, FormatError, Group};
 use hpc_comm::ErrorKind;
 use serde::{Deserialize, Serialize};
 
-use super::boxes;
 use super::datatype::Content;
 use super::source::Source;
 use super::storage::{self, Chunk, Problem, Storage, damaged, unsupported};
+use super::text;
 use crate::error::Fault;
 use crate::hdf5::attribute::Attribute;
 use crate::hdf5::{checksum, name};
 use crate::scalar::StoredType;
-
-/// A damaged shape can claim any number of elements that were never written. So a call that sizes
-/// its result by the file takes only this many bytes of them.
-pub(super) const MOST_UNWRITTEN_BYTES: usize = 256 << 20;
 
 /// A dataset of numbers.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -32,10 +28,18 @@ pub(super) struct Numbers {
 pub(super) struct Catalog {
     file: File,
     source: Source,
-    /// The datasets of each group that was looked into. Finding each by its path would go through
-    /// all of the group's links every time.
-    datasets: HashMap<String, HashMap<String, Dataset>>,
+    groups: Members<Group>,
+    datasets: Members<Dataset>,
+    /// Those of the object that was asked about last, with its name.
+    attributes: Option<(String, Attributes)>,
 }
+
+/// The members of each group that was looked into. Finding each by its path would go through all of
+/// the group's links every time.
+type Members<T> = HashMap<String, HashMap<String, T>>;
+
+/// Each attribute's type, and the values that the parser understands.
+type Attributes = (HashMap<String, Datatype>, HashMap<String, AttrValue>);
 
 /// Runs `question` about `object`, and puts any failure in words.
 fn guard<T>(
@@ -43,10 +47,11 @@ fn guard<T>(
     object: &str,
     question: impl FnOnce() -> Result<T, Problem>,
 ) -> Result<T, Fault> {
-    use hdf5_pure::Error::{Format, NotADataset, NotAGroup};
+    use hdf5_pure::Error::{FileMarkedInUse, Format, NotADataset, NotAGroup};
     source.start_question();
     let answer = catch_unwind(AssertUnwindSafe(question));
-    if let Some(fault) = source.take_fault() {
+    // A failure of the file system explains any other.
+    if let Some(fault) = source.file.take_fault() {
         return Err(fault);
     }
     let (input, data) = (ErrorKind::InvalidInput, ErrorKind::InvalidData);
@@ -55,6 +60,9 @@ fn guard<T>(
         Err(Problem::Own(kind, cause)) => (kind, cause),
         Err(Problem::Parser(error)) => match error {
             Format(FormatError::PathNotFound(..)) => (input, "is not in the file".into()),
+            FileMarkedInUse { .. } => {
+                (data, "is open for writing, or was not closed; then `h5clear -s` mends it".into())
+            }
             NotADataset(..) => (input, "is not a dataset".into()),
             NotAGroup(..) => (input, "is not a group, or not in one".into()),
             Format(FormatError::SignatureNotFound) => (data, "is not an HDF5 file".into()),
@@ -74,7 +82,13 @@ fn guard<T>(
 impl Catalog {
     pub fn open(source: Source) -> Result<Self, Fault> {
         let file = guard(&source, "", || Ok(File::from_source(source.clone())?))?;
-        Ok(Self { file, source, datasets: HashMap::new() })
+        Ok(Self {
+            file,
+            source,
+            groups: HashMap::new(),
+            datasets: HashMap::new(),
+            attributes: None,
+        })
     }
 
     /// Runs a question about the `object` with this normal name.
@@ -86,23 +100,41 @@ impl Catalog {
         guard(&self.source.clone(), object, || question(self, object))
     }
 
-    fn group(&self, name: &str) -> Result<Group, hdf5_pure::Error> {
-        if name.is_empty() { Ok(self.file.root()) } else { self.file.group(name) }
+    fn group(&mut self, name: &str) -> Result<Group, hdf5_pure::Error> {
+        let mut group = self.file.root();
+        let mut holder = String::new();
+        for member in name.split('/').filter(|member| !member.is_empty()) {
+            let list = || group.iter_groups().map(Iterator::collect).unwrap_or_default();
+            match self.groups.entry(holder.clone()).or_insert_with(list).get(member) {
+                Some(found) => group = found.clone(),
+                // It may be behind a soft link, or beside a damaged object.
+                None => {
+                    self.source.start_question();
+                    return self.file.group(name);
+                }
+            }
+            holder = format!("{holder}/{member}");
+        }
+        Ok(group)
     }
 
-    fn dataset(&mut self, name: &str) -> Result<&Dataset, hdf5_pure::Error> {
-        let (group, member) = name::split(name).unwrap_or_default();
+    fn datasets_in(&mut self, group: &str) -> &mut HashMap<String, Dataset> {
         if !self.datasets.contains_key(group) {
-            // A damaged neighbour must not hide this dataset, so a failure only costs time.
+            // A damaged neighbour must not hide a dataset, so a failure only costs time.
             let all = self.group(group).and_then(|group| Ok(group.iter_datasets()?.collect()));
             self.datasets.insert(group.to_owned(), all.unwrap_or_default());
             self.source.start_question();
         }
-        let known = self.datasets.entry(group.to_owned()).or_default();
-        if !known.contains_key(member) {
-            known.insert(member.to_owned(), self.file.dataset(name)?);
+        self.datasets.entry(group.to_owned()).or_default()
+    }
+
+    fn dataset(&mut self, name: &str) -> Result<&Dataset, hdf5_pure::Error> {
+        let (group, member) = name::split(name).unwrap_or_default();
+        if !self.datasets_in(group).contains_key(member) {
+            let dataset = self.file.dataset(name)?;
+            self.datasets_in(group).insert(member.to_owned(), dataset);
         }
-        Ok(&known[member])
+        Ok(&self.datasets_in(group)[member])
     }
 
     pub fn groups(&mut self, group: &str) -> Result<Vec<String>, Problem> {
@@ -145,35 +177,31 @@ impl Catalog {
         if content != Content::Text {
             return Err(mismatch(&format!("holds {content}, but text was asked for")));
         }
-        let (file_len, dataset) = (self.source.len, self.dataset(name)?);
-        let size = size_of::<String>() + dataset.datatype()?.type_size() as usize;
-        match storage::find(dataset, &shape, file_len)?.0 {
-            _ if boxes::volume(&boxes::whole(&shape)) == 0 => Ok(Vec::new()),
-            Storage::Chunked(it) if it.unwritten.saturating_mul(size) > MOST_UNWRITTEN_BYTES => {
-                Err(unsupported("has over 256 MiB of text that was never written"))
-            }
-            _ => Ok(dataset.read_string()?),
-        }
+        let dataset = self.dataset(name)?.clone();
+        text::read(&self.source, self.file.superblock(), &dataset, &shape)
     }
 
-    /// Each attribute's type, and the values that the parser understands.
-    fn all_attributes(&mut self, object: &str) -> Result<Attributes, Problem> {
-        match self.dataset(object) {
-            Ok(dataset) => Ok((dataset.attr_datatypes()?, dataset.attrs()?)),
-            Err(error)
-                if !object.is_empty() && !matches!(error, hdf5_pure::Error::NotADataset(..)) =>
-            {
-                Err(error.into())
+    fn all_attributes(&mut self, object: &str) -> Result<&Attributes, Problem> {
+        let attributes = match self.attributes.take().filter(|(known, _)| known == object) {
+            Some((_, attributes)) => attributes,
+            None => {
+                let (holder, member) = name::split(object).unwrap_or_default();
+                // The datasets are listed first, so that none is searched for among the groups.
+                if let Some(dataset) = self.datasets_in(holder).get(member) {
+                    (dataset.attr_datatypes()?, dataset.attrs()?)
+                } else if let Ok(group) = self.group(object) {
+                    (group.attr_datatypes()?, group.attrs()?)
+                } else {
+                    let dataset = self.dataset(object)?;
+                    (dataset.attr_datatypes()?, dataset.attrs()?)
+                }
             }
-            Err(_) => {
-                let group = self.group(object)?;
-                Ok((group.attr_datatypes()?, group.attrs()?))
-            }
-        }
+        };
+        Ok(&self.attributes.insert((object.to_owned(), attributes)).1)
     }
 
     pub fn attributes(&mut self, object: &str) -> Result<Vec<String>, Problem> {
-        let names = self.all_attributes(object)?.0.into_keys();
+        let names = self.all_attributes(object)?.0.keys().cloned();
         Ok(sorted(names.filter(|name| name != checksum::ATTRIBUTE).collect()))
     }
 
@@ -181,7 +209,7 @@ impl Catalog {
         let (types, values) = self.all_attributes(object)?;
         let datatype =
             types.get(name).ok_or_else(|| mismatch(&format!("has no attribute {name:?}")))?;
-        let content = Content::of(datatype).0;
+        let ((content, axes), size) = (Content::of(datatype), datatype.type_size() as usize);
         let value = values.get(name).and_then(attribute).or_else(|| {
             let Content::Numbers(stored) = content else { return None };
             // Opening the object once more makes its header the last one.
@@ -190,7 +218,7 @@ impl Catalog {
                 .map(drop)
                 .or_else(|_| self.file.dataset(object).map(drop))
                 .ok()?;
-            let bytes = self.source.last_header().attribute(name, datatype.type_size() as usize)?;
+            let bytes = self.source.last_header().attribute(name, size)?;
             let shape = vec![bytes.len() / stored.size];
             bytes.len().is_multiple_of(stored.size).then_some(Attribute::Numbers {
                 stored,
@@ -198,11 +226,13 @@ impl Catalog {
                 bytes,
             })
         });
-        value.ok_or_else(|| unsupported(&format!("has an attribute {name:?} of {content}")))
+        value.ok_or_else(|| match content {
+            Content::Text => damaged(&format!("the text of its attribute {name:?} is missing")),
+            _ if axes.is_empty() => unsupported(&format!("has an attribute {name:?} of {content}")),
+            _ => unsupported(&format!("has an attribute {name:?} of fixed arrays of {content}")),
+        })
     }
 }
-
-type Attributes = (HashMap<String, Datatype>, HashMap<String, AttrValue>);
 
 fn mismatch(cause: &str) -> Problem {
     Problem::Own(ErrorKind::InvalidInput, cause.to_owned())

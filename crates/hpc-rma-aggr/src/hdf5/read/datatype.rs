@@ -114,9 +114,7 @@ fn number(datatype: &Datatype) -> Option<StoredType> {
                 false => number(base_type).filter(|base| base.size == size),
             }
         }
-        Datatype::Complex(pair) => {
-            complex(number(&Datatype::FloatingPoint(pair.component().clone()))?)
-        }
+        Datatype::Complex(pair) => complex(number(&Datatype::FloatingPoint(pair.component()))?),
         Datatype::Compound { members, .. } => {
             let [re, im] = &members[..] else { return None };
             let names = [re, im].map(|member| member.name.to_lowercase());

@@ -9,6 +9,7 @@ mod headers;
 mod reader;
 mod source;
 mod storage;
+mod text;
 mod verify;
 
 pub use self::datatype::Dtype;

@@ -11,10 +11,10 @@ use hpc_comm::{Comm, ErrorKind};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::catalog::{Catalog, MOST_UNWRITTEN_BYTES, Numbers};
+use super::catalog::{Catalog, Numbers};
 use super::datatype::Dtype;
 use super::source::Source;
-use super::storage::{Chunk, Problem, Storage};
+use super::storage::{Chunk, MOST_UNWRITTEN_BYTES, Problem, Storage};
 use super::{boxes, chunks, verify};
 use crate::error::{Error, Fault, Result};
 use crate::hdf5::attribute::FromAttribute;

@@ -7,7 +7,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use hdf5_pure::FormatError;
 
 use super::headers::LastHeader;
-use crate::error::Fault;
 use crate::storage::OpenFile;
 
 /// A read counts as at least this long, for its system call.
@@ -16,7 +15,7 @@ const LEAST_COST: u64 = 256;
 /// It limits what one question may read, so that damaged metadata that leads in a circle ends.
 #[derive(Clone)]
 pub(super) struct Source {
-    file: Arc<OpenFile>,
+    pub file: Arc<OpenFile>,
     pub len: u64,
     budget: Arc<AtomicU64>,
     last_header: Arc<Mutex<LastHeader>>,
@@ -34,11 +33,6 @@ impl Source {
 
     pub fn last_header(&self) -> MutexGuard<'_, LastHeader> {
         self.last_header.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// The failure of the file system, if that is why a question has failed.
-    pub fn take_fault(&self) -> Option<Fault> {
-        self.file.take_fault()
     }
 }
 

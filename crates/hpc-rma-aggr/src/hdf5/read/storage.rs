@@ -1,7 +1,8 @@
 //! How a dataset lies in the file, as rank 0 finds it and checks it against the file's length.
 
 use hdf5_pure::{
-    ChunkIndex, Dataset, Error, FilterDisposition, FilterId, FilterParameters, FormatError, Layout,
+    ChunkIndex, Dataset, Datatype, Error, FilterDisposition, FilterId, FilterParameters,
+    FormatError, Layout,
 };
 use hpc_comm::ErrorKind;
 use serde::{Deserialize, Serialize};
@@ -9,6 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::boxes::{self, Ranges};
 use super::filters::{Filter, GREATEST_RATIO};
 
+/// A damaged shape can claim any number of elements that were never written. So a call that sizes
+/// its result by the file takes only this many bytes of them.
+pub(super) const MOST_UNWRITTEN_BYTES: usize = 256 << 20;
 const MOST_FILL_BYTES: usize = 16 << 20;
 
 /// Why a question about the metadata has no answer.
@@ -21,6 +25,12 @@ pub(super) enum Problem {
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         Self::Parser(error)
+    }
+}
+
+impl From<FormatError> for Problem {
+    fn from(error: FormatError) -> Self {
+        Self::Parser(error.into())
     }
 }
 
@@ -137,7 +147,13 @@ pub(super) fn find(
 }
 
 fn filters(dataset: &Dataset, size: usize) -> Result<Vec<Filter>, Problem> {
-    let pipeline = dataset.filter_pipeline()?;
+    let pipeline = match dataset.filter_pipeline() {
+        // HDF5 gives the filter no element size then, and the parser insists on one.
+        Err(Error::Format(_)) if matches!(dataset.datatype()?, Datatype::VariableLength(_)) => {
+            return Err(unsupported("has text of variable length with the shuffle filter"));
+        }
+        pipeline => pipeline?,
+    };
     let known = pipeline.iter().map(|filter| match (filter.id(), filter.parameters()) {
         (FilterId::Deflate, _) => Ok(Filter::Gzip),
         (FilterId::Fletcher32, _) => Ok(Filter::Fletcher32),
@@ -174,7 +190,7 @@ fn chunks(
     });
     for chunk in all? {
         let origin = Vec::from_iter(chunk.offset.iter().take(shape.len()).map(|&at| at as usize));
-        let len: u64 = chunk.storage_size.into();
+        let len = chunk.storage_size;
         total = total.saturating_add(len);
         if chunk.address.saturating_add(len).max(total) > file_len {
             return Err(damaged(&format!("its chunk at {origin:?} ends past the end of the file")));

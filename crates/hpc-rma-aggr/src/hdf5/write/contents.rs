@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::ops::Range;
 use std::path::Path;
 
 use hpc_collectives::{Collectives, Max, Sum};
@@ -31,11 +32,17 @@ pub(super) struct Contents<'a> {
     /// One for each dataset, by its normal name.
     pub parts: BTreeMap<String, Part<'a>>,
     pub completions: Vec<Completion<'a>>,
+    is_on_rank_0: bool,
 }
 
 impl<'a> Contents<'a> {
-    pub fn new() -> Self {
-        Self { tree: Tree::new(), parts: BTreeMap::new(), completions: Vec::new() }
+    pub fn new(comm: &Comm) -> Self {
+        Self {
+            tree: Tree::new(),
+            parts: BTreeMap::new(),
+            completions: Vec::new(),
+            is_on_rank_0: comm.rank() == 0,
+        }
     }
 
     pub fn add_array<T: Element>(
@@ -47,6 +54,13 @@ impl<'a> Contents<'a> {
         block
             .check()
             .map_err(|cause| invalid(name, format!("is not written: the block {cause}")))?;
+        if block.shape.is_empty() && !self.is_on_rank_0 && elements.len() <= 1 {
+            self.add(name, block, Elements::<T>::from(Vec::new()), false)?;
+            // A block without axes cannot be empty, so this rank's part gets one.
+            let part = self.parts.get_mut(name).expect("it has just been added");
+            part.block = Block { shape: vec![1], ranges: vec![Range::default()] };
+            return Ok(());
+        }
         let (given, wanted) = (elements.shape(), block.counts());
         // Only a flat list fits any block of its length: a view of another shape is a mistake.
         if elements.len() != block.len() || given.len() > 1 && !block.is_empty() && given != wanted

@@ -32,8 +32,8 @@ pub struct Snapshot<'a> {
 impl<'a> Snapshot<'a> {
     /// An empty snapshot. Local. To write many of one shape, see [`Series`].
     pub fn new(comm: &Comm, config: &Config) -> Self {
-        let (comm, config) = (comm.clone(), config.clone());
-        Self { comm, config, series: None, contents: Contents::new(), fault: None }
+        let contents = Contents::new(comm);
+        Self { comm: comm.clone(), config: config.clone(), series: None, contents, fault: None }
     }
 
     pub(super) fn with(mut self, add: impl FnOnce(&mut Contents<'a>) -> Result<(), Fault>) -> Self {
@@ -65,7 +65,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Adds a global array, of which this rank holds `block`. The ranks' blocks must cover it
-    /// exactly once, and may be empty.
+    /// exactly once, and may be empty. An array without axes gets the element of rank 0.
     ///
     /// For a `DistributedArray` of `hpc-strided`, `block` is made of its distribution's shape and
     /// its `block()`, and `elements` is its `local()`.
