@@ -91,8 +91,8 @@ fn number(datatype: &Datatype) -> Option<StoredType> {
         }
         Datatype::FloatingPoint(float) => {
             // A float of 16 bytes is x86's, of 80 bits.
-            let (precision, exponent) =
-                if size == 16 { (80, 15) } else { (8 * size as u32, exponent_bits(size)?.into()) };
+            let exponent = if size == 16 { 15 } else { u32::from(exponent_bits(size)?) };
+            let precision = if size == 16 { 80 } else { 8 * size as u32 };
             let (bits, mantissa) = (float.layout(), precision - 1 - exponent);
             let fields: [(u32, u32); 8] = [
                 (bits.bit_offset().into(), 0),
