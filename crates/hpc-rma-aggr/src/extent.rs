@@ -94,7 +94,7 @@ impl Block {
 
     /// How many elements it holds, up to `usize::MAX`.
     pub(crate) fn len(&self) -> usize {
-        self.ranges.iter().map(Range::len).fold(1, usize::saturating_mul)
+        volume(&self.ranges)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -126,4 +126,9 @@ impl Block {
         }
         Pattern::new(offset, element_size, axes)
     }
+}
+
+/// The number of elements in these ranges of indices, one for each axis, up to `usize::MAX`.
+pub(crate) fn volume(ranges: &[Range<usize>]) -> usize {
+    ranges.iter().map(Range::len).fold(1, usize::saturating_mul)
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::element::{Element, bytes_of};
-use crate::scalar::{Destination, Scalar, StoredType, stored_type};
+use crate::scalar::{Destination, Scalar, StoredType, sealed::Scalar as _};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Attribute {
@@ -26,7 +26,7 @@ pub enum Attribute {
 impl Attribute {
     pub(super) fn of<T: Element>(shape: &[usize], elements: &[T]) -> Self {
         Self::Numbers {
-            stored: stored_type::<T::Number>(),
+            stored: T::Number::STORED_TYPE,
             shape: [shape, &T::element_axes()].concat(),
             bytes: bytes_of(elements).to_vec(),
         }

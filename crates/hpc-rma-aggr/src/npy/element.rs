@@ -35,11 +35,10 @@ pub(super) fn dtype<T: Scalar>() -> String {
 pub(super) fn stored_type(dtype: &str) -> Result<StoredType, &'static str> {
     let code = dtype.trim_start_matches(['<', '>', '|', '=']);
     let (letter, size) = code.split_at_checked(1).unwrap_or_default();
-    let is_big_endian =
-        dtype.chars().next().filter(|&order| "<>".contains(order)).unwrap_or(NATIVE);
+    let order = dtype.chars().next().filter(|&order| "<>".contains(order)).unwrap_or(NATIVE);
     let class = LETTERS.iter().find(|(of, _)| *of == letter).map(|&(_, class)| class);
     let known = class.zip(size.parse().ok());
-    match known.and_then(|(class, size)| StoredType::new(class, size, is_big_endian == '>')) {
+    match known.and_then(|(class, size)| StoredType::new(class, size, order == '>')) {
         // The header does not say which machine's `long double` this is. NumPy assumes its own.
         Some(stored) if stored.part_size() < 16 || cfg!(target_arch = "x86_64") => Ok(stored),
         _ => Err(match letter {

@@ -19,11 +19,7 @@ use self::value::Value;
 /// names the first value that would change.
 pub trait Scalar: sealed::Scalar {}
 
-pub(crate) fn stored_type<T: Scalar>() -> StoredType {
-    T::STORED_TYPE
-}
-
-mod sealed {
+pub(crate) mod sealed {
     pub trait Scalar: bytemuck::NoUninit + bytemuck::Zeroable {
         #[doc(hidden)]
         const STORED_TYPE: super::StoredType;

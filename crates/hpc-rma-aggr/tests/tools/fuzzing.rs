@@ -30,19 +30,21 @@ fn read_group(file: &mut Reader, group: &str, depth: usize) -> Result<Vec<String
         let value = value.or_else(|_| attribute::<u64>(file, group, &name));
         found.push(value.or_else(|_| attribute::<f64>(file, group, &name))?);
     }
-    let mut first_error = None;
+    let mut last_error = None;
     for name in file.datasets(group)?.into_iter().map(member) {
         let start = |all: Vec<Complex<f64>>| format!("{:?}", &all[..all.len().min(1000)]);
         let text = file.text(&name).map(|all| format!("{:?}", all.first()));
         match text.or_else(|_| file.rows(&name).map(start)) {
             Ok(values) => found.push(values),
-            Err(error) => first_error = Some(error),
+            // The reader says this of a panic that it has caught.
+            Err(error) if error.to_string().contains("senseless") => panic!("{error}"),
+            Err(error) => last_error = Some(error),
         }
     }
     for name in file.groups(group)?.into_iter().map(member).filter(|_| depth > 0) {
         found.extend(read_group(file, &name, depth - 1)?);
     }
-    first_error.map_or(Ok(found), Err)
+    last_error.map_or(Ok(found), Err)
 }
 
 fn read_all(path: &Path) -> Result<Vec<String>, Error> {
@@ -110,5 +112,21 @@ fn damaged_files_of_h5py_end_well() {
         for name in ["earliest.h5", "latest.h5"] {
             assert!(fuzz(&folder.path().join(name), |_, _| {}) > 0);
         }
+    }
+}
+
+#[test]
+fn a_float_of_a_vast_size_is_refused_without_a_panic() {
+    let folder = tempfile::tempdir().unwrap();
+    if crate::python("make_seeds.py", folder.path()) {
+        // The start of the datatype message of `f32`, which ends with its size.
+        const F32: [u8; 8] = [0x11, 0x20, 0x1f, 0, 4, 0, 0, 0];
+        let path = folder.path().join("earliest.h5");
+        let mut bytes = fs::read(&path).unwrap();
+        let at = bytes.windows(F32.len()).position(|window| window == F32).unwrap();
+        bytes[at + 7] = 0x40;
+        fs::write(&path, bytes).unwrap();
+        let error = read_all(&path).unwrap_err().to_string();
+        assert!(error.contains("floats of an unusual format"), "{error}");
     }
 }

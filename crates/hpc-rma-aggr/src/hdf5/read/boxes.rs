@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+pub(super) use crate::extent::volume;
 use crate::layout::Pattern;
 use crate::{Block, Extent};
 
@@ -18,11 +19,6 @@ pub(super) fn from_flat(ends: &[usize]) -> Ranges {
 
 pub(super) fn whole(shape: &[usize]) -> Ranges {
     shape.iter().map(|&len| 0..len).collect()
-}
-
-/// Its number of elements, up to `usize::MAX`.
-pub(super) fn volume(ranges: &[Range<usize>]) -> usize {
-    ranges.iter().map(Range::len).fold(1, usize::saturating_mul)
 }
 
 /// `None` if the boxes share no element.

@@ -14,7 +14,7 @@ use crate::Block;
 use crate::error::{Error, Fault, Result};
 use crate::hdf5::element::{Element, Elements};
 use crate::plan::{agree_on, publish};
-use crate::scalar::stored_type;
+use crate::scalar::sealed::Scalar as _;
 use crate::transfer::Source;
 
 /// This rank's numbers of one dataset.
@@ -86,7 +86,7 @@ impl<'a> Contents<'a> {
         elements: Elements<'a, T>,
         is_rows: bool,
     ) -> Result<(), Fault> {
-        let (block, stored) = (block.extended(&T::element_axes()), stored_type::<T::Number>());
+        let (block, stored) = (block.extended(&T::element_axes()), T::Number::STORED_TYPE);
         self.tree.add_dataset(name, Dataset { stored, shape: block.shape.clone(), is_rows })?;
         self.parts.insert(name.to_owned(), Part { block, source: Box::new(elements) });
         Ok(())

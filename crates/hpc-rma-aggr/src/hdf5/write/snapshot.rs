@@ -12,7 +12,7 @@ use crate::hdf5::attribute::IntoAttribute;
 use crate::hdf5::element::{Element, Elements};
 use crate::hdf5::name::normal;
 use crate::plan::{Mode, Started, agree_on, call_on};
-use crate::{Block, Config, PendingCreate, Report, Stats};
+use crate::{Block, Config, PendingCreate, Stats};
 
 /// The contents of one HDF5 file, which [`create`](Self::create) writes in one transfer.
 ///
@@ -151,10 +151,5 @@ impl Series {
     /// The next snapshot, which is empty. Local.
     pub fn snapshot(&mut self) -> Snapshot<'_> {
         Snapshot { series: Some(&mut self.kept), ..Snapshot::new(&self.comm, &self.config) }
-    }
-
-    /// What the plan of the last snapshot does. Local, and the same on every rank.
-    pub fn report(&self) -> Option<&Report> {
-        self.kept.as_ref().map(|(_, plan)| plan.report())
     }
 }
