@@ -48,7 +48,8 @@ impl Options {
         let mpi_rma = [&[("HPC_RMA", "mpi")], mpi.window_variables()].concat();
         let routes = match self.nodes.get() {
             1 => vec![vec![("HPC_SHM", "off")]],
-            _ => vec![vec![("HPC_RMA", "messages")], mpi_rma],
+            // With a progress thread, windows take the route of messages.
+            _ => vec![vec![("HPC_PROGRESS", "thread")], mpi_rma],
         };
         let last = routes.into_iter().map(|route| (sizes[sizes.len() - 1], route));
         sizes.iter().map(|&ranks| (ranks, Vec::new())).chain(last).collect()

@@ -32,4 +32,4 @@ pub use mpi;
 pub use p2p::label::Envelope;
 pub use progress::request::Request;
 pub use progress::waitable::{AnyRequest, Waitable, test_any, wait_all, wait_any};
-pub use run::run;
+pub use run::{Options, run};

@@ -31,15 +31,61 @@ const GRACE: Duration = Duration::from_secs(2);
 /// }
 /// ```
 pub fn run(program: impl Fn(&Comm) -> Result<(), BoxError> + Sync) -> ExitCode {
-    try_run(program).map_err(print_failure).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    Options::new().run(program)
 }
 
-fn try_run(program: impl Fn(&Comm) -> Result<(), BoxError> + Sync) -> Result<()> {
+/// What a program chooses before its first [`Comm`] exists.
+///
+/// ```
+/// fn main() -> std::process::ExitCode {
+///     hpc_comm::Options::new().progress_thread(true).run(|comm| Ok(comm.barrier()?))
+/// }
+/// ```
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct Options {
+    progress_thread: bool,
+}
+
+impl Options {
+    /// The choices of [`run`]: no progress thread.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Gives each rank a thread that serves its windows and moves its transfers, while the rank
+    /// computes, sleeps or blocks in MPI calls of its own. All ranks must choose alike, and
+    /// `HPC_PROGRESS` overrides the choice.
+    ///
+    /// A job on one node never starts the thread. On several, it needs `MPI_THREAD_MULTIPLE`. It
+    /// never runs any of the program's code.
+    pub fn progress_thread(mut self, progress_thread: bool) -> Self {
+        self.progress_thread = progress_thread;
+        self
+    }
+
+    /// Does what [`run`] does, with these choices.
+    pub fn run(&self, program: impl Fn(&Comm) -> Result<(), BoxError> + Sync) -> ExitCode {
+        let outcome = try_run(self, program);
+        outcome.map_err(print_failure).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    }
+
+    /// Does what [`Comm::from_mpi`] does, with these choices.
+    #[cfg(feature = "mpi")]
+    pub fn adopt(&self, communicator: &impl mpi::topology::Communicator) -> Result<Comm> {
+        Comm::adopt(communicator, self.progress_thread)
+    }
+}
+
+fn try_run(
+    options: &Options,
+    program: impl Fn(&Comm) -> Result<(), BoxError> + Sync,
+) -> Result<()> {
     let launcher = settings::launcher();
     let threads = if launcher.is_some() { None } else { settings::thread_ranks()? };
     #[cfg(feature = "mpi")]
     if threads.is_none() {
-        return crate::backend::mpi::process::run(program);
+        return crate::backend::mpi::process::run(options.progress_thread, program);
     }
     if let Some((variable, ranks)) = launcher {
         return Err(Error::Launcher {
@@ -61,6 +107,7 @@ fn try_run(program: impl Fn(&Comm) -> Result<(), BoxError> + Sync) -> Result<()>
                 std::process::exit(1);
             }
         });
-        Threads::new(threads.unwrap_or(1)).run_watched(program, Some(failures)).map(drop)
+        let job = Threads::new(threads.unwrap_or(1)).progress_thread(options.progress_thread);
+        job.run_watched(program, Some(failures)).map(drop)
     })
 }

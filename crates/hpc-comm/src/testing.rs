@@ -21,7 +21,7 @@
 //!
 //! `cargo test` runs each body on threads and in the simulator, on 1 to 8 ranks in several node
 //! layouts. Some of the simulated runs have a slow rank and a low message limit, and some have
-//! [`Sim::mpi_windows`].
+//! [`Sim::mpi_windows`]. Some runs of both kinds have progress threads.
 //!
 //! Built with the `mpi` feature and started by `mpirun`, the same binary runs each body on the
 //! launcher's ranks, and every rank ends with the line `rank R of P passed N tests`. Look for those
@@ -43,7 +43,8 @@ use crate::comm::handle::Comm;
 
 /// Node labels for the ranks: one rank, full and lone nodes, and uneven, interleaved ones.
 const THREAD_LAYOUTS: &[&[usize]] =
-    &[&[0], &[0, 0], &[0, 0, 0], &[0, 1], &[0, 0, 1, 1], &[0, 1, 0, 2, 0]];
+    &[&[0], &[0, 0], &[0, 0, 0], &[0, 1], &[0, 0, 1, 1], LAYOUT_WITH_PROGRESS_THREAD];
+const LAYOUT_WITH_PROGRESS_THREAD: &[usize] = &[0, 1, 0, 2, 0];
 const SIMULATED_LAYOUTS: &[&[usize]] =
     &[&[0], &[0, 0, 0, 0], &[0, 1, 2], &[0, 0, 0, 1, 1, 2, 2], &[0, 1, 2, 0, 1, 2, 0, 0]];
 const LOWERED_MESSAGE_LIMIT: usize = 1000;
@@ -136,6 +137,7 @@ impl RankTest {
     fn on_threads(&self) -> Result<(), Failed> {
         for nodes in self.layouts(THREAD_LAYOUTS) {
             let job = Threads::new(nodes.len()).nodes(nodes.clone());
+            let job = job.progress_thread(nodes == LAYOUT_WITH_PROGRESS_THREAD);
             self.within_time_limit(|| job.run(self.body))
                 .map_err(|error| format!("on nodes {nodes:?}: {error}"))?;
         }
@@ -149,6 +151,7 @@ impl RankTest {
                 .clone()
                 .seed(seed + 1)
                 .slow_rank(nodes.len() / 2)
+                .progress_thread(seed % 8 != 0)
                 .message_limit(LOWERED_MESSAGE_LIMIT);
             // Only windows that span nodes use MPI's calls.
             let spans_nodes = nodes.iter().any(|&node| node != nodes[0]);

@@ -3,13 +3,15 @@
 mod array;
 mod copy;
 mod error;
+#[doc(hidden)]
+pub mod internal;
 mod number;
 mod route;
 mod section;
 mod shape;
 mod window;
 
-pub use array::{ArrayRma, DistributedArray, Distribution, GhostUpdate, Ghosts};
+pub use array::{ArrayRma, DistributedArray, Distribution, GhostUpdate, Ghosts, OpenArray};
 pub use bytemuck;
 pub use copy::{Sink, SinkBuffer, Source};
 pub use error::Error;
@@ -18,4 +20,4 @@ pub use ndarray;
 pub use num_complex;
 pub use number::{Integer, Number, Op};
 pub use section::Section;
-pub use window::{MutexGuard, Request, Rma, Selection, Window};
+pub use window::{MutexGuard, OpenWindow, Request, Rma, Selection, Window};

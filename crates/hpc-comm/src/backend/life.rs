@@ -4,7 +4,7 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
-use crate::base::error::{BoxError, Error, Result, describe};
+use crate::base::error::{BoxError, Error, ErrorKind, Result, describe};
 use crate::comm::handle::Comm;
 use crate::lifecycle::finish::finish;
 use crate::state::rank::RankState;
@@ -39,6 +39,11 @@ pub(super) fn live<T>(
         catch_unwind(AssertUnwindSafe(|| drop(panic))).unwrap_or_else(std::mem::forget);
         None
     })
+}
+
+pub(super) fn no_thread(rank: usize, error: &std::io::Error) -> Error {
+    let cause = format!("its progress thread cannot start: {error}");
+    Error::failed_as(ErrorKind::Unavailable, rank, cause)
 }
 
 fn panic_message(panic: &(dyn Any + Send)) -> &str {

@@ -3,9 +3,8 @@
 //! The caller's memory is read only in `send` and written only in `test`.
 #![allow(unsafe_code)]
 
-use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
-use std::rc::Rc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use slab::Slab;
 
@@ -29,7 +28,7 @@ pub(super) struct Envelope {
 }
 
 /// How packets get from one rank to another.
-pub(super) trait Wire {
+pub(super) trait Wire: Clone + 'static {
     /// Messages to one rank with one tag must stay in order.
     fn post(&self, dest: usize, packet: Packet);
 
@@ -77,12 +76,12 @@ struct State {
     operations: Slab<Operation>,
     unmatched: BTreeMap<Tag, Unmatched>,
     arrived: Vec<Packet>,
-    surplus: Rc<Cell<i64>>,
+    surplus: i64,
 }
 
 impl State {
     fn pair(&mut self, wire: &impl Wire, handle: Handle, envelope: Envelope) {
-        self.surplus.set(self.surplus.get() - 1);
+        self.surplus -= 1;
         if let Operation::Receiving(into) = self.operations[handle.0] {
             self.operations[handle.0] = Operation::Matched(into, envelope.data);
         }
@@ -92,21 +91,27 @@ impl State {
     }
 }
 
-/// The transport of one rank, on threads or in the simulator.
+/// The transport of one rank, on threads or in the simulator. Its clones are its twins: each uses only
+/// its own handles, so a receive's memory is written by the thread that has posted it.
+#[derive(Clone)]
 pub(super) struct Local<W> {
     wire: W,
     address: usize,
-    state: RefCell<State>,
+    state: Arc<Mutex<State>>,
 }
 
 impl<W> Local<W> {
     pub fn new(wire: W, address: usize) -> Self {
-        Self { wire, address, state: RefCell::default() }
+        Self { wire, address, state: Arc::default() }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The messages that this rank has sent, less those that it has matched with a receive.
-    pub fn surplus(&self) -> Rc<Cell<i64>> {
-        Rc::clone(&self.state.borrow().surplus)
+    pub fn surplus(&self) -> i64 {
+        self.state().surplus
     }
 }
 
@@ -122,8 +127,8 @@ impl<W: Wire> Transport for Local<W> {
     unsafe fn send(&self, dest: usize, tag: Tag, data: *const [u8], synchronous: bool) -> Handle {
         let waits = synchronous || self.wire.holds_send();
         let operation = if waits { Operation::Sending } else { Operation::Sent };
-        let mut state = self.state.borrow_mut();
-        state.surplus.set(state.surplus.get() + 1);
+        let mut state = self.state();
+        state.surplus += 1;
         let handle = Handle(state.operations.insert(operation));
         // SAFETY: the caller vouches for `data`.
         let data = Buffer::copy_of(unsafe { &*data });
@@ -134,13 +139,13 @@ impl<W: Wire> Transport for Local<W> {
     }
 
     fn probe(&self, tag: Tag) -> Option<(usize, usize)> {
-        let state = self.state.borrow();
+        let state = self.state();
         let envelope = state.unmatched.get(&tag)?.envelopes.front()?;
         Some((envelope.source, envelope.data.len()))
     }
 
     unsafe fn receive(&self, source: usize, tag: Tag, into: *mut [u8]) -> Handle {
-        let mut state = self.state.borrow_mut();
+        let mut state = self.state();
         let handle = Handle(state.operations.insert(Operation::Receiving(into)));
         let Unmatched { envelopes, receives } = state.unmatched.entry(tag).or_default();
         let index = envelopes.iter().position(|envelope| envelope.source == source);
@@ -152,7 +157,7 @@ impl<W: Wire> Transport for Local<W> {
     }
 
     fn test(&self, handle: Handle) -> Option<usize> {
-        let mut state = self.state.borrow_mut();
+        let mut state = self.state();
         if matches!(state.operations[handle.0], Operation::Sending | Operation::Receiving(_)) {
             return None;
         }
@@ -166,7 +171,7 @@ impl<W: Wire> Transport for Local<W> {
     }
 
     fn cancel(&self, handle: Handle) {
-        let mut state = self.state.borrow_mut();
+        let mut state = self.state();
         for unmatched in state.unmatched.values_mut() {
             unmatched.receives.retain(|(_, posted)| posted.0 != handle.0);
         }
@@ -174,7 +179,7 @@ impl<W: Wire> Transport for Local<W> {
     }
 
     fn progress(&self) {
-        let state = &mut *self.state.borrow_mut();
+        let state = &mut *self.state();
         let mut arrived = std::mem::take(&mut state.arrived);
         self.wire.collect(&mut arrived);
         for packet in arrived.drain(..) {
@@ -192,6 +197,10 @@ impl<W: Wire> Transport for Local<W> {
             }
         }
         state.arrived = arrived;
+    }
+
+    fn twin(&self) -> Box<dyn Transport> {
+        Box::new(self.clone())
     }
 
     fn rma_support(&self) -> RmaSupport {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 
 use super::layout::Layout;
-use super::life::{Refusals, STACK_SIZE, live};
+use super::life::{Refusals, STACK_SIZE, live, no_thread};
 use super::local::{self, Local, Packet, Wire};
 use crate::base::error::{BoxError, Error, Result};
 use crate::base::settings::{MOST_THREADS, Settings, checked_message_limit};
@@ -34,12 +34,13 @@ pub struct Threads {
     ranks: usize,
     layout: Layout,
     message_limit: Option<usize>,
+    progress_thread: bool,
 }
 
 impl Threads {
     /// A job of 1 to 4,096 `ranks`, all on one node.
     pub fn new(ranks: usize) -> Self {
-        Self { ranks, layout: Layout::ONE_NODE, message_limit: None }
+        Self { ranks, layout: Layout::ONE_NODE, message_limit: None, progress_thread: false }
     }
 
     /// Fills made-up nodes with `count` consecutive ranks each. Ranks of different nodes share no
@@ -56,6 +57,12 @@ impl Threads {
     /// Splits messages at `bytes` (32 B to 1 GiB), whatever `HPC_MESSAGE_LIMIT` says.
     pub fn message_limit(self, bytes: usize) -> Self {
         Self { message_limit: Some(bytes), ..self }
+    }
+
+    /// Gives each rank a [progress thread](crate::Options::progress_thread), if there are several
+    /// made-up nodes.
+    pub fn progress_thread(self, progress_thread: bool) -> Self {
+        Self { progress_thread, ..self }
     }
 
     /// Runs `program` on every rank, and returns the results in rank order.
@@ -85,12 +92,21 @@ impl Threads {
         let run_rank = |rank| {
             let host = Rank { job: Arc::clone(&job), refusals: Refusals::default() };
             let engine = Engine::new(Box::new(host), settings.clone());
-            let transport = Box::new(Local::new(QueueWire { job: Arc::clone(&job), rank }, rank));
-            let surplus = transport.surplus();
-            let waiter = Waiter::new(&engine, transport, (rank, self.ranks), None);
-            let connect = || connect::whole(&waiter, Rc::new(self.layout.nodes(self.ranks)));
+            let transport = Local::new(QueueWire { job: Arc::clone(&job), rank }, rank);
+            let waiter =
+                Waiter::new(&engine, Box::new(transport.clone()), (rank, self.ranks), None);
+            let connect = || {
+                let nodes = self.layout.nodes(self.ranks);
+                if settings.wants_thread(self.progress_thread) && nodes.count() > 1 {
+                    // SAFETY: the endpoint is new, and all that twins share is behind locks.
+                    #[allow(unsafe_code)]
+                    let started = unsafe { engine.thread.serve(&waiter.endpoint) };
+                    started.map_err(|error| no_thread(rank, &error))?;
+                }
+                connect::whole(&waiter, Rc::new(nodes))
+            };
             let value = live(&engine.state, rank, connect, &program);
-            let value = value.map(|value| (value, surplus.get()));
+            let value = value.map(|value| (value, transport.surplus()));
             engine.shut_down();
             value
         };
@@ -160,6 +176,7 @@ impl Host for Rank {
 }
 
 /// One rank's access to the queues.
+#[derive(Clone)]
 struct QueueWire {
     job: Arc<Job>,
     rank: usize,

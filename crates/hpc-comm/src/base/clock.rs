@@ -53,7 +53,13 @@ pub(crate) fn cpu_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
-/// The CPU clocks of this process's threads that run ranks.
+#[cfg(feature = "mpi")]
+thread_local! {
+    /// Set on a progress thread, whose calls to MPI are not timed.
+    pub(crate) static IS_PROGRESS_THREAD: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+/// The CPU clocks of this process's threads that run ranks, and of their progress threads.
 static RANK_CLOCKS: Mutex<Vec<libc::clockid_t>> = Mutex::new(Vec::new());
 
 /// A thread's entry in [`RANK_CLOCKS`].

@@ -47,16 +47,12 @@ impl Traffic {
             self.bytes_received_off_node += bytes as u64;
         }
     }
-}
 
-impl Sub for Traffic {
-    type Output = Self;
-
-    fn sub(self, earlier: Self) -> Self {
-        macro_rules! differences {
-            ($($field:ident),*) => { Self { $($field: self.$field.saturating_sub(earlier.$field)),* } };
+    pub(crate) fn combine(self, other: Self, combine: impl Fn(u64, u64) -> u64) -> Self {
+        macro_rules! each {
+            ($($field:ident),*) => { Self { $($field: combine(self.$field, other.$field)),* } };
         }
-        differences!(
+        each!(
             messages_sent,
             bytes_sent,
             messages_received,
@@ -66,5 +62,13 @@ impl Sub for Traffic {
             messages_received_off_node,
             bytes_received_off_node
         )
+    }
+}
+
+impl Sub for Traffic {
+    type Output = Self;
+
+    fn sub(self, earlier: Self) -> Self {
+        self.combine(earlier, u64::saturating_sub)
     }
 }

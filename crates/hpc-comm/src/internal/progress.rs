@@ -79,3 +79,14 @@ pub fn thread_work_token(comm: &Comm) -> std::sync::Arc<()> {
 pub fn note_awaited_thread(comm: &Comm) {
     comm.state().backoff.wants_nap.set(true);
 }
+
+/// Whether a progress thread serves the windows of `comm`.
+pub fn has_thread(comm: &Comm) -> bool {
+    comm.endpoint().has_thread()
+}
+
+/// For tests: lets other ranks run for a moment, and serves nobody, as a rank does that computes.
+pub fn stay_away(comm: &Comm) -> Result<()> {
+    std::thread::yield_now();
+    comm.state().host.checkpoint()
+}

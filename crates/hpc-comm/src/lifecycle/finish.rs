@@ -18,6 +18,8 @@ pub(crate) fn finish(whole: &Comm) -> Result<()> {
     const NAME: &str = "the end of the program";
     const CAUSES: &str = "a send had no recv, or a sender made more rounds than its receiver";
     let endpoint = whole.endpoint();
+    // From here on the rank stays inside the library.
+    whole.engine().thread.stop();
     endpoint.state.gone.replace(Some(Gone::FromProgram));
     let unreceived = collective(whole, NAME, async |ctx| {
         let call = Signature::new(NAME);

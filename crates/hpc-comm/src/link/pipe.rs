@@ -19,7 +19,8 @@ use crate::base::buffer::Buffer;
 use crate::base::group::Partition;
 use crate::kernels::copy::Copier;
 use crate::net::channel::Channel;
-use crate::net::inbox::Unsent;
+use crate::net::inbox::{Unsent, kinds};
+use crate::net::prefetch::Upcoming;
 use crate::shm::address::SegmentAddress;
 use crate::shm::ring::{HEAD_LEN, RingReader, RingSize, RingWriter};
 use crate::shm::segment::Offer;
@@ -105,8 +106,14 @@ impl<L: Pod> PipeTx<L> {
     #[inline]
     pub fn send(&mut self, label: L, parts: [&[u8]; 2]) {
         if !self.try_write(label, parts) {
-            self.send_slowly(label, parts);
+            self.send_slowly(label, parts, None);
         }
+        self.number = self.number.wrapping_add(1);
+    }
+
+    /// Like [`PipeTx::send`] to another shm group, and tells its progress thread of a send to come.
+    pub fn announce(&mut self, label: L, parts: [&[u8]; 2], upcoming: Upcoming) {
+        self.send_slowly(label, parts, Some(upcoming));
         self.number = self.number.wrapping_add(1);
     }
 
@@ -131,7 +138,7 @@ impl<L: Pod> PipeTx<L> {
     }
 
     #[inline(never)]
-    fn send_slowly(&mut self, label: L, parts: [&[u8]; 2]) {
+    fn send_slowly(&mut self, label: L, parts: [&[u8]; 2], upcoming: Option<Upcoming>) {
         if self.take_up_offer() && self.try_write(label, parts) {
             return;
         }
@@ -143,7 +150,8 @@ impl<L: Pod> PipeTx<L> {
         let flags = self.offer(&mut message).map_or(0, |()| HAS_OFFER);
         message.push(label);
         message.push(Frame { number: self.number, inline_len: 0, flags });
-        self.channel.post(self.dest, DATA, message, false, &self.unsent);
+        let kind = upcoming.map(|upcoming| message.push(upcoming)).map_or(DATA, |()| kinds::LONG);
+        self.channel.post(self.dest, kind, message, false, &self.unsent);
     }
 
     fn take_up_offer(&mut self) -> bool {

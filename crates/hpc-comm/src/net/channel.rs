@@ -3,8 +3,9 @@
 use std::rc::Rc;
 
 use super::counts::PeerCounts;
-use super::endpoint::{Endpoint, Trailer};
-use super::inbox::{Inbox, Kind, Message, Unsent, kinds};
+use super::endpoint::Endpoint;
+use super::inbox::{Inbox, Kind, Message, Trailer, Unsent, kinds};
+use super::service::{Served, Service};
 use crate::base::buffer::Buffer;
 use crate::base::future::until;
 use crate::base::group::Group;
@@ -78,6 +79,28 @@ impl Channel {
         endpoint.send(self.address(dest), trailer, data, synchronous, Some(unsent));
     }
 
+    /// Gives the channel's messages to `service` as they arrive, until
+    /// [`Endpoint::stop_serving`]. `neighbours` are the ranks on this node that may send some.
+    ///
+    /// # Safety
+    /// If the endpoint has a progress thread, the service must be safe to run there.
+    #[allow(unsafe_code)]
+    pub(crate) unsafe fn serve(&self, service: Box<dyn Service>, neighbours: Box<[u32]>) {
+        let served = Served { service, rank: self.group.rank as u32, neighbours };
+        self.endpoint().intake.lock().services.add(self.id(), served);
+    }
+
+    /// See [`Service::forget_requests`].
+    pub(crate) fn forget_requests(&self) {
+        self.endpoint().intake.lock().services.forget_requests(self.id());
+    }
+
+    /// Has the rank's pumps call `alarm` with each message of the kind [`kinds::ALARM`]. It may
+    /// send, but not pump.
+    pub(crate) fn on_alarm(&self, alarm: impl Fn(Buffer) + 'static) {
+        self.endpoint().alarms.borrow_mut().insert(self.id(), Rc::new(alarm));
+    }
+
     /// For use inside a poll: the oldest message whose source and kind are `wanted`.
     pub fn take_if(&self, wanted: impl FnMut(usize, Kind) -> bool) -> Option<Message> {
         let Some(message) = self.pop_if(wanted) else {
@@ -100,12 +123,6 @@ impl Channel {
         let mut messages = self.port.inbox.borrow_mut();
         let index = messages.iter().position(|message| wanted(message.source, message.kind))?;
         messages.remove(index)
-    }
-
-    /// Whether a message is waiting. Unlike a failed take, this does not hasten the network's polls.
-    #[inline]
-    pub(crate) fn has_messages(&self) -> bool {
-        !self.port.inbox.borrow().is_empty()
     }
 
     /// For use inside a poll that waits for a message: hastens the network's polls.
@@ -163,10 +180,11 @@ impl Channel {
         self.barrier().await;
         // The messages have all been matched, but large ones may not be whole yet.
         let endpoint = self.endpoint();
-        let started = endpoint.arrivals_started();
+        let started = endpoint.intake.lock().arrivals_started;
         until(|| {
             endpoint.state.want_messages();
-            (!endpoint.has_arrival_before(started) && self.is_flushed()).then_some(())
+            let is_delivered = !endpoint.intake.lock().has_arrival_before(started);
+            (is_delivered && self.is_flushed()).then_some(())
         })
         .await;
     }

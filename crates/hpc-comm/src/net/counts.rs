@@ -4,6 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use crate::base::traffic::Traffic;
+
 /// The kinds of message that are counted apart.
 #[derive(Clone, Copy)]
 pub(crate) enum Class {
@@ -14,6 +16,18 @@ pub(crate) enum Class {
     Data,
     /// The signal inside MPI that ends a large send. It counts as sent once the receive is posted.
     Acknowledgement,
+}
+
+/// What an intake has done by itself, until the rank's own thread adds it to its counts. Until then
+/// a request counts as in flight, so the watchdog cannot take the job for stuck.
+#[derive(Default)]
+pub(crate) struct Tally {
+    pub traffic: Traffic,
+    /// The answers sent, less the requests taken in.
+    pub data_surplus: i64,
+    pub acknowledgements: i64,
+    /// Set whenever any other field is.
+    pub has_moved: bool,
 }
 
 /// A number that outlives the objects that add to it.

@@ -7,15 +7,17 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::{Rc, Weak};
 
-use bytemuck::{Pod, Zeroable};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::counts::{Class, DeliveryCounts};
-use super::inbox::{Inbox, Kind, Message, Unsent, kinds};
-use super::native_windows::NativeWindows;
+use super::counts::{Class, DeliveryCounts, Tally};
+use super::effort::Effort;
+use super::inbox::{Inbox, Message, Trailer, Unsent, kinds};
+use super::intake::{Pumper, SharedIntake, Whole};
+use super::outbox::Outbox;
 use super::preposted_table::PrepostedTable;
-use super::transfer::{Carrier, Transfer};
+use super::retired_windows::WindowEntries;
+use super::transfer::Carrier;
 use crate::base::buffer::{Buffer, decode};
 use crate::base::error::Error;
 use crate::base::hash::mix;
@@ -24,54 +26,8 @@ use crate::state::rank::RankState;
 use crate::transport::messages::Transport;
 use crate::transport::tags::{self, Tag};
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct Trailer {
-    pub channel: u64,
-    /// The sender's rank in the channel's `Comm`.
-    pub source: u32,
-    pub kind: Kind,
-}
-
-impl Trailer {
-    fn class(self) -> Class {
-        match self.kind {
-            kinds::CONTROL | kinds::NOTICE => Class::Control,
-            kinds::FOLD => Class::Header,
-            _ => Class::Data,
-        }
-    }
-}
-
-/// A send that the transport has not finished.
-struct Departure {
-    dest: usize,
-    transfer: Transfer<Buffer>,
-    /// `None` if nobody waits for this send.
-    unsent: Option<Rc<Unsent>>,
-}
-
-/// A message that a probe has found, and that is not whole yet. `serial` counts them in order.
-struct Arrival {
-    source: usize,
-    serial: u64,
-    transfer: Transfer<Buffer>,
-}
-
-/// How many of the operations in flight one turn of the wait loop looks at.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Effort {
-    /// A few, in rotation, so that `n` operations do not cost `n` turns of `n` polls.
-    Bounded,
-    Full,
-}
-
-impl Effort {
-    #[inline]
-    pub fn of(self, operations: usize) -> usize {
-        if self == Self::Full { operations } else { operations.min(32) }
-    }
-}
+/// Takes a channel's messages of the kind [`kinds::ALARM`].
+pub(super) type Alarm = Rc<dyn Fn(Buffer)>;
 
 /// The endpoints of one rank. There are several if a program has adopted several of MPI's
 /// communicators.
@@ -101,14 +57,14 @@ pub(crate) struct Endpoint {
     pub after_pump: OnceCell<Box<dyn Fn(Effort)>>,
     pub(super) preposted: PrepostedTable,
     pub counts: DeliveryCounts,
-    pub native_windows: NativeWindows,
+    pub windows: WindowEntries,
+    pub(super) intake: SharedIntake,
+    /// Whether the progress thread pumps the intake too. It is the same on all ranks.
+    has_thread: Cell<bool>,
     inboxes: RefCell<BTreeMap<u64, Weak<Inbox>>>,
+    pub(super) alarms: RefCell<BTreeMap<u64, Alarm>>,
     control: RefCell<VecDeque<(usize, Buffer)>>,
-    departures: RefCell<VecDeque<Departure>>,
-    arrivals: RefCell<Vec<Arrival>>,
-    arrivals_started: Cell<u64>,
-    /// Scratch space of a pump: the sources of unfinished arrivals, ascending.
-    held_up: RefCell<Vec<usize>>,
+    outbox: RefCell<Outbox>,
     /// Whether all ranks are known to have finished their programs.
     is_ending: Cell<bool>,
     /// Whether a poll since the last pump found a transfer outside the channels unfinished.
@@ -124,23 +80,24 @@ impl Endpoint {
         size: usize,
         job_ranks: Option<Box<[u32]>>,
     ) -> Rc<Self> {
+        let message_limit = state.settings.message_limit;
         let endpoint = Rc::new(Self {
+            intake: SharedIntake::new(Carrier { transport: transport.twin(), message_limit }),
+            has_thread: Cell::default(),
             state: Rc::clone(state),
             all: Rc::clone(all),
-            carrier: Carrier { transport, message_limit: state.settings.message_limit },
+            carrier: Carrier { transport, message_limit },
             address,
             size,
             job_ranks,
             after_pump: OnceCell::new(),
             preposted: PrepostedTable::new(),
             counts: DeliveryCounts::default(),
-            native_windows: NativeWindows::default(),
+            windows: WindowEntries::default(),
             inboxes: RefCell::default(),
+            alarms: RefCell::default(),
             control: RefCell::default(),
-            departures: RefCell::default(),
-            arrivals: RefCell::default(),
-            arrivals_started: Cell::default(),
-            held_up: RefCell::default(),
+            outbox: RefCell::new(Outbox::new(tags::PIECES)),
             is_ending: Cell::default(),
             other_transfers: Cell::default(),
         });
@@ -167,98 +124,102 @@ impl Endpoint {
 
     pub(super) fn close(&self, channel: u64) {
         self.inboxes.borrow_mut().remove(&channel);
+        self.alarms.borrow_mut().remove(&channel);
+    }
+
+    /// The intake, for a progress thread. From now on [`Endpoint::has_thread`].
+    pub fn share_intake(&self) -> SharedIntake {
+        self.has_thread.set(true);
+        self.intake.clone()
+    }
+
+    #[inline]
+    pub fn has_thread(&self) -> bool {
+        self.has_thread.get()
+    }
+
+    /// Ends the service of `channel`, if it has one. Later requests are discarded.
+    pub fn stop_serving(&self, channel: u64) {
+        self.intake.lock().services.remove(channel);
+    }
+
+    /// Whether the progress thread has posted the receive for the send `serial` of `source`.
+    pub fn is_prefetched(&self, source: usize, serial: u64) -> bool {
+        self.has_thread() && self.intake.lock().prefetches.contains((source, serial))
+    }
+
+    /// For use inside a poll: the data of such a send.
+    pub fn take_prefetched(&self, source: usize, serial: u64) -> Option<Buffer> {
+        self.intake.lock().prefetches.take((source, serial))
     }
 
     pub(super) fn send(
         &self,
         dest: usize,
         trailer: Trailer,
-        mut data: Buffer,
-        synchronous: bool,
-        unsent: Option<&Rc<Unsent>>,
-    ) {
-        self.counts.add(trailer.class(), 1);
-        data.push(trailer);
-        if data.len() <= self.message_limit() {
-            return self.depart(dest, tags::INBOX, data, synchronous, unsent);
-        }
-        let mut announcement = Buffer::new();
-        announcement.push(data.len() as u64);
-        announcement.push(Trailer { kind: kinds::ANNOUNCEMENT, ..trailer });
-        self.depart(dest, tags::INBOX, announcement, synchronous, unsent);
-        self.depart(dest, tags::PIECES, data, synchronous, unsent);
-    }
-
-    pub(super) fn depart(
-        &self,
-        dest: usize,
-        tag: Tag,
         data: Buffer,
         synchronous: bool,
         unsent: Option<&Rc<Unsent>>,
     ) {
+        self.counts.add(trailer.class(), 1);
         // Objects that are dropped after MPI has gone have nobody left to tell.
-        if self.state.host.is_finalized() {
-            return;
+        if !self.state.host.is_finalized() {
+            let mut outbox = self.outbox.borrow_mut();
+            outbox.send(&self.carrier, (dest, trailer), data, synchronous, unsent);
         }
-        let mut transfer = Transfer::send(&self.carrier, dest, tag, data, synchronous);
-        // Small messages are mostly gone at once, and then nobody needs to wait for them.
-        if transfer.finish(&self.carrier).is_none() {
-            unsent.inspect(|unsent| unsent.set(unsent.get() + 1));
-            let departure = Departure { dest, transfer, unsent: unsent.cloned() };
-            self.departures.borrow_mut().push_back(departure);
+    }
+
+    /// Starts a send outside the channels.
+    pub(super) fn depart(&self, dest: usize, tag: Tag, data: Buffer, unsent: Option<&Rc<Unsent>>) {
+        if !self.state.host.is_finalized() {
+            self.outbox.borrow_mut().depart(&self.carrier, (dest, tag), data, false, unsent);
         }
     }
 
     /// One *pump*: starts to receive what has come, delivers what is whole, and retires finished sends.
     pub fn pump(&self, effort: Effort) {
         self.other_transfers.set(false);
-        self.carrier.transport.progress();
         // Each pump tests unfinished sends, so with many of those it must take in more.
         let is_in_a_hurry =
-            self.departures.borrow().len() < 32 && self.state.host.simulator().is_none();
-        // A flood must not keep the caller from its own poll.
-        for _ in 0..64 {
-            let Some((source, len)) = self.carrier.transport.probe(tags::INBOX) else { break };
-            let transfer =
-                Transfer::receive(&self.carrier, source, tags::INBOX, Buffer::with_len(len));
-            let serial = self.arrivals_started.replace(self.arrivals_started.get() + 1);
-            self.arrivals.borrow_mut().push(Arrival { source, serial, transfer });
-            if is_in_a_hurry && !self.has_arrival_before(serial) {
-                // Another probe costs a system call on TCP, and this message is probably awaited.
-                break;
-            }
+            self.outbox.borrow().len() < 32 && self.state.host.simulator().is_none();
+        let mut intake = self.intake.lock();
+        intake.pump(effort, Pumper::Rank { is_in_a_hurry });
+        if intake.tally.has_moved {
+            self.add_up(std::mem::take(&mut intake.tally));
         }
-        let mut held_up = self.held_up.borrow_mut();
-        held_up.clear();
-        self.arrivals.borrow_mut().retain_mut(|arrival| {
-            // A small message must not overtake a large one from the same source.
-            let Err(position) = held_up.binary_search(&arrival.source) else { return true };
-            let waiting = !self.advance_arrival(arrival);
-            if waiting {
-                held_up.insert(position, arrival.source);
-            }
-            waiting
-        });
-        self.retire_departures(effort);
+        while let Some(message) = intake.whole.pop_front() {
+            self.deliver(message);
+        }
+        drop(intake);
+        if self.outbox.borrow_mut().retire(&self.carrier, effort) {
+            self.state.note_progress();
+        }
         self.preposted.drain_closed(&self.carrier, &self.counts);
     }
 
-    fn retire_departures(&self, effort: Effort) {
-        let mut departures = self.departures.borrow_mut();
-        let mut misses_left = effort.of(departures.len());
-        for _ in 0..departures.len() {
-            let Some(mut departure) = departures.pop_front() else { break };
-            if departure.transfer.finish(&self.carrier).is_none() {
-                departures.push_back(departure);
-                misses_left -= 1;
-            } else if let Some(unsent) = departure.unsent {
-                unsent.set(unsent.get() - 1);
-                self.state.note_progress();
+    fn add_up(&self, tally: Tally) {
+        self.counts.add(Class::Data, tally.data_surplus);
+        self.counts.add(Class::Acknowledgement, tally.acknowledgements);
+        self.state.traffic.replace_with(|traffic| traffic.combine(tally.traffic, |a, b| a + b));
+        self.state.note_progress();
+    }
+
+    fn deliver(&self, Whole { source: address, trailer, data, .. }: Whole) {
+        let Trailer { channel, source, kind } = trailer;
+        self.counts.add(trailer.class(), -1);
+        match kind {
+            kinds::CONTROL => return self.control.borrow_mut().push_back((address, data)),
+            kinds::NOTICE => return self.state.notices.print(&data),
+            _ => self.state.note_progress(),
+        }
+        // A channel opens before peers may use it, so an unknown one is closed.
+        if kind == kinds::ALARM {
+            let alarm = self.alarms.borrow().get(&channel).cloned();
+            if let Some(alarm) = alarm {
+                alarm(data);
             }
-            if misses_left == 0 {
-                break;
-            }
+        } else if let Some(inbox) = self.inboxes.borrow().get(&channel).and_then(Weak::upgrade) {
+            inbox.borrow_mut().push_back(Message { source: source as usize, kind, data });
         }
     }
 
@@ -268,49 +229,15 @@ impl Endpoint {
         if self.preposted.take_in_early_messages(&self.carrier, &self.counts) {
             self.state.note_progress();
         }
-        let is_sent = self.departures.borrow().iter().all(|departure| departure.unsent.is_none());
-        self.native_windows.try_flush_all() && is_sent
-    }
-
-    /// Returns whether the message has been delivered.
-    fn advance_arrival(&self, arrival: &mut Arrival) -> bool {
-        let Some((mut data, _)) = arrival.transfer.finish(&self.carrier) else { return false };
-        let trailer @ Trailer { channel, source, kind } = data.pop();
-        if kind == kinds::ANNOUNCEMENT {
-            let whole = Buffer::with_len(data.pop::<u64>() as usize);
-            arrival.transfer =
-                Transfer::receive(&self.carrier, arrival.source, tags::PIECES, whole);
-            return self.advance_arrival(arrival);
-        }
-        self.counts.add(trailer.class(), -1);
-        match kind {
-            kinds::CONTROL => self.control.borrow_mut().push_back((arrival.source, data)),
-            kinds::NOTICE => self.state.notices.print(&data),
-            _ => {
-                self.state.note_progress();
-                // A channel opens before peers may use it, so an unknown one is closed.
-                if let Some(inbox) = self.inboxes.borrow().get(&channel).and_then(Weak::upgrade) {
-                    let message = Message { source: source as usize, kind, data };
-                    inbox.borrow_mut().push_back(message);
-                }
-            }
-        }
-        true
-    }
-
-    pub(super) fn arrivals_started(&self) -> u64 {
-        self.arrivals_started.get()
-    }
-
-    pub(super) fn has_arrival_before(&self, serial: u64) -> bool {
-        self.arrivals.borrow().first().is_some_and(|arrival| arrival.serial < serial)
+        let is_sent = self.outbox.borrow().awaited().next().is_none();
+        let is_fetched = self.intake.lock().prefetches.is_idle();
+        self.windows.try_flush_all() && is_sent && is_fetched
     }
 
     pub(super) fn unfinished_destinations(&self, unsent: &Rc<Unsent>) -> Vec<usize> {
-        let ours = |departure: &&Departure| {
-            departure.unsent.as_ref().is_some_and(|u| Rc::ptr_eq(u, unsent))
-        };
-        self.departures.borrow().iter().filter(ours).map(|departure| departure.dest).collect()
+        let outbox = self.outbox.borrow();
+        let ours = outbox.awaited().filter(|(_, count)| Rc::ptr_eq(count, unsent));
+        ours.map(|(dest, _)| dest).collect()
     }
 
     /// Records that a poll found a transfer with `peer` unfinished.
@@ -326,7 +253,7 @@ impl Endpoint {
     }
 
     pub fn is_drained(&self) -> bool {
-        self.departures.borrow().is_empty() && self.arrivals.borrow().is_empty()
+        self.outbox.borrow().len() == 0 && self.intake.lock().is_drained()
     }
 
     /// Lets the counts settle, once all ranks have finished their programs. MPI wants every message
@@ -375,7 +302,7 @@ impl Endpoint {
     /// Takes back from the transport what must not outlive it. Collective if windows are left.
     pub fn shut_down(&self) {
         self.preposted.cancel_closed(&self.carrier);
-        self.native_windows.free_all();
+        self.windows.free_all();
     }
 }
 

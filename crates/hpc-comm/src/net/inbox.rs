@@ -3,6 +3,9 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 
+use bytemuck::{Pod, Zeroable};
+
+use super::counts::Class;
 use crate::base::buffer::Buffer;
 
 /// A label by which a channel's owner tells its messages apart. Must be below 2^31.
@@ -20,6 +23,32 @@ pub(crate) mod kinds {
     pub const SEGMENT: Kind = FIRST_RESERVED + 4;
     pub const STATEMENT: Kind = FIRST_RESERVED + 5;
     pub const NOTICE: Kind = FIRST_RESERVED + 6;
+    /// A [service](crate::net::service)'s answer to a request.
+    pub const ANSWER: Kind = FIRST_RESERVED + 7;
+    /// News for the channel's owner that cannot wait until it looks into its inbox.
+    pub const ALARM: Kind = FIRST_RESERVED + 8;
+    /// A message that ends with an [`Upcoming`](crate::net::prefetch::Upcoming).
+    pub const LONG: Kind = FIRST_RESERVED + 9;
+}
+
+/// Ends each message of a channel.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Trailer {
+    pub channel: u64,
+    /// The sender's rank in the channel's `Comm`.
+    pub source: u32,
+    pub kind: Kind,
+}
+
+impl Trailer {
+    pub fn class(self) -> Class {
+        match self.kind {
+            kinds::CONTROL | kinds::NOTICE => Class::Control,
+            kinds::FOLD => Class::Header,
+            _ => Class::Data,
+        }
+    }
 }
 
 /// A message that has arrived whole.

@@ -2,10 +2,15 @@
 
 pub(crate) mod channel;
 pub(crate) mod counts;
+pub(crate) mod effort;
 pub(crate) mod endpoint;
 pub(crate) mod inbox;
-pub(crate) mod native_windows;
+pub(crate) mod intake;
+mod outbox;
+pub(crate) mod prefetch;
 pub(crate) mod preposted;
 mod preposted_table;
+pub(crate) mod retired_windows;
+pub(crate) mod service;
 pub(crate) mod shm_allgather;
 pub(crate) mod transfer;

@@ -93,7 +93,7 @@ impl PrepostedSend {
     fn depart(&self, data: Buffer, unsent: Option<&Rc<Unsent>>) {
         let endpoint = self.channel.endpoint();
         endpoint.counts.add(Class::Data, 1);
-        endpoint.depart(self.channel.address(self.dest), self.address.tag, data, false, unsent);
+        endpoint.depart(self.channel.address(self.dest), self.address.tag, data, unsent);
     }
 }
 

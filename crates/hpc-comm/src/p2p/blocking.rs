@@ -38,7 +38,7 @@ impl Matcher {
 
     async fn send_long(&self, peer: &Peer, message: Outgoing<'_>, announced: Announced) {
         let (topic, place) = (message.label.topic(), &announced.place);
-        let Route::Transport(tag) = announced.route else {
+        let Route::Transport(tag, _) = announced.route else {
             return self.send_pieces(peer, topic, place, message.bytes).await;
         };
         let carrier = &self.waiter.endpoint.carrier;
@@ -54,7 +54,10 @@ impl Matcher {
         let into = room.for_elements(envelope.len).ok().expect("the message was accepted");
         match route {
             Route::Pieces(number) => self.receive_pieces(&peer, number, into).await,
-            Route::Transport(tag) => {
+            Route::Transport(_, serial) if self.is_prefetched(&peer, serial) => {
+                self.receive_prefetched(&peer, serial, into).await;
+            }
+            Route::Transport(tag, _) => {
                 let carrier = &self.waiter.endpoint.carrier;
                 // SAFETY: see the module's comment. The sender has announced this length.
                 let mut pieces = unsafe { Pieces::receive(carrier, peer.address, tag, into) };

@@ -76,11 +76,11 @@ impl Label {
             let len = data.len() / element_size;
             return Contents { type_name, element_size, len, data, route: None };
         }
-        let Announcement { len, pieces, tag } = bytemuck::pod_read_unaligned(data);
-        let route = match (pieces, tag) {
+        let Announcement { len, number, tag } = bytemuck::pod_read_unaligned(data);
+        let route = match (number, tag) {
             (0, 0) => None,
-            (0, tag) => Some(Route::Transport(tag as Tag)),
-            (number, _) => Some(Route::Pieces(number)),
+            (number, 0) => Some(Route::Pieces(number)),
+            (number, tag) => Some(Route::Transport(tag as Tag, number)),
         };
         Contents { type_name, element_size, len: len as usize, data: &[], route }
     }
@@ -91,7 +91,8 @@ impl Label {
 pub(crate) enum Route {
     /// Through the pipe, once the receiver asks for this number.
     Pieces(u64),
-    Transport(Tag),
+    /// In a synchronous send under this tag. The number tells it from the sender's other sends.
+    Transport(Tag, u64),
 }
 
 /// Stands in for the data of a long message. Elements without a size have no data, and no route.
@@ -99,18 +100,18 @@ pub(crate) enum Route {
 #[repr(C)]
 pub(super) struct Announcement {
     len: u64,
-    pieces: u64,
+    number: u64,
     tag: u64,
 }
 
 impl Announcement {
     pub fn new(len: usize, route: Option<Route>) -> Self {
-        let (pieces, tag) = match route {
+        let (number, tag) = match route {
             None => (0, 0),
             Some(Route::Pieces(number)) => (number, 0),
-            Some(Route::Transport(tag)) => (0, tag.into()),
+            Some(Route::Transport(tag, number)) => (number, tag.into()),
         };
-        Self { len: len as u64, pieces, tag }
+        Self { len: len as u64, number, tag }
     }
 }
 

@@ -122,6 +122,18 @@ impl Matcher {
         result
     }
 
+    /// Whether the progress thread has posted the receive for such a send.
+    pub(super) fn is_prefetched(&self, peer: &Peer, serial: u64) -> bool {
+        self.waiter.endpoint.is_prefetched(peer.address, serial)
+    }
+
+    /// Fills `into` with what that thread receives.
+    pub(super) async fn receive_prefetched(&self, peer: &Peer, serial: u64, into: &mut [u8]) {
+        let take = || self.waiter.endpoint.take_prefetched(peer.address, serial);
+        let _under_way = self.long_messages.mark();
+        into.copy_from_slice(&self.complete(peer, &peer.receives.join(), take).await);
+    }
+
     /// Polls `test` until the receive that has just been posted for such a send has ended.
     pub(super) async fn complete_receive<R>(
         &self,

@@ -20,7 +20,7 @@ use crate::base::group::Partition;
 use crate::base::in_progress::{InProgress, Mark};
 use crate::link::pipe::{PipeRx, PipeTx, RingBudget};
 use crate::net::channel::Channel;
-use crate::net::endpoint::Effort;
+use crate::net::effort::Effort;
 use crate::progress::wait::Waiter;
 use crate::state::blame::Agreed;
 use crate::state::rank::RankState;

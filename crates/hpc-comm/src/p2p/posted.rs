@@ -123,7 +123,11 @@ impl<T: Pod> Posted for Receive<T> {
                     owned.receive_pieces(&peer, number, bytes_of_mut(&mut elements)).await;
                     elements
                 }
-                Route::Transport(tag) => {
+                Route::Transport(_, serial) if owned.is_prefetched(&peer, serial) => {
+                    owned.receive_prefetched(&peer, serial, bytes_of_mut(&mut elements)).await;
+                    elements
+                }
+                Route::Transport(tag, _) => {
                     let carrier = &owned.waiter.endpoint.carrier;
                     let mut transfer = Transfer::receive(carrier, peer.address, tag, elements);
                     owned.complete_receive(&peer, || transfer.finish(carrier)).await.0
@@ -198,7 +202,7 @@ impl Matcher {
         request(Task::spawn(&self.waiter, "send", async move {
             if let Some(announced) = announced {
                 let (place, carrier) = (&announced.place, &matcher.waiter.endpoint.carrier);
-                if let Route::Transport(tag) = announced.route {
+                if let Route::Transport(tag, _) = announced.route {
                     let mut transfer = Transfer::send(carrier, peer.address, tag, data, true);
                     let test = || transfer.finish(carrier);
                     (data, _) = matcher.complete_send(&peer, (topic, tag), place, test).await;

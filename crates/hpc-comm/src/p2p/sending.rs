@@ -12,6 +12,7 @@ use super::peer::Peer;
 use super::room::bytes_of;
 use crate::base::buffer::Buffer;
 use crate::base::in_progress::Mark;
+use crate::net::prefetch::Upcoming;
 use crate::progress::queue::Place;
 
 /// Inside a shm group, the pieces of a longer message repay the round trip that asks for them.
@@ -83,15 +84,26 @@ impl Matcher {
             Some((Route::Pieces(place.number), place))
         } else {
             let tag = self.transport_tags.borrow_mut().take();
-            tag.map(|tag| (Route::Transport(tag), peer.sends.join()))
+            tag.map(|tag| (tag, peer.sends.join()))
+                .map(|(tag, place)| (Route::Transport(tag, place.number), place))
         };
         let announcement = Announcement::new(len, announced.as_ref().map(|(route, _)| *route));
         label.is_announced = (announced.is_some() || element.size == 0).into();
+        let upcoming = match announced {
+            Some((Route::Transport(tag, serial), _))
+                if self.waiter.endpoint.has_thread() && !tx.is_in_shm_group() =>
+            {
+                Some(Upcoming { serial, tag: tag.into(), len: bytes.len() as u64 })
+            }
+            _ => None,
+        };
         let bytes = if label.is_announced != 0 { bytemuck::bytes_of(&announcement) } else { bytes };
         if is_own {
             let mut whole = Buffer::copy_of(bytes);
             whole.extend_from_slice(element.name);
             self.loop_back(peer, label, whole);
+        } else if let Some(upcoming) = upcoming {
+            tx.announce(label, [bytes, element.name], upcoming);
         } else {
             tx.send(label, [bytes, element.name]);
         }

@@ -6,10 +6,12 @@ use std::rc::Rc;
 use super::polls::Polls;
 use super::scheduler::Tasks;
 use super::service::Schedule;
+use super::thread::ProgressThread;
 use super::watchdog::Watchdog;
 use crate::base::error::Result;
 use crate::base::settings::Settings;
-use crate::net::endpoint::{Effort, Endpoints};
+use crate::net::effort::Effort;
+use crate::net::endpoint::Endpoints;
 use crate::state::host::Host;
 use crate::state::rank::RankState;
 
@@ -23,6 +25,7 @@ pub(crate) struct Engine {
     pub state: Rc<RankState>,
     pub endpoints: Rc<Endpoints>,
     pub tasks: Tasks,
+    pub thread: ProgressThread,
     pub(super) watchdog: RefCell<Watchdog>,
     pub(super) polls: RefCell<Polls>,
     pub(super) schedule: Schedule,
@@ -37,6 +40,7 @@ impl Engine {
             state: RankState::new(host, settings),
             endpoints: Rc::default(),
             tasks: Tasks::default(),
+            thread: ProgressThread::default(),
             watchdog: RefCell::default(),
             polls: RefCell::default(),
             schedule: Schedule::new(is_simulated),
@@ -44,8 +48,10 @@ impl Engine {
         })
     }
 
-    /// Drops the unfinished tasks, which would otherwise keep their `Comm` and this alive.
+    /// Stops the progress thread, and drops the unfinished tasks, which would otherwise keep their
+    /// `Comm` and this alive.
     pub fn shut_down(&self) {
+        self.thread.stop();
         self.tasks.clear();
     }
 
@@ -92,11 +98,10 @@ impl Engine {
 
     #[inline]
     pub(super) fn serve_if_due(&self) {
-        // Each open epoch has a task, which has little to do where all ranks share memory.
         let has_duties = || {
             self.state.has_remote_peers.get()
                 || self.state.posted_receives.count() > 0
-                || self.tasks.count() > self.state.epochs.borrow().len()
+                || self.tasks.count() > 0
         };
         if self.schedule.is_due(has_duties) {
             self.serve();

@@ -15,5 +15,6 @@ mod service;
 mod stuck;
 mod survey;
 pub(crate) mod task;
+pub(crate) mod thread;
 pub(crate) mod wait;
 mod watchdog;

@@ -9,7 +9,7 @@ use std::rc::{Rc, Weak};
 
 use slab::Slab;
 
-use crate::net::endpoint::Effort;
+use crate::net::effort::Effort;
 
 /// A task, whatever its output.
 pub(super) trait AnyTask {

@@ -93,11 +93,6 @@ impl<T> Task<T> {
     pub fn wait(&self) -> Result<T> {
         self.0.waiter.wait(self.0.what, Interruptible::Yes, || self.try_take())
     }
-
-    /// Stops the operation where it stands. It must have nothing in the transport's hands.
-    pub(crate) fn cancel(&self) {
-        self.0.abandon();
-    }
 }
 
 impl<T> std::fmt::Debug for Task<T> {

@@ -104,8 +104,9 @@ impl Waiter {
             let worked = seen.replace(state.activity.get()) != seen;
             misses = if worked { 0 } else { misses.saturating_add(1) };
             turns = turns.wrapping_add(1);
-            let wants_messages =
-                state.wants_messages.take() || turns.is_multiple_of(TURNS_PER_PUMP);
+            let wants_messages = state.wants_messages.take()
+                || state.served_epochs.count() > 0
+                || turns.is_multiple_of(TURNS_PER_PUMP);
             let has_read_time = if let Some(simulator) = simulator {
                 let is_asked = simulator.idle(worked)?;
                 engine.advance(true);

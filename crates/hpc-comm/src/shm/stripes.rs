@@ -70,6 +70,11 @@ impl Layout {
         Self(lens.map(place).collect())
     }
 
+    /// The layout of the member at `index` alone, at the same place.
+    pub fn only(&self, index: usize) -> Self {
+        Self([self.0[index]].into())
+    }
+
     pub fn total(&self) -> usize {
         self.0.last().map_or(0, |part| part.end())
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::backoff::Backoff;
-use super::blame::{AgreedErrors, Failure};
+use super::blame::AgreedErrors;
 use super::host::Host;
 use super::notices::Notices;
 use super::report::{Gone, Wait};
@@ -18,12 +18,6 @@ use crate::base::traffic::Traffic;
 
 /// How long a rank leaves it to another to print an error that both have, and to end the job.
 const TIME_TO_REPORT: Duration = Duration::from_secs(2);
-
-pub(crate) struct OpenEpoch {
-    pub id: u64,
-    /// A peer's failure, which ends this rank's interruptible waits.
-    pub failure: Option<(Failure, Error)>,
-}
 
 const MOST_DETAILS: usize = 4;
 
@@ -37,8 +31,13 @@ pub(crate) struct RankState {
     pub host: Box<dyn Host>,
     pub settings: Settings,
     pub traffic: RefCell<Traffic>,
-    /// The epochs that this rank is inside of, outermost first.
-    pub epochs: RefCell<Vec<OpenEpoch>>,
+    /// The failures in the epochs that this rank is inside of, which end its interruptible waits.
+    /// Each comes with a number that stands for its window.
+    pub interruptions: RefCell<Vec<(usize, Error)>>,
+    /// The epochs whose closures are running.
+    pub epoch_closures: InProgress,
+    /// The epochs in which peers send requests, so that each turn of a wait must look for those.
+    pub served_epochs: InProgress,
     pub failed_epochs: Cell<u64>,
     /// Why this rank will start nothing new, for peers that still wait for it.
     pub gone: RefCell<Option<Gone>>,
@@ -69,7 +68,9 @@ impl RankState {
         Rc::new(Self {
             host,
             traffic: RefCell::default(),
-            epochs: RefCell::default(),
+            interruptions: RefCell::default(),
+            epoch_closures: InProgress::default(),
+            served_epochs: InProgress::default(),
             failed_epochs: Cell::default(),
             blocking_collective: Cell::default(),
             gone: RefCell::default(),
@@ -160,9 +161,7 @@ impl RankState {
 
     #[inline]
     pub fn check_interruption(&self) -> Result<()> {
-        let epochs = self.epochs.borrow();
-        let failure = epochs.iter().find_map(|epoch| epoch.failure.as_ref());
-        failure.map_or(Ok(()), |(_, error)| Err(error.clone()))
+        self.interruptions.borrow().first().map_or(Ok(()), |(_, error)| Err(error.clone()))
     }
 
     /// Runs a `poll` of the wait called `what`, and collects what it found itself waiting for.

@@ -37,6 +37,9 @@ pub(crate) trait Transport {
     /// Lets messages move. The simulator and the threads need this before `probe` and `test`.
     fn progress(&self) {}
 
+    /// A second way into the same messages, with handles of its own.
+    fn twin(&self) -> Box<dyn Transport>;
+
     /// Whether windows should go through MPI when `HPC_RMA` is not set, and whether they can.
     fn rma_support(&self) -> RmaSupport;
 

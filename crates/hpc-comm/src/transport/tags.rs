@@ -13,6 +13,8 @@ pub(crate) const INBOX: Tag = 1;
 pub(crate) const PIECES: Tag = 2;
 /// Blocking transfers between borrowed slices.
 pub(crate) const BULK: Tag = 3;
+/// The same as `PIECES`, for the answers that a service sends.
+pub(crate) const ANSWER_PIECES: Tag = 4;
 /// Chosen by the sender of a large point-to-point message.
 pub(crate) const RENDEZVOUS: Range<Tag> = 16..16_384;
 /// Chosen by the receiver of a preposted receive.
@@ -46,7 +48,7 @@ mod tests {
         for range in [RENDEZVOUS, PREPOSTED] {
             let mut pool = TagPool::new(range);
             let taken = Vec::from_iter(std::iter::from_fn(|| pool.take()));
-            assert!(taken.iter().all(|tag| (BULK + 1..=32_767).contains(tag)));
+            assert!(taken.iter().all(|tag| (ANSWER_PIECES + 1..=32_767).contains(tag)));
             pool.give_back(taken[7]);
             assert_eq!([pool.take(), pool.take()], [Some(taken[7]), None]);
         }

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use super::epoch::Epoch;
 use super::exposure::{self, expose};
 use super::memory::Memory;
 use super::requests::Requests;
-use super::shared::{Handler, Shared};
+use super::server::{Handler, Server};
+use super::shared::{Shared, key_of};
 use crate::base::buffer::Buffer;
 use crate::base::error::Result;
 use crate::base::group::Partition;
@@ -22,7 +24,8 @@ pub(super) const POISONED: &str = "the window is poisoned: an epoch on it did no
 
 /// Zeroed bytes on every rank, open to the others during epochs only.
 pub struct ByteWindow {
-    pub(super) shared: Rc<Shared>,
+    /// Lent out only while the window is open.
+    pub(super) epoch: Epoch,
     pub(super) epochs: u64,
 }
 
@@ -44,64 +47,77 @@ impl ByteWindow {
     ) -> Result<Self> {
         collective(comm, "the making of a window", async |ctx| {
             let channel = ctx.open_channel();
-            let mut lens = vec![0; comm.size()];
-            let visit = |rank, bytes: &[u8]| lens[rank] = bytemuck::pod_read_unaligned(bytes);
-            ctx.allgather(call, bytemuck::bytes_of(&len), visit).await?;
+            let (mut lens, mut has_retired) = (vec![0; comm.size()], false);
+            let visit = |rank, bytes: &[u8]| {
+                let [len, retired]: [usize; 2] = bytemuck::pod_read_unaligned(bytes);
+                (lens[rank], has_retired) = (len, has_retired || retired != 0);
+            };
+            let own = [len, comm.endpoint().windows.has_retired().into()];
+            ctx.allgather(call, bytemuck::bytes_of(&own), visit).await?;
             let lens = Rc::<[usize]>::from(lens);
 
             let route = comm.state().settings.rma.or(route);
             let call =
                 Signature::new("the allocation of a window").same("route", format!("{route:?}"));
             let (shm_groups, memory) = allocate(ctx, call, &lens).await?;
-            let exposure = match shm_groups.count() {
+            let native = match shm_groups.count() {
                 1 => None,
-                _ => expose(ctx, &memory, &lens, element, route).await?,
+                _ => {
+                    let window = (key_of(&channel), &memory, &lens);
+                    expose(ctx, window, element, route, has_retired).await?
+                }
             };
             let requests = Requests::new(channel.clone()).into();
             let members = shm_groups.members(shm_groups.part_of(comm.rank()));
             let first = members[0] as usize;
             let neighbours =
                 first..first + if shm_groups.is_contiguous() { members.len() } else { 0 };
-            let (comm, (deferred, is_open, last_addition)) = (comm.clone(), Default::default());
-            let shared = Shared {
-                comm,
+            let window = Rc::new(Shared {
+                comm: comm.clone(),
                 channel,
                 lens,
                 shm_groups,
                 neighbours,
-                last_addition,
+                last_addition: None.into(),
                 has_plain_stores: false.into(),
                 memory,
-                handler,
-                exposure,
+                native,
                 requests,
-                deferred,
-                is_open,
-            };
-            Ok(Self { shared: Rc::new(shared), epochs: 0 })
+                has_batch_task: false.into(),
+                deferred: 0.into(),
+                is_open: false.into(),
+                epoch: None.into(),
+                failure: None.into(),
+                serving: None.into(),
+            });
+            window.listen_for_failures();
+            if window.shm_groups.count() > 1 {
+                start_serving(&window, handler);
+            }
+            Ok(Self { epoch: Epoch { window }, epochs: 0 })
         })
     }
 
     /// The window's communicator.
     #[inline]
     pub fn comm(&self) -> &Comm {
-        &self.shared.comm
+        &self.epoch.window.comm
     }
 
     /// The number of bytes on each rank.
     #[inline]
     pub fn lens(&self) -> &[usize] {
-        &self.shared.lens
+        &self.epoch.window.lens
     }
 
     /// Whether the job ended inside an epoch, so that peers may still use this rank's bytes.
     pub fn is_poisoned(&self) -> bool {
-        self.shared.is_open.get()
+        self.epoch.window.is_open.get()
     }
 
     /// Has `call` check that all ranks mean this window, and that it is not poisoned.
     pub fn check(&self, call: Signature) -> Signature {
-        call.same("window", self.shared.channel.id())
+        call.same("window", self.epoch.window.channel.id())
             .failing(self.is_poisoned().then_some(POISONED))
     }
 
@@ -120,19 +136,37 @@ impl ByteWindow {
     /// Nobody else uses these bytes until this rank enters an epoch: all peers have left the last.
     fn own_bytes(&self) -> *mut [u8] {
         assert!(!self.is_poisoned(), "{POISONED}");
-        self.shared.memory.own_bytes_unleased()
+        self.epoch.window.memory.own_bytes_unleased()
     }
 
     /// Drops the window and frees MPI's part of it, which a plain drop leaves to a later
     /// constructor. Collective.
     pub fn close(self) -> Result<()> {
-        let (comm, id) = (self.comm().clone(), self.shared.channel.id());
+        let (comm, id) = (self.comm().clone(), self.epoch.window.channel.id());
         drop(self);
         let call = Signature::new("the closing of a window").same("window", id);
         collective(&comm, "the closing of a window", async |ctx| {
             exposure::reap(ctx, &call).await.map(drop)
         })
     }
+}
+
+impl Drop for ByteWindow {
+    fn drop(&mut self) {
+        self.epoch.send_batches();
+        self.epoch.window.stop_listening();
+    }
+}
+
+fn start_serving(window: &Shared, handler: Handler) {
+    let (comm, rank) = (&window.comm, window.comm.rank());
+    let native = window.native.clone().filter(|_| !comm.endpoint().has_thread());
+    let server =
+        Server::new(window.memory.own_part(), handler, native.map(|native| (native, rank)));
+    let node = comm.group().nodes.members(comm.node()).iter().copied();
+    let neighbours = node.filter(|&peer| window.index_of(peer as usize).is_none()).collect();
+    // SAFETY: only MPI's window is tied to this thread, and with a progress thread it is left out.
+    unsafe { window.channel.serve(Box::new(server), neighbours) };
 }
 
 /// Gives each shm group one segment. Where that fails, each rank of the group takes private memory

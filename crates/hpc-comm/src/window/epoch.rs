@@ -24,15 +24,15 @@ use crate::transport::window::NativeWindow;
 /// inside a poll" never enter the wait loop, so a closure that the wait loop polls may make them.
 ///
 /// Once a peer has failed, the calls that return a `Result` return that failure.
-pub struct Epoch<'a> {
-    pub(super) window: &'a Rc<Shared>,
+pub struct Epoch {
+    pub(super) window: Rc<Shared>,
 }
 
 /// Stands for the answer to one [`Epoch::ask`].
 #[derive(Debug)]
 pub struct Question(u64);
 
-impl Epoch<'_> {
+impl Epoch {
     /// The window's communicator.
     #[inline]
     pub fn comm(&self) -> &Comm {
@@ -60,6 +60,11 @@ impl Epoch<'_> {
     #[inline(always)]
     pub(super) fn index_of(&self, target: usize) -> usize {
         self.window.index_of(target).expect("the target is in this rank's shm group")
+    }
+
+    /// Where this process finds the bytes of `target`, if that is a direct one.
+    pub fn address_of(&self, target: usize) -> Option<*mut u8> {
+        Some(self.window.memory.address_of(self.window.index_of(target)?))
     }
 
     /// The length of a direct target's stripes. Accesses contend only if they share a stripe.
@@ -198,6 +203,11 @@ impl Epoch<'_> {
         self.window.requests().send_batches();
     }
 
+    /// Whether targets can make calls to MPI on themselves. A progress thread makes none.
+    pub fn can_call_at_target(&self) -> bool {
+        !self.comm().endpoint().has_thread()
+    }
+
     /// Has the target make `call` on itself, as a [post](Epoch::post). The call must have no result.
     pub fn post_at_target(&self, call: &NativeCall<'_>, operand: Buffer) -> Result<()> {
         self.post_as(requests::AT_TARGET, call.target, 0..0, target_side::encode(call, operand))
@@ -219,7 +229,22 @@ impl Epoch<'_> {
     ) -> Result<()> {
         self.check(target, &range)?;
         let is_behind = self.window.requests().post(target, kind, range, request);
+        if self.window.requests().has_batches() && !self.window.has_batch_task.replace(true) {
+            self.send_batches_after_a_pause();
+        }
         if is_behind { self.complete(Some(target)) } else { Ok(()) }
+    }
+
+    fn send_batches_after_a_pause(&self) {
+        let (window, mut is_first_poll) = (Rc::clone(&self.window), true);
+        Task::spawn(self.comm().waiter(), "a one-sided call", async move {
+            let mut is_sent = || {
+                !std::mem::take(&mut is_first_poll)
+                    && window.requests().send_batches_after_a_pause()
+            };
+            until(|| is_sent().then_some(())).await;
+            window.has_batch_task.set(false);
+        });
     }
 
     /// Has the window's handler run `request` on `range` of `target`, in order with this rank's
@@ -300,8 +325,11 @@ impl Epoch<'_> {
 
     /// Once all of this rank's operations so far have taken effect, polls `action` until it returns
     /// `true`. This never waits: any wait of the rank carries it on, and a flush waits for it.
-    pub fn after_flush(&self, mut action: impl FnMut(&Epoch<'_>) -> bool + 'static) {
-        let window = Rc::clone(self.window);
+    pub fn after_flush(&self, mut action: impl FnMut(&Epoch) -> bool + 'static) {
+        if self.comm().state().host.is_finalized() || self.comm().endpoint().is_ending() {
+            return;
+        }
+        let window = Rc::clone(&self.window);
         let last = window.requests().start_flush(None);
         window.deferred.set(window.deferred.get() + 1);
         Task::spawn(self.comm().waiter(), "a flush", async move {
@@ -309,9 +337,11 @@ impl Epoch<'_> {
             until(|| is_served().then_some(())).await;
             until(|| window.native().is_none_or(|native| native.try_flush(None)).then_some(()))
                 .await;
-            // The epoch is still open, since its end waits for this.
-            until(|| action(&Epoch { window: &window }).then_some(())).await;
-            window.deferred.set(window.deferred.get() - 1);
+            // The peers still serve this window: the end of an epoch waits for this task, and a
+            // dropped window is not retired before it.
+            let epoch = Epoch { window };
+            until(|| action(&epoch).then_some(())).await;
+            epoch.window.deferred.update(|deferred| deferred - 1);
         });
     }
 

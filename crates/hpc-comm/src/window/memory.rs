@@ -69,6 +69,11 @@ impl Memory {
         Self { segment, layout, own_index, leases: Arc::default(), waits: RefCell::default() }
     }
 
+    /// A second handle, in which this rank is the only member.
+    pub fn own_part(&self) -> Self {
+        Self::new(self.segment.clone(), self.layout.only(self.own_index), 0)
+    }
+
     #[inline(always)]
     pub fn try_lock(&self, index: usize, range: Range<usize>, access: Access) -> Option<Guard<'_>> {
         let region = self.layout.region(index, range, access);
@@ -167,6 +172,11 @@ impl Memory {
         assert_eq!(self.leases.load(Ordering::Acquire), 0, "part of the window is still on lease");
         let (pages, len) = self.layout.pages_of(self.own_index);
         self.segment.bytes(pages.start, len)
+    }
+
+    /// Where this process finds the bytes of the member at `index`.
+    pub fn address_of(&self, index: usize) -> *mut u8 {
+        self.segment.bytes(self.layout.pages_of(index).0.start, 0).cast()
     }
 
     /// This rank's bytes up to the end of their last page, and what keeps them alive.

@@ -4,10 +4,11 @@
 pub(crate) mod byte_window;
 pub(crate) mod epoch;
 mod exposure;
+mod failure;
 pub(crate) mod memory;
 mod opening;
 mod requests;
-mod server;
+pub(crate) mod server;
 pub(crate) mod shared;
 mod small;
 mod target_side;

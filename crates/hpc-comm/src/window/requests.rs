@@ -12,18 +12,16 @@ use std::time::{Duration, Instant};
 
 use crate::base::buffer::Buffer;
 use crate::net::channel::Channel;
-use crate::net::inbox::Kind;
+use crate::net::inbox::{Kind, kinds};
 
 /// Each request ends with its range, and the number of its answer (zero if none is wanted).
 pub(super) const PUT: Kind = 0;
 pub(super) const GET: Kind = 1;
 pub(super) const CUSTOM: Kind = 2;
-pub(super) const ANSWER: Kind = 3;
-pub(super) const FAILURE: Kind = 4;
-pub(super) const WATCH: Kind = 5;
-pub(super) const AT_TARGET: Kind = 6;
+pub(super) const WATCH: Kind = 3;
+pub(super) const AT_TARGET: Kind = 4;
 /// Several requests, each after its kind and its length.
-pub(super) const BATCH: Kind = 7;
+pub(super) const BATCH: Kind = 5;
 
 const LONGEST_BATCHED: usize = 1024;
 const LONGEST_BATCH: usize = 32 << 10;
@@ -110,12 +108,20 @@ impl Requests {
         }
     }
 
-    #[inline]
-    pub fn send_batches_after_a_pause(&mut self) {
-        let has_paused = || self.last_post.is_none_or(|last| last.elapsed() >= PAUSE);
-        if !self.batches.is_empty() && (self.is_simulated() || has_paused()) {
+    pub fn has_batches(&self) -> bool {
+        !self.batches.is_empty()
+    }
+
+    /// A poll: sends the batches if the burst is over. Returns whether none is left.
+    pub fn send_batches_after_a_pause(&mut self) -> bool {
+        if self.channel.endpoint().is_ending() {
+            // The window was forgotten, and nobody can see the effect any more.
+            self.batches.clear();
+        }
+        if self.is_simulated() || self.last_post.is_none_or(|last| last.elapsed() >= PAUSE) {
             self.send_batches();
         }
+        self.batches.is_empty()
     }
 
     /// Sends a `request` after those in the target's batch, or adds it to them if it `may_wait`.
@@ -193,13 +199,12 @@ impl Requests {
     }
 
     fn collect(&mut self) {
-        while let Some(message) = self.channel.take_if(|_, kind| kind == ANSWER) {
+        while let Some(message) = self.channel.take_if(|_, kind| kind == kinds::ANSWER) {
             self.record(message.data);
         }
     }
 
-    /// Takes note of an answer that has arrived.
-    pub fn record(&mut self, mut answer: Buffer) {
+    fn record(&mut self, mut answer: Buffer) {
         let number = answer.pop();
         self.watched.remove(&number);
         if let Some((target, weight)) = self.unanswered.remove(&number) {
@@ -221,6 +226,7 @@ impl Requests {
     }
 
     pub fn discard_answers(&mut self) {
+        self.collect();
         self.answers.clear();
         self.watched.clear();
         self.owed.clear();

@@ -1,120 +1,132 @@
-//! The task that serves the requests of the message route during an epoch.
+//! Carries out the requests of the message route at their target.
+//!
+//! It holds nothing of the rank's own, so the progress thread can run it too.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::requests::{ANSWER, AT_TARGET, BATCH, FAILURE, GET, PUT, WATCH, next_in_batch};
-use super::shared::Shared;
+use super::memory::Memory;
+use super::requests::{AT_TARGET, BATCH, GET, PUT, WATCH, next_in_batch};
 use super::target_side;
 use super::view::ViewMut;
 use super::words::LONGEST_SMALL;
-use crate::base::buffer::{Buffer, decode};
-use crate::base::future::until;
-use crate::net::inbox::{Kind, Message};
-use crate::state::blame::Failure;
+use crate::base::buffer::Buffer;
+use crate::net::service::{Origin, Replies, Request, Service};
+use crate::transport::window::NativeWindow;
+
+/// Serves a request of the message route: `(request, the bytes that it named, an empty answer)`.
+/// It runs on the target, perhaps on its progress thread, under the lock of those bytes. It must not
+/// communicate.
+pub type Handler = fn(&[u8], ViewMut<'_>, &mut Buffer);
 
 /// A rank that waits for some of this rank's bytes to take a value.
 struct Watcher {
-    rank: usize,
+    origin: Origin,
     number: u64,
     range: Range<usize>,
     value: Buffer,
 }
 
-impl Watcher {
-    /// Answers if the bytes have the value, and returns whether they did.
-    fn try_answer(&self, window: &Shared) -> bool {
-        let (memory, is_equal) =
-            (&window.memory, |bytes: ViewMut<'_>| *bytes.whole() == *self.value);
-        let is_over =
-            memory.write_in_turn(memory.own_index, self.range.clone(), is_equal) == Some(true);
-        if is_over {
-            window.channel.send(self.rank, ANSWER, Buffer::copy_of(&self.number.to_ne_bytes()));
+pub(super) struct Server {
+    /// This rank's part alone.
+    memory: Memory,
+    handler: Handler,
+    /// MPI's window and this rank's number there, if peers may have it make calls on itself.
+    native: Option<(Rc<NativeWindow>, usize)>,
+    /// The first of these has found its bytes locked, and the others must not overtake it.
+    blocked: VecDeque<Request>,
+    watchers: Vec<Watcher>,
+}
+
+impl Server {
+    pub fn new(
+        memory: Memory,
+        handler: Handler,
+        native: Option<(Rc<NativeWindow>, usize)>,
+    ) -> Self {
+        Self { memory, handler, native, blocked: VecDeque::new(), watchers: Vec::new() }
+    }
+
+    /// Serves `request`, or queues a copy of it.
+    fn serve_in_order(&mut self, request: &mut Request, replies: &mut Replies<'_>) {
+        if !self.blocked.is_empty() || !self.try_serve(request, replies) {
+            self.blocked.push_back(Request { data: std::mem::take(&mut request.data), ..*request });
         }
-        is_over
+    }
+
+    /// Returns `false`, and leaves the request as it was, if its bytes stay locked for long.
+    fn try_serve(&mut self, request: &mut Request, replies: &mut Replies<'_>) -> bool {
+        let Request { origin, kind, ref mut data } = *request;
+        let trailer @ [start, end, number] = data.pop::<[u64; 3]>();
+        let (range, mut answer) = (start as usize..end as usize, Buffer::new());
+        if kind == WATCH {
+            self.watchers.push(Watcher { origin, number, range, value: std::mem::take(data) });
+            return true;
+        } else if kind == AT_TARGET {
+            let (native, rank) = self.native.as_ref().expect("all ranks take the same route");
+            answer = target_side::serve(native, *rank, std::mem::take(data));
+        } else {
+            let apply = |bytes: ViewMut<'_>| match kind {
+                PUT if range.len() <= LONGEST_SMALL => bytes.words().store(data),
+                GET if range.len() <= LONGEST_SMALL => {
+                    let copy = &mut [0; LONGEST_SMALL][..range.len()];
+                    bytes.words().load(copy);
+                    answer.assign(copy);
+                }
+                PUT => bytes.whole().copy_from_slice(data),
+                GET => answer.assign(bytes.whole()),
+                _ => (self.handler)(data, bytes, &mut answer),
+            };
+            if self.memory.write_in_turn(0, range.clone(), apply).is_none() {
+                data.push(trailer);
+                return false;
+            }
+        }
+        replies.note_progress();
+        if number != 0 {
+            answer.push(number);
+            replies.answer(origin, answer);
+        }
+        true
     }
 }
 
-/// Serves requests in the order of their arrival, until the task is cancelled.
-pub(super) async fn serve(window: Rc<Shared>, epoch: u64) {
-    let mut watchers: Vec<Watcher> = Vec::new();
-    loop {
-        let next = || {
-            watchers.retain(|watcher| !watcher.try_answer(&window));
-            window.requests().send_batches_after_a_pause();
-            let channel = &window.channel;
-            if window.shm_groups.count() > 1 || channel.has_messages() {
-                return channel.take_any();
-            }
-            None
-        };
-        let Message { source, kind, mut data } = until(next).await;
-        match kind {
-            ANSWER => window.requests().record(data),
-            // News of a failure may outlive its epoch.
-            FAILURE if data.pop::<u64>() == epoch => spread_failure(&window, epoch, decode(&data)),
-            FAILURE => {}
-            BATCH => {
-                let (mut rest, mut request) = (&data[..], Buffer::new());
+impl Service for Server {
+    fn serve(&mut self, new: Option<Request>, replies: &mut Replies<'_>) -> bool {
+        match new {
+            Some(Request { origin, kind: BATCH, data: batch }) => {
+                let (mut rest, mut data) = (&batch[..], Buffer::new());
                 while let Some((kind, bytes)) = next_in_batch(&mut rest) {
-                    request.assign(bytes);
-                    watchers.extend(serve_one(&window, source, kind, &mut request).await);
+                    data.assign(bytes);
+                    let mut request = Request { origin, kind, data };
+                    self.serve_in_order(&mut request, replies);
+                    data = request.data;
                 }
             }
-            _ => watchers.extend(serve_one(&window, source, kind, &mut data).await),
-        }
-    }
-}
-
-/// Carries out a request, or returns the watcher that it asks for.
-async fn serve_one(
-    window: &Shared,
-    source: usize,
-    kind: Kind,
-    data: &mut Buffer,
-) -> Option<Watcher> {
-    let [start, end, number] = data.pop::<[u64; 3]>();
-    let range = start as usize..end as usize;
-    if kind == WATCH {
-        return Some(Watcher { rank: source, number, range, value: std::mem::take(data) });
-    }
-    let (memory, mut answer) = (&window.memory, Buffer::new());
-    if kind == AT_TARGET {
-        let native = window.native().expect("all ranks take the same route");
-        answer = target_side::serve(native, window.comm.rank(), std::mem::take(data));
-    } else {
-        let mut apply = |bytes: ViewMut<'_>| match kind {
-            PUT if range.len() <= LONGEST_SMALL => bytes.words().store(data),
-            GET if range.len() <= LONGEST_SMALL => {
-                let copy = &mut [0; LONGEST_SMALL][..range.len()];
-                bytes.words().load(copy);
-                answer.assign(copy);
+            Some(mut request) => self.serve_in_order(&mut request, replies),
+            None => {
+                while let Some(mut request) = self.blocked.pop_front() {
+                    if !self.try_serve(&mut request, replies) {
+                        self.blocked.push_front(request);
+                        break;
+                    }
+                }
+                self.watchers.retain(|Watcher { origin, number, range, value }| {
+                    let is_equal = |bytes: ViewMut<'_>| *bytes.whole() == **value;
+                    let is_over =
+                        self.memory.write_in_turn(0, range.clone(), is_equal) == Some(true);
+                    if is_over {
+                        replies.answer(*origin, Buffer::copy_of(&number.to_ne_bytes()));
+                    }
+                    !is_over
+                });
             }
-            PUT => bytes.whole().copy_from_slice(data),
-            GET => answer.assign(bytes.whole()),
-            _ => (window.handler)(data, bytes, &mut answer),
-        };
-        until(|| memory.write_in_turn(memory.own_index, range.clone(), &mut apply)).await;
+        }
+        !self.blocked.is_empty() || !self.watchers.is_empty()
     }
-    if number != 0 {
-        answer.push(number);
-        window.channel.send(source, ANSWER, answer);
-    }
-    None
-}
 
-/// Records the first failure that this rank hears of, and passes it on along a hypercube's edges.
-pub(super) fn spread_failure(window: &Shared, epoch: u64, failure: Failure) {
-    let mut epochs = window.comm.state().epochs.borrow_mut();
-    let Some(open) = epochs.iter_mut().find(|open| open.id == epoch && open.failure.is_none())
-    else {
-        return;
-    };
-    let mut message = Buffer::encoded(&failure);
-    message.push(epoch);
-    open.failure = Some((failure.clone(), failure.into_error(&window.comm)));
-    let neighbours = (0..usize::BITS).map(|bit| window.comm.rank() ^ (1 << bit));
-    for neighbour in neighbours.filter(|&neighbour| neighbour < window.comm.size()) {
-        window.channel.send(neighbour, FAILURE, message.clone());
+    fn forget_requests(&mut self) {
+        self.watchers.clear();
     }
 }

@@ -1,22 +1,19 @@
-//! What a window, its epoch and the task that serves it all work on.
+//! What a window and its epochs work on.
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::exposure::Exposure;
 use super::memory::Memory;
 use super::requests::Requests;
-use super::view::ViewMut;
-use crate::base::buffer::Buffer;
+use crate::base::error::Error;
 use crate::base::group::Partition;
+use crate::base::in_progress::Mark;
 use crate::comm::handle::Comm;
 use crate::net::channel::Channel;
+use crate::net::retired_windows::WindowKey;
+use crate::state::blame::Failure;
 use crate::transport::window::NativeWindow;
-
-/// Serves a request of the message route: `(request, the bytes that it named, an empty answer)`.
-/// It runs on the target, under the lock of those bytes, and must not communicate.
-pub type Handler = fn(&[u8], ViewMut<'_>, &mut Buffer);
 
 /// How this rank reaches a target's memory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,7 +22,7 @@ pub enum Route {
     Direct,
     /// MPI's one-sided calls.
     Native,
-    /// Requests that the target serves during its waits.
+    /// Requests that the target serves during its calls, or on its progress thread.
     Messages,
 }
 
@@ -42,13 +39,36 @@ pub(super) struct Shared {
     /// Whether this rank has made a small put without a lock since its last flush.
     pub has_plain_stores: Cell<bool>,
     pub memory: Memory,
-    pub handler: Handler,
-    pub exposure: Option<Exposure>,
+    pub native: Option<Rc<NativeWindow>>,
     pub requests: RefCell<Requests>,
+    /// Whether a task will send the batches after a pause.
+    pub has_batch_task: Cell<bool>,
     /// How many actions of `Epoch::after_flush` are not done.
     pub deferred: Cell<usize>,
     /// Set while peers may be inside an epoch, and for good if one did not end properly.
     pub is_open: Cell<bool>,
+    /// The number of the epoch that this rank is inside of.
+    pub epoch: Cell<Option<u64>>,
+    /// The first failure in that epoch of which it has heard.
+    pub failure: RefCell<Option<(Failure, Error)>>,
+    /// Held during that epoch, if peers send requests.
+    pub serving: Cell<Option<Mark>>,
+}
+
+pub(super) fn key_of(channel: &Channel) -> WindowKey {
+    (channel.id(), channel.address(0))
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        let (endpoint, has_service) = (self.comm.endpoint(), self.shm_groups.count() > 1);
+        let is_in_use = has_service && self.is_open.get();
+        if is_in_use || self.native.is_some() {
+            endpoint.windows.retire(key_of(&self.channel), self.comm.size());
+        } else if has_service {
+            endpoint.stop_serving(self.channel.id());
+        }
+    }
 }
 
 impl Shared {
@@ -58,7 +78,7 @@ impl Shared {
 
     #[inline]
     pub fn native(&self) -> Option<&NativeWindow> {
-        self.exposure.as_ref().map(|exposure| &*exposure.0)
+        self.native.as_deref()
     }
 
     /// The position of `target` in this rank's shm group, if it is there.
@@ -79,7 +99,7 @@ impl Shared {
     pub fn route(&self, target: usize) -> Route {
         if self.neighbours.contains(&target) || self.shares_memory_with(target) {
             Route::Direct
-        } else if self.exposure.is_some() {
+        } else if self.native.is_some() {
             Route::Native
         } else {
             Route::Messages

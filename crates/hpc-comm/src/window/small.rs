@@ -8,7 +8,7 @@ use crate::base::buffer::Buffer;
 use crate::base::error::Result;
 use crate::shm::atomics::Access;
 
-impl Epoch<'_> {
+impl Epoch {
     /// Copies a little `data` to `offset` of `target`, in order with this rank's other blocking calls.
     /// Returns `false`, and does nothing, if that should be a one-sided call to MPI.
     #[inline(always)]

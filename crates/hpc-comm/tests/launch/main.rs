@@ -6,6 +6,8 @@ mod endings;
 mod hosts;
 mod limits;
 mod one_sided;
+#[cfg(feature = "mpi")]
+mod progress_thread;
 mod resources;
 mod settings;
 mod waiting;
@@ -22,6 +24,8 @@ fn main() -> ExitCode {
         (hosts::SCENARIOS, hosts::checks()),
         (limits::SCENARIOS, limits::checks()),
         (one_sided::SCENARIOS, one_sided::checks()),
+        #[cfg(feature = "mpi")]
+        (progress_thread::SCENARIOS, progress_thread::checks()),
         (resources::SCENARIOS, resources::checks()),
         (settings::SCENARIOS, settings::checks()),
     ]

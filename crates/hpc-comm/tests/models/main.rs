@@ -7,6 +7,7 @@ mod loom_memory;
 mod messages;
 mod mpi_windows;
 mod panics;
+mod progress_thread;
 mod schedules;
 mod stuck_jobs;
 

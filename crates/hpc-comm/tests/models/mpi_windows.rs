@@ -15,7 +15,7 @@ fn sim(seed: u64) -> Sim {
 
 /// All that rank 1 finds in its two bytes, over many seeds, after rank 0 has run `origin` and both
 /// have passed a barrier.
-fn outcomes(origin: impl Fn(&Epoch<'_>) -> Result<(), BoxError>) -> BTreeSet<[u8; 2]> {
+fn outcomes(origin: impl Fn(&Epoch) -> Result<(), BoxError>) -> BTreeSet<[u8; 2]> {
     let run = |seed| {
         let seen = sim(seed).run(|comm| {
             Ok(window(comm, 2)?.epoch(|epoch| {
@@ -39,7 +39,7 @@ fn call(action: NativeAction) -> NativeCall<'static> {
 }
 
 /// Stores 1 and then 2 in both bytes, and flushes.
-fn store_twice(epoch: &Epoch<'_>, action: NativeAction) -> Result<(), BoxError> {
+fn store_twice(epoch: &Epoch, action: NativeAction) -> Result<(), BoxError> {
     for value in [1, 2] {
         epoch.native().unwrap().start(&call(action), Buffer::copy_of(&[value; 2]));
     }
@@ -58,7 +58,7 @@ fn windows_take_mpi_s_route_only_on_request() {
 
 #[test]
 fn a_put_takes_effect_in_pieces_and_at_any_time_up_to_its_flush() {
-    let put = |epoch: &Epoch<'_>| epoch.put(1, 0, &[7, 7]);
+    let put = |epoch: &Epoch| epoch.put(1, 0, &[7, 7]);
     assert_eq!(outcomes(|epoch| Ok(put(epoch)?)), [[0, 0], [0, 7], [7, 0], [7, 7]].into());
     assert_eq!(outcomes(|epoch| Ok(put(epoch).and(epoch.flush(Some(1)))?)), [[7, 7]].into());
 }

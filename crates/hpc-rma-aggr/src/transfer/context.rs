@@ -43,7 +43,7 @@ impl Buffers {
 /// What both roles work with during the epoch.
 pub(super) struct EpochCtx<'a, 'data> {
     pub transfer: Transfer<'a, 'data>,
-    pub epoch: &'a Epoch<'a>,
+    pub epoch: &'a Epoch,
     pub buffers: Buffers,
     pub messages: RoundMessages<'a>,
 }

@@ -15,17 +15,17 @@ use crate::section::Section;
 use crate::shape::{self, Patch};
 use crate::window::Rma;
 
-/// Access to the whole of a [`DistributedArray`](super::DistributedArray), during one epoch.
+/// Access to the whole of a [`DistributedArray`](super::DistributedArray), while that is open.
 ///
 /// A patch is a range of global indices for each axis, and may span any number of owners. Ghosts
 /// are never touched. Order and atomicity are those of [`Rma`].
 pub struct ArrayRma<'a, T> {
-    rma: &'a Rma<'a, T>,
+    rma: Rma<'a, T>,
     owners: Owners<'a>,
 }
 
 impl<'a, T: Pod> ArrayRma<'a, T> {
-    pub(super) fn new(rma: &'a Rma<'a, T>, layout: &'a Layout) -> Self {
+    pub(super) fn new(rma: Rma<'a, T>, layout: &'a Layout) -> Self {
         Self { rma, owners: Owners { router: rma.router, layout } }
     }
 

@@ -5,6 +5,7 @@ mod distribution;
 mod exchange;
 mod ghost_update;
 mod layout;
+mod open;
 mod redistribute;
 
 use std::ops::Range;
@@ -21,6 +22,7 @@ use self::exchange::Exchange;
 pub use self::ghost_update::GhostUpdate;
 pub use self::layout::Ghosts;
 use self::layout::Layout;
+pub use self::open::OpenArray;
 use crate::error::{Error, Result};
 use crate::window::Window;
 
@@ -103,7 +105,7 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
         let block = distribution.block(comm.rank());
         let shape =
             planned.as_ref().map(|(_, layout)| layout.stored_shape(&block)).unwrap_or_default();
-        let mut window = Window::create(comm, call, shape.iter().product(), 0)?;
+        let mut window = Window::create(comm, call, shape.iter().product(), 0, None)?;
         let (traffic, layout) = planned?;
         let repeats = layout.repeats(comm.rank());
         let mut exchange = Exchange::new(comm, size_of::<T>(), traffic, repeats)?;
@@ -166,7 +168,12 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
         &mut self,
         body: impl FnOnce(&ArrayRma<'_, T>) -> Result<R, BoxError>,
     ) -> Result<R> {
-        self.window.epoch(|rma| body(&ArrayRma::new(rma, &self.layout)))
+        self.window.epoch(|rma| body(&ArrayRma::new(*rma, &self.layout)))
+    }
+
+    /// Starts an epoch that lasts until [`OpenArray::close`]. Collective.
+    pub fn open(self) -> Result<OpenArray<T, D>> {
+        OpenArray::new(self)
     }
 
     /// Drops the array, and frees MPI's part of it at once, which a plain drop leaves for later.

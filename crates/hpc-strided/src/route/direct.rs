@@ -22,7 +22,9 @@ pub(super) fn run(
     let Operation { target, place, ref action, ref operand } = *operation;
     let (epoch, range) = (router.epoch, router.bytes(place.span()));
     let bytes = place.len().saturating_mul(router.size);
-    let (is_atomic, Range { start, end }) = (action.is_atomic(), range.clone());
+    // A wider element is no integer, so only another use of the same bytes has made the counter.
+    let is_atomic = action.is_atomic() && router.size <= size_of::<u64>();
+    let Range { start, end } = range;
     let meets_counter = move || is_atomic && epoch.has_counter(target, start..end);
     let is_done = match (place, operand, &mut result) {
         (Place::Listed(indices, _), _, result) => {

@@ -2,7 +2,7 @@
 //!
 //! - `direct`: loads and stores, if the target shares memory with this rank.
 //! - `native`: MPI's one-sided calls.
-//! - `messages`: a request, which the target carries out while it waits.
+//! - `messages`: a request, which the target carries out during its calls or on its progress thread.
 
 mod atomics;
 mod direct;
@@ -104,6 +104,7 @@ impl Router<'_> {
             && mode == Mode::Blocking
             && matches!((action, place), (Action::Accumulate(_), Place::Strided(_)))
             && place.len() * self.size <= LONGEST_SMALL
+            && self.epoch.can_call_at_target()
             && self.epoch.continues_burst();
         if is_native && mode == Mode::Blocking && !is_batched {
             // MPI's call could overtake a put that went as a message.

@@ -78,7 +78,9 @@ fn is_better_at_target(router: &Router<'_>, call: &NativeCall<'_>) -> bool {
     // Short runs are as slow to a rank of this node, since the memory is not MPI's own.
     let is_peer = call.target != router.epoch.comm().rank();
     let is_exchange = matches!(call.action, NativeAction::Fetch(op) if op != NativeOp::NoOp);
-    (is_peer && are_many_and_short(runs, run_bytes) && !is_packed_by_mpi(router, runs * run_bytes))
+    let is_slow =
+        are_many_and_short(runs, run_bytes) && !is_packed_by_mpi(router, runs * run_bytes);
+    (is_peer && is_slow && router.epoch.can_call_at_target())
         || (is_exchange && runs > 1 && !router.native().can_fetch_with_gaps(call.target))
 }
 

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 /// An open window, seen as elements of `size` bytes that start at the byte `base`.
 #[derive(Clone, Copy)]
 pub(crate) struct Router<'a> {
-    pub epoch: &'a Epoch<'a>,
+    pub epoch: &'a Epoch,
     pub size: usize,
     pub base: usize,
 }
@@ -30,6 +30,12 @@ impl Router<'_> {
 
     pub fn native(&self) -> &NativeWindow {
         self.epoch.native().expect("the route is MPI's")
+    }
+
+    /// Sends the requests that wait in batches, and waits until they need this rank no more.
+    pub fn send_now(&self) -> Result<()> {
+        self.epoch.send_batches();
+        Ok(self.epoch.finish_sends()?)
     }
 
     #[inline]

@@ -50,8 +50,7 @@ impl<T: Number> Rma<'_, T> {
         self.put(target, at, data)?;
         self.accumulate_with(target, [flag], [value], Op::Replace)?;
         // The target is waiting, and this rank may compute next.
-        self.router.epoch.send_batches();
-        Ok(self.router.epoch.finish_sends()?)
+        self.router.send_now()
     }
 
     /// Waits until this rank's own element `flag` has a value that `is_ready`, and returns it.

@@ -2,6 +2,7 @@
 
 mod atomics;
 mod mutex;
+mod open;
 mod request;
 mod rma;
 mod selection;
@@ -10,21 +11,24 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 use hpc_comm::internal::collective::Signature;
-use hpc_comm::internal::window::ByteWindow;
+use hpc_comm::internal::window::{ByteWindow, RmaRoute};
 use hpc_comm::{BoxError, Comm};
 
 pub use self::mutex::MutexGuard;
+use self::mutex::MutexTable;
+pub use self::open::OpenWindow;
 pub use self::request::Request;
 pub use self::rma::Rma;
 pub use self::selection::Selection;
 use crate::error::{Error, Result};
 use crate::number::native_integer;
-use crate::route::{self, Router};
+use crate::route;
 
 /// What buffers and windows are aligned to.
 const LARGEST_ALIGNMENT: usize = 64;
 
-/// Elements on every rank, which the other ranks read and update during epochs.
+/// Elements on every rank, which the other ranks read and update during epochs. An epoch is a
+/// closure, or else the life of an [`OpenWindow`].
 ///
 /// `T` is any plain data. Accumulates and atomics need a [`Number`](crate::Number).
 ///
@@ -70,8 +74,8 @@ const LARGEST_ALIGNMENT: usize = 64;
 /// ```
 pub struct Window<T> {
     pub(crate) bytes: ByteWindow,
-    /// The number of mutexes. On every rank, their words come before the elements.
-    mutexes: usize,
+    /// On every rank, their words come before the elements.
+    mutexes: MutexTable,
     element: PhantomData<T>,
 }
 
@@ -87,10 +91,16 @@ impl<T: Pod> Window<T> {
     /// differ.
     pub fn with_mutexes(comm: &Comm, len: usize, mutexes: usize) -> Result<Self> {
         let call = Signature::new("Window::new").same("number of mutexes", mutexes);
-        Self::create(comm, call, len, mutexes)
+        Self::create(comm, call, len, mutexes, None)
     }
 
-    pub(crate) fn create(comm: &Comm, call: Signature, len: usize, mutexes: usize) -> Result<Self> {
+    pub(crate) fn create(
+        comm: &Comm,
+        call: Signature,
+        len: usize,
+        mutexes: usize,
+        route: Option<RmaRoute>,
+    ) -> Result<Self> {
         const {
             assert!(size_of::<T>() > 0, "a window's elements must have a size");
             assert!(
@@ -103,8 +113,8 @@ impl<T: Pod> Window<T> {
             isize::try_from(total).map_err(|_| Error::TooLarge { what: "the window's size" });
         let call = call.same_type::<T>().failing(total.as_ref().err());
         let (total, element) = (total.unwrap_or(0) as usize, native_integer::<T>());
-        let bytes = ByteWindow::new(comm, &call, total, element, None, route::serve)?;
-        Ok(Self { bytes, mutexes, element: PhantomData })
+        let bytes = ByteWindow::new(comm, &call, total, element, route, route::serve)?;
+        Ok(Self { bytes, mutexes: MutexTable::new(mutexes), element: PhantomData })
     }
 
     /// The window's communicator. Local.
@@ -114,17 +124,17 @@ impl<T: Pod> Window<T> {
 
     /// The number of elements on `rank`, or `None` if there is no such rank. Local.
     pub fn len_of(&self, rank: usize) -> Option<usize> {
-        self.bytes.lens().get(rank).map(|bytes| (bytes - base(self.mutexes)) / size_of::<T>())
+        self.bytes.lens().get(rank).map(|bytes| (bytes - base(self.mutexes.count)) / size_of::<T>())
     }
 
     /// This rank's elements. Panics if the job ended in the middle of an epoch. Local.
     pub fn local(&self) -> &[T] {
-        bytemuck::cast_slice(&self.bytes.local()[base(self.mutexes)..])
+        bytemuck::cast_slice(&self.bytes.local()[base(self.mutexes.count)..])
     }
 
     /// This rank's elements, to change. Panics if the job ended in the middle of an epoch. Local.
     pub fn local_mut(&mut self) -> &mut [T] {
-        bytemuck::cast_slice_mut(&mut self.bytes.local_mut()[base(self.mutexes)..])
+        bytemuck::cast_slice_mut(&mut self.bytes.local_mut()[base(self.mutexes.count)..])
     }
 
     /// Runs `body` while the window is open to all ranks, and returns its value. Collective at
@@ -134,19 +144,29 @@ impl<T: Pod> Window<T> {
     /// `body` fails on one rank, the calls and waits of the others fail too, and all get the same
     /// error. A panic that leaves `body` ends the job.
     ///
-    /// A rank on another node may need this one to be inside the library, so `body` must not block
-    /// in MPI calls of its own.
+    /// Without a [progress thread](hpc_comm::Options::progress_thread), a rank on another node may
+    /// need this one to be inside the library. So `body` must then not block in MPI calls of its own.
     pub fn epoch<R>(&mut self, body: impl FnOnce(&Rma<'_, T>) -> Result<R, BoxError>) -> Result<R> {
-        let mutexes = self.mutexes;
-        if mutexes > 0 && !self.bytes.is_poisoned() {
-            // A failed epoch may have left them locked.
-            self.bytes.local_mut()[..base(mutexes)].fill(0);
-        }
+        self.free_mutexes();
         Ok(self.bytes.epoch(|epoch| {
-            let rma =
-                Rma::new(Router { epoch, size: size_of::<T>(), base: base(mutexes) }, mutexes);
-            body(&rma).inspect(|_| rma.mutexes.release_forgotten())
+            let rma = Rma::new(epoch, &self.mutexes);
+            body(&rma).inspect(|_| rma.mutexes().release_forgotten())
         })?)
+    }
+
+    /// Starts an epoch that lasts until [`OpenWindow::close`]. Collective.
+    pub fn open(mut self) -> Result<OpenWindow<T>> {
+        self.free_mutexes();
+        self.bytes.begin_epoch()?;
+        Ok(OpenWindow::new(self))
+    }
+
+    /// A failed epoch may have left them locked.
+    fn free_mutexes(&mut self) {
+        if self.mutexes.count > 0 && !self.bytes.is_poisoned() {
+            self.bytes.local_mut()[..base(self.mutexes.count)].fill(0);
+            self.mutexes.clear();
+        }
     }
 
     /// Drops the window, and frees MPI's part of it at once. Collective.

@@ -21,14 +21,33 @@ const SERVING: usize = if cfg!(target_endian = "little") { 0 } else { 4 };
 /// The rank that holds a mutex's word, and the mutex's number there.
 type Name = (usize, usize);
 
-pub(super) struct Mutexes<'a> {
-    words: Router<'a>,
-    count: usize,
+/// What a window keeps of its mutexes, apart from their words.
+pub(super) struct MutexTable {
+    /// The number on each rank.
+    pub count: usize,
     /// The ticket of each mutex that this rank holds.
     held: RefCell<BTreeMap<Name, u32>>,
 }
 
-fn words<'a>(epoch: &'a Epoch<'a>) -> Router<'a> {
+impl MutexTable {
+    pub fn new(count: usize) -> Self {
+        Self { count, held: RefCell::default() }
+    }
+
+    /// For the start of an epoch, when all mutexes are free.
+    pub fn clear(&self) {
+        self.held.take();
+    }
+}
+
+/// The mutexes of an open window.
+#[derive(Clone, Copy)]
+pub(super) struct Mutexes<'a> {
+    words: Router<'a>,
+    table: &'a MutexTable,
+}
+
+fn words(epoch: &Epoch) -> Router<'_> {
     Router { epoch, size: size_of::<u64>(), base: 0 }
 }
 
@@ -42,24 +61,24 @@ fn step_past(ticket: u32) -> u64 {
 }
 
 impl<'a> Mutexes<'a> {
-    pub fn new(epoch: &'a Epoch<'a>, count: usize) -> Self {
-        Self { words: words(epoch), count, held: RefCell::default() }
+    pub fn new(epoch: &'a Epoch, table: &'a MutexTable) -> Self {
+        Self { words: words(epoch), table }
     }
 
     fn check(&self, (rank, mutex): Name) -> Result<()> {
         self.words.check_rank(rank)?;
-        if mutex < self.count {
+        if mutex < self.table.count {
             return Ok(());
         }
         Err(Error::out_of_bounds(format!(
             "there is no mutex {mutex} among the {} of each rank: see Window::with_mutexes",
-            self.count
+            self.table.count
         )))
     }
 
-    pub fn lock(&self, name @ (rank, mutex): Name) -> Result<MutexGuard<'_>> {
+    pub fn lock(&self, name @ (rank, mutex): Name) -> Result<MutexGuard<'a>> {
         self.check(name)?;
-        if self.held.borrow().contains_key(&name) {
+        if self.table.held.borrow().contains_key(&name) {
             let message = format!("this rank holds mutex {mutex} of rank {rank} already");
             return Err(Error::InvalidArgument(message));
         }
@@ -82,7 +101,7 @@ impl<'a> Mutexes<'a> {
         Ok(self.guard(name, ticket))
     }
 
-    pub fn try_lock(&self, name @ (rank, mutex): Name) -> Result<Option<MutexGuard<'_>>> {
+    pub fn try_lock(&self, name @ (rank, mutex): Name) -> Result<Option<MutexGuard<'a>>> {
         self.check(name)?;
         // This rank's own last release may still be on its way.
         self.words.epoch.flush(Some(rank))?;
@@ -93,9 +112,9 @@ impl<'a> Mutexes<'a> {
         Ok(is_taken.then(|| self.guard(name, word as u32)))
     }
 
-    fn guard(&self, name: Name, ticket: u32) -> MutexGuard<'_> {
-        self.held.borrow_mut().insert(name, ticket);
-        MutexGuard { mutexes: self, name }
+    fn guard(&self, name: Name, ticket: u32) -> MutexGuard<'a> {
+        self.table.held.borrow_mut().insert(name, ticket);
+        MutexGuard { mutexes: *self, name }
     }
 
     fn release(&self, (rank, mutex): Name, ticket: u32) {
@@ -124,7 +143,7 @@ impl<'a> Mutexes<'a> {
     }
 
     pub fn release_forgotten(&self) {
-        self.held.take().into_iter().for_each(|(name, ticket)| self.release(name, ticket));
+        self.table.held.take().into_iter().for_each(|(name, ticket)| self.release(name, ticket));
     }
 }
 
@@ -132,11 +151,11 @@ impl<'a> Mutexes<'a> {
 /// before the release. To guard another window or an array, flush that one first.
 ///
 /// Dropping it waits for no other rank's call: if operations are still on their way to other nodes,
-/// the release follows them during this rank's next calls. The end of the epoch's closure releases a
-/// forgotten guard.
+/// the release follows them during this rank's next calls. The end of the epoch releases a forgotten
+/// guard.
 #[must_use = "dropping the guard releases the mutex"]
 pub struct MutexGuard<'a> {
-    mutexes: &'a Mutexes<'a>,
+    mutexes: Mutexes<'a>,
     name: Name,
 }
 
@@ -151,7 +170,7 @@ impl MutexGuard<'_> {
 
 impl Drop for MutexGuard<'_> {
     fn drop(&mut self) {
-        let ticket = self.mutexes.held.borrow_mut().remove(&self.name);
+        let ticket = self.mutexes.table.held.borrow_mut().remove(&self.name);
         ticket.inspect(|&ticket| self.mutexes.release(self.name, ticket));
     }
 }

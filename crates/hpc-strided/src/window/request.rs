@@ -57,7 +57,7 @@ impl<B> progress::Sealed for Request<'_, B> {
 
 hpc_comm::impl_waitable!([B] Request<'_, B> => B, crate::Error);
 
-impl<T: Pod> Rma<'_, T> {
+impl<'a, T: Pod> Rma<'a, T> {
     /// Starts to copy `data` to the elements `at` of `target`. One-sided: the request hands `data`
     /// back.
     pub fn iput<B: Source<T>>(
@@ -65,7 +65,7 @@ impl<T: Pod> Rma<'_, T> {
         target: usize,
         at: impl Selection,
         data: B,
-    ) -> Result<Request<'_, B>> {
+    ) -> Result<Request<'a, B>> {
         self.start_store(target, at.elements(), Action::Put, data)
     }
 
@@ -76,7 +76,7 @@ impl<T: Pod> Rma<'_, T> {
         target: usize,
         at: impl Selection,
         mut into: B,
-    ) -> Result<Request<'_, B>> {
+    ) -> Result<Request<'a, B>> {
         let (router, at) = (self.router, at.elements());
         let transfer = router.launch(target, at, Action::Get, None, Some(into.output()))?;
         Ok(Request { router, transfer, buffer: into, output: |into| Some(into.output()) })
@@ -88,13 +88,13 @@ impl<T: Pod> Rma<'_, T> {
         at: Elements<'_>,
         action: Action,
         data: B,
-    ) -> Result<Request<'_, B>> {
+    ) -> Result<Request<'a, B>> {
         let transfer = self.router.launch(target, at, action, Some(data.input()), None)?;
         Ok(Request { router: self.router, transfer, buffer: data, output: |_| None })
     }
 }
 
-impl<T: Number> Rma<'_, T> {
+impl<'a, T: Number> Rma<'a, T> {
     /// Starts to add `scale * data` to the elements `at` of `target`. One-sided: the request hands
     /// `data` back.
     pub fn iaccumulate<B: Source<T>>(
@@ -103,7 +103,7 @@ impl<T: Number> Rma<'_, T> {
         at: impl Selection,
         data: B,
         scale: T,
-    ) -> Result<Request<'_, B>> {
+    ) -> Result<Request<'a, B>> {
         self.start_store(target, at.elements(), Action::Accumulate(Update::scaled_sum(scale)), data)
     }
 
@@ -115,7 +115,7 @@ impl<T: Number> Rma<'_, T> {
         at: impl Selection,
         data: B,
         op: Op,
-    ) -> Result<Request<'_, B>> {
+    ) -> Result<Request<'a, B>> {
         self.start_store(target, at.elements(), Action::Accumulate(Update::new::<T>(op)), data)
     }
 }

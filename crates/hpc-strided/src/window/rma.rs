@@ -4,16 +4,17 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 use hpc_comm::Comm;
+use hpc_comm::internal::window::Epoch;
 
 use super::Selection;
-use super::mutex::{MutexGuard, Mutexes};
+use super::mutex::{MutexGuard, MutexTable, Mutexes};
 use super::selection::sealed::Elements;
 use crate::copy::{Input, Output, Sink, Source};
 use crate::error::Result;
 use crate::number::{Number, Op, Update};
 use crate::route::{Action, Router};
 
-/// Access to every rank's part of a [`Window`](super::Window), during one epoch. Only
+/// Access to every rank's part of a [`Window`](super::Window), while that is open. Only
 /// [`Rma::barrier`] is collective. A *one-sided* call needs no matching call on its target.
 ///
 /// Blocking calls to one target take effect in order. A put or accumulate returns once its data may
@@ -24,17 +25,39 @@ use crate::route::{Action, Router};
 /// another rank's update of the same element may mix the bytes of the two values.
 pub struct Rma<'a, T> {
     pub(crate) router: Router<'a>,
-    pub(super) mutexes: Mutexes<'a>,
+    mutexes: &'a MutexTable,
     element: PhantomData<fn(T) -> T>,
 }
 
+impl<T> Clone for Rma<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Rma<'_, T> {}
+
 impl<'a, T: Pod> Rma<'a, T> {
-    pub(super) fn new(router: Router<'a>, mutexes: usize) -> Self {
-        Self { router, mutexes: Mutexes::new(router.epoch, mutexes), element: PhantomData }
+    #[inline]
+    pub(super) fn new(epoch: &'a Epoch, mutexes: &'a MutexTable) -> Self {
+        let router = Router { epoch, size: size_of::<T>(), base: super::base(mutexes.count) };
+        Self { router, mutexes, element: PhantomData }
+    }
+
+    /// The same window as elements of the type `U`, of which the first starts `skipped` bytes later.
+    #[inline]
+    pub(crate) fn cast<U>(&self, skipped: usize) -> Rma<'a, U> {
+        let router =
+            Router { size: size_of::<U>(), base: self.router.base + skipped, ..self.router };
+        Rma { router, mutexes: self.mutexes, element: PhantomData }
+    }
+
+    pub(super) fn mutexes(&self) -> Mutexes<'a> {
+        Mutexes::new(self.router.epoch, self.mutexes)
     }
 
     /// The window's communicator. Local.
-    pub fn comm(&self) -> &Comm {
+    pub fn comm(&self) -> &'a Comm {
         self.router.epoch.comm()
     }
 
@@ -108,14 +131,14 @@ impl<'a, T: Pod> Rma<'a, T> {
     /// })?;
     /// # Ok::<(), hpc_comm::Error>(())
     /// ```
-    pub fn lock(&self, rank: usize, mutex: usize) -> Result<MutexGuard<'_>> {
-        self.mutexes.lock((rank, mutex))
+    pub fn lock(&self, rank: usize, mutex: usize) -> Result<MutexGuard<'a>> {
+        self.mutexes().lock((rank, mutex))
     }
 
     /// Takes the mutex number `mutex` of `rank` if it is free, and returns its guard. Returns
     /// `None` without waiting if any rank holds it. One-sided.
-    pub fn try_lock(&self, rank: usize, mutex: usize) -> Result<Option<MutexGuard<'_>>> {
-        self.mutexes.try_lock((rank, mutex))
+    pub fn try_lock(&self, rank: usize, mutex: usize) -> Result<Option<MutexGuard<'a>>> {
+        self.mutexes().try_lock((rank, mutex))
     }
 }
 

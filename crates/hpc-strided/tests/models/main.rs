@@ -3,6 +3,7 @@
 mod distributions;
 mod growth;
 mod interruptions;
+mod progress_thread;
 mod sections;
 
 use proptest::test_runner::{Config, RngSeed};

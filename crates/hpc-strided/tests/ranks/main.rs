@@ -11,6 +11,7 @@ mod lifetimes;
 mod model;
 mod mutexes;
 mod numbers;
+mod open;
 mod transfers;
 
 use hpc_comm::{BoxError, Comm};
@@ -28,6 +29,7 @@ fn main() -> std::process::ExitCode {
         model::tests(),
         mutexes::tests(),
         numbers::tests(),
+        open::tests(),
         transfers::tests(),
     ];
     hpc_comm::testing::main(tests.concat())

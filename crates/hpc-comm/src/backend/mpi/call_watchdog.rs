@@ -11,7 +11,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use crate::base::clock::{Stopwatch, timed_out};
+use crate::base::clock::{IS_PROGRESS_THREAD, Stopwatch, timed_out};
 
 /// MPICH's launcher drops output that it has not forwarded yet when a job ends.
 pub(super) const TIME_TO_FORWARD_OUTPUT: Duration = Duration::from_millis(100);
@@ -21,7 +21,7 @@ const CHECKS_IN_A_TIMEOUT: u32 = 16;
 const SHORTEST_PERIOD: Duration = Duration::from_millis(10);
 const NOBODY: usize = usize::MAX;
 
-// Only the thread that uses MPI writes these.
+// Only the rank's own thread writes these.
 /// How many calls have started, which tells one long call from many short ones.
 static CALLS: AtomicU64 = AtomicU64::new(0);
 /// Null between calls.
@@ -32,9 +32,13 @@ static TARGET: AtomicUsize = AtomicUsize::new(NOBODY);
 /// `MPI_Finalize` runs a hook of ours.
 #[inline(always)]
 pub(super) fn watch<R>(function: &'static &'static str, call: impl FnOnce() -> R) -> R {
-    let _outer = Outer(FUNCTION.load(Relaxed));
-    CALLS.store(CALLS.load(Relaxed) + 1, Relaxed);
-    FUNCTION.store(ptr::from_ref(function).cast_mut(), Relaxed);
+    // The progress thread's calls never block, and would hide one of the rank's that does.
+    let _outer = (!IS_PROGRESS_THREAD.get()).then(|| {
+        let outer = Outer(FUNCTION.load(Relaxed));
+        CALLS.store(CALLS.load(Relaxed) + 1, Relaxed);
+        FUNCTION.store(ptr::from_ref(function).cast_mut(), Relaxed);
+        outer
+    });
     call()
 }
 

@@ -25,7 +25,7 @@ pub(super) fn is_finalized() -> bool {
     FINALIZED.load(Ordering::Relaxed)
 }
 
-/// Calls MPI on the thread that initialized it, and ends the job if that fails or outlasts
+/// Calls MPI on the thread that initialized it or on the progress thread, and ends the job if that fails or outlasts
 /// `HPC_TIMEOUT`. It needs an `unsafe` block.
 macro_rules! call {
     ($function:ident($($argument:expr),* $(,)?)) => {{

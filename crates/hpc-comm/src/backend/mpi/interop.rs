@@ -7,9 +7,9 @@ use mpi::topology::{Communicator, SimpleCommunicator};
 
 use super::ffi::{self, ask, call};
 use super::group::MpiGroup;
-use super::process::{ROOTS, adopt, engine, is_initialized};
+use super::process::{Adoption, ROOTS, adopt, engine, is_initialized};
 use crate::base::error::{Error, Result};
-use crate::collective::context::collective;
+use crate::collective::context::{agree, collective};
 use crate::collective::signature::Signature;
 use crate::comm::handle::Comm;
 
@@ -21,6 +21,10 @@ impl Comm {
     /// [`Comm::abort`] on an error that not all ranks have. Finalizing MPI waits for all ranks, and
     /// frees what this library holds; after that every call returns [`Error::Finalized`].
     pub fn from_mpi(communicator: &impl Communicator) -> Result<Self> {
+        Self::adopt(communicator, false)
+    }
+
+    pub(crate) fn adopt(communicator: &impl Communicator, asks_for_thread: bool) -> Result<Self> {
         let refuse = |why: &str| Err(Error::InvalidArgument(format!("Comm::from_mpi {why}")));
         if !is_initialized()? {
             return refuse("needs MPI to be initialized");
@@ -41,14 +45,25 @@ impl Comm {
             let relation: c_int = ask!(MPI_Comm_compare(theirs, ours));
             relation == ffi::RSMPI_CONGRUENT
         };
+        // The last is the one with a progress thread, if any has one.
         let known = ROOTS.with(|roots| {
-            roots.borrow().iter().find(|root| is_congruent(root.raw)).map(|root| root.whole.clone())
+            roots
+                .borrow()
+                .iter()
+                .rfind(|root| is_congruent(root.raw))
+                .map(|root| root.whole.clone())
         });
         let (engine, settings) = engine();
-        match known {
-            Some(whole) => whole.agree(settings).and_then(|()| whole.duplicate()),
-            None => adopt(&engine, theirs, settings, false),
+        let wants_thread = engine.state.settings.wants_thread(asks_for_thread);
+        if let Some(whole) = known {
+            whole.agree(settings.clone())?;
+            let choice = if wants_thread { "thread" } else { "off" };
+            agree(&whole, &Signature::new("Comm::from_mpi").same("value of HPC_PROGRESS", choice))?;
+            if !wants_thread || whole.endpoint().has_thread() || whole.node_count() == 1 {
+                return whole.duplicate();
+            }
         }
+        adopt(&engine, theirs, settings, Adoption { wants_thread, is_run: false })
     }
 
     /// A new MPI communicator of the same ranks, to hand to HDF5, FFTW or PETSc. Collective.

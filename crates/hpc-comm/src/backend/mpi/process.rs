@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use super::ffi::{MPI_Comm, MPI_Request, ask, call};
 use super::transport::MpiTransport;
 use super::{call_watchdog, ffi, group};
-use crate::backend::life::live;
+use crate::backend::life::{live, no_thread};
 use crate::base::clock::{Stopwatch, timed_out};
-use crate::base::error::{BoxError, Error, Result};
+use crate::base::error::{BoxError, Error, ErrorKind, Result};
 use crate::base::group::Partition;
 use crate::base::settings::{self, Settings};
 use crate::comm::handle::Comm;
@@ -72,7 +72,10 @@ pub(super) fn is_initialized() -> Result<bool> {
 }
 
 /// Initializes MPI, runs `program`, and finalizes. Once MPI is up, a failure aborts the job.
-pub(crate) fn run(program: impl FnOnce(&Comm) -> Result<(), BoxError>) -> Result<()> {
+pub(crate) fn run(
+    asks_for_thread: bool,
+    program: impl FnOnce(&Comm) -> Result<(), BoxError>,
+) -> Result<()> {
     // Two threads, such as two tests, could both find MPI not initialized.
     static HAS_RUN: AtomicBool = AtomicBool::new(false);
     if is_initialized()? || HAS_RUN.swap(true, Ordering::Relaxed) {
@@ -80,13 +83,17 @@ pub(crate) fn run(program: impl FnOnce(&Comm) -> Result<(), BoxError>) -> Result
             "MPI is initialized already: use Comm::from_mpi, not run".to_owned(),
         ));
     }
-    // SAFETY: MPI has not been initialized, and the static is a constant.
+    let wants_thread = Settings::from_env().unwrap_or_default().wants_thread(asks_for_thread);
+    // SAFETY: MPI has not been initialized, and the statics are constants.
     let world = unsafe {
-        call!(MPI_Init_thread(null_mut(), null_mut(), ffi::RSMPI_THREAD_FUNNELED, &mut 0));
+        let level =
+            if wants_thread { ffi::RSMPI_THREAD_MULTIPLE } else { ffi::RSMPI_THREAD_FUNNELED };
+        call!(MPI_Init_thread(null_mut(), null_mut(), level, &mut 0));
         ffi::RSMPI_COMM_WORLD
     };
     let (engine, settings) = engine();
-    live(&engine.state, ffi::world_rank(), || adopt(&engine, world, settings, true), program);
+    let connect = || adopt(&engine, world, settings, Adoption { wants_thread, is_run: true });
+    live(&engine.state, ffi::world_rank(), connect, program);
     // SAFETY: every rank has finished, and nothing of ours is in flight.
     unsafe { call!(MPI_Finalize()) };
     Ok(())
@@ -141,11 +148,12 @@ unsafe extern "C" fn on_finalize(_: MPI_Comm, _: c_int, _: *mut c_void, _: *mut 
         fail("it finalized MPI on another thread than the one that initialized it");
     };
     let is_in_a_call = engine.state.blocking_collective.get().is_some()
-        || !engine.state.epochs.borrow().is_empty()
+        || engine.state.epoch_closures.count() > 0
         || engine.tasks.is_running();
     if is_in_a_call {
         fail("it finalized MPI inside an epoch or a collective");
     }
+    engine.thread.stop();
     let roots = ROOTS.with(|roots| roots.take());
     for root in roots.iter().filter(|root| !root.is_run) {
         if let Err(error) = finish(&root.whole) {
@@ -202,16 +210,35 @@ fn check_launcher() -> Result<()> {
     }
 }
 
+/// How a communicator is adopted.
+#[derive(Clone, Copy)]
+pub(super) struct Adoption {
+    pub wants_thread: bool,
+    pub is_run: bool,
+}
+
+/// What each rank tells all others.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Row {
+    /// The first rank of its node.
+    node: c_int,
+    job_rank: c_int,
+    message_limit: c_int,
+    wants_thread: c_int,
+    thread_level: c_int,
+}
+
 /// Makes the `Comm` of all ranks of `host`. Collective.
 pub(super) fn adopt(
     engine: &Rc<Engine>,
     host: MPI_Comm,
     settings: Result<()>,
-    is_run: bool,
+    Adoption { wants_thread, is_run }: Adoption,
 ) -> Result<Comm> {
     check_launcher()?;
     // SAFETY: `host` is a live intracommunicator. Each result outlives the wait for its call, and
-    // the table has a row for each rank.
+    // the table has a row of integers for each rank.
     let (raw, rank, table) = unsafe {
         let mut raw = ffi::RSMPI_COMM_NULL;
         complete(engine, ask!(MPI_Comm_idup(host, &mut raw)))?;
@@ -221,34 +248,70 @@ pub(super) fn adopt(
 
         let mut node =
             ask!(MPI_Comm_split_type(raw, ffi::RSMPI_COMM_TYPE_SHARED, 0, ffi::RSMPI_INFO_NULL));
-        // Each rank contributes the first rank of its node, its message limit and its job rank.
-        let mut row =
-            [rank, ffi::int(engine.state.settings.message_limit), ffi::int(ffi::world_rank())];
-        let int = ffi::datatype(NativeType::I32);
-        complete(engine, ask!(MPI_Ibcast(row.as_mut_ptr().cast(), 1, int, 0, node)))?;
+        let mut row = Row {
+            node: rank,
+            job_rank: ffi::int(ffi::world_rank()),
+            message_limit: ffi::int(engine.state.settings.message_limit),
+            wants_thread: wants_thread.into(),
+            thread_level: ask!(MPI_Query_thread()),
+        };
+        let (int, ints) =
+            (ffi::datatype(NativeType::I32), ffi::int(size_of::<Row>() / size_of::<c_int>()));
+        complete(engine, ask!(MPI_Ibcast((&raw mut row.node).cast(), 1, int, 0, node)))?;
         call!(MPI_Comm_free(&mut node));
-        let mut table = vec![[0; 3]; size as usize];
-        let (from, into) = (row.as_ptr().cast(), table.as_mut_ptr().cast());
-        complete(engine, ask!(MPI_Iallgather(from, 3, int, into, 3, int, raw)))?;
+        let mut table = vec![Row::default(); size as usize];
+        let (from, into) = ((&raw const row).cast(), table.as_mut_ptr().cast());
+        complete(engine, ask!(MPI_Iallgather(from, ints, int, into, ints, int, raw)))?;
         (raw, rank as usize, table)
     };
-    // Ranks that cut messages at different places could not even agree on an error.
-    let limit_of = |rank: usize| -> c_int { table[rank][1] };
-    if let Some(other) = (0..table.len()).find(|&other| limit_of(other) != limit_of(0)) {
+    let nodes = Partition::from_labels(table.iter().map(|row| row.node as usize));
+    let has_thread = wants_thread && nodes.count() > 1;
+    if let Err(error) = check_table(&table, has_thread) {
         // SAFETY: the communicator is ours, and nothing else knows of it.
         unsafe { call!(MPI_Comm_free(&mut { raw })) };
-        let sides = format!("rank 0 has {} but rank {other} has {}", limit_of(0), limit_of(other));
-        let error = Error::Mismatch { subject: "value of HPC_MESSAGE_LIMIT".to_owned(), sides };
         let (text, is_reporter) = (error.to_string(), rank == 0);
         engine.state.agreed_errors.remember(Agreed { text, error: error.clone(), is_reporter });
         return settings.and(Err(error));
     }
-    let nodes = Partition::from_labels(table.iter().map(|row| row[0] as usize));
-    let (transport, job_ranks) = (MpiTransport::new(raw), table.iter().map(|row| row[2] as u32));
-    let waiter =
-        Waiter::new(engine, Box::new(transport), (rank, table.len()), Some(job_ranks.collect()));
+    let transport = Box::new(MpiTransport::new(raw, has_thread));
+    let job_ranks = Some(table.iter().map(|row| row.job_rank as u32).collect());
+    let waiter = Waiter::new(engine, transport, (rank, table.len()), job_ranks);
+    if has_thread {
+        // SAFETY: the endpoint is new, MPI allows any thread, and `MPI_Finalize` stops this one.
+        let started = unsafe { engine.thread.serve(&waiter.endpoint) };
+        started.unwrap_or_else(|error| ffi::abort(no_thread(ffi::world_rank(), &error)));
+    }
     let whole = connect::whole(&waiter, Rc::new(nodes))?;
     ROOTS.with(|roots| roots.borrow_mut().push(Root { raw, whole: whole.clone(), is_run }));
     whole.agree(settings)?;
     Ok(whole)
+}
+
+/// Checks what must hold before the ranks can exchange a message of ours, even to agree on an error.
+fn check_table(table: &[Row], has_thread: bool) -> Result<()> {
+    let same = |name: &str, show: &dyn Fn(&Row) -> String| {
+        let first = show(&table[0]);
+        let Some(other) = table.iter().position(|row| show(row) != first) else { return Ok(()) };
+        let sides = format!("rank 0 has {first} but rank {other} has {}", show(&table[other]));
+        Err(Error::Mismatch { subject: format!("value of {name}"), sides })
+    };
+    same("HPC_MESSAGE_LIMIT", &|row| row.message_limit.to_string())?;
+    same("HPC_PROGRESS", &|row| ["off", "thread"][row.wants_thread as usize].to_owned())?;
+    // SAFETY: the statics are constants.
+    let lower_levels = unsafe {
+        [
+            (ffi::RSMPI_THREAD_SINGLE, "SINGLE"),
+            (ffi::RSMPI_THREAD_FUNNELED, "FUNNELED"),
+            (ffi::RSMPI_THREAD_SERIALIZED, "SERIALIZED"),
+        ]
+    };
+    let too_low = |(rank, row): (usize, &Row)| {
+        let (_, level) = lower_levels.iter().find(|(level, _)| *level == row.thread_level)?;
+        let cause = format!(
+            "the progress thread needs MPI_THREAD_MULTIPLE, but MPI was initialized with \
+             MPI_THREAD_{level}: ask MPI_Init_thread for MPI_THREAD_MULTIPLE, or set HPC_PROGRESS=off"
+        );
+        Some(Error::failed_as(ErrorKind::Unavailable, rank, cause))
+    };
+    table.iter().enumerate().filter(|_| has_thread).find_map(too_low).map_or(Ok(()), Err)
 }

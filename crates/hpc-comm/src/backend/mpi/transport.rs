@@ -27,13 +27,14 @@ pub(super) struct MpiTransport {
 }
 
 impl MpiTransport {
-    pub fn new(comm: MPI_Comm) -> Self {
-        let components = std::env::var("OMPI_MCA_osc").unwrap_or_default();
-        Self {
-            comm,
-            requests: RefCell::default(),
-            rma_support: rma_support(&ffi::library(), &components),
-        }
+    pub fn new(comm: MPI_Comm, has_thread: bool) -> Self {
+        let (library, components) = (ffi::library(), std::env::var("OMPI_MCA_osc"));
+        let rma_support = match has_thread && ffi::is_old_open_mpi(&library) {
+            // Some of its calls only work at their target, where the progress thread makes none.
+            true => RmaSupport::Broken,
+            false => rma_support(&library, &components.unwrap_or_default()),
+        };
+        Self { comm, requests: RefCell::default(), rma_support }
     }
 
     fn track(&self, raw: MPI_Request, is_receive: bool) -> Handle {
@@ -115,6 +116,10 @@ impl Transport for MpiTransport {
             call!(MPI_Cancel(raw));
             call!(MPI_Wait(raw, MaybeUninit::zeroed().as_mut_ptr()));
         }
+    }
+
+    fn twin(&self) -> Box<dyn Transport> {
+        Box::new(Self { requests: RefCell::default(), ..*self })
     }
 
     fn rma_support(&self) -> RmaSupport {

@@ -3,7 +3,7 @@
 use crate::backend::layout::Layout;
 use crate::backend::life::STACK_SIZE;
 use crate::base::error::{Error, Result};
-use crate::base::settings::{LARGEST_MESSAGE_LIMIT, Settings, checked_message_limit};
+use crate::base::settings::{LARGEST_MESSAGE_LIMIT, RmaRoute, Settings, checked_message_limit};
 
 /// Each stack is two memory mappings, and Linux allows 65,530 by default.
 const MOST_RANKS: usize = 16_384;
@@ -32,6 +32,7 @@ pub struct Sim {
     pub(super) seed: u64,
     pub(super) shared_memory: bool,
     pub(super) mpi_windows: bool,
+    pub(super) progress_thread: bool,
     pub(super) message_limit: usize,
     pub(super) step_budget: u64,
     pub(super) stack_size: usize,
@@ -67,6 +68,7 @@ impl Sim {
             seed: 0,
             shared_memory: true,
             mpi_windows: false,
+            progress_thread: false,
             message_limit: LARGEST_MESSAGE_LIMIT,
             step_budget: (ranks as u64).saturating_mul(20_000).saturating_add(20_000_000),
             stack_size: STACK_SIZE,
@@ -103,6 +105,13 @@ impl Sim {
     /// standard allows. That exposes a missing flush.
     pub fn mpi_windows(self, mpi_windows: bool) -> Self {
         Self { mpi_windows, ..self }
+    }
+
+    /// With `true`, each rank of a job on several nodes has a stand-in for its
+    /// [progress thread](crate::Options::progress_thread). The seed gives that turns of its own,
+    /// between any two calls of its rank.
+    pub fn progress_thread(self, progress_thread: bool) -> Self {
+        Self { progress_thread, ..self }
     }
 
     /// Splits messages at `bytes` (32 B to 1 GiB), so that small data takes the paths of huge data.
@@ -152,6 +161,12 @@ impl Sim {
             return Err(Error::InvalidArgument("calls are counted from 1".to_owned()));
         }
         let message_limit = checked_message_limit(self.message_limit)?;
-        Ok(Settings { shared_memory: self.shared_memory, message_limit, ..Settings::default() })
+        let rma = (self.mpi_windows && self.progress_thread).then_some(RmaRoute::Mpi);
+        Ok(Settings {
+            shared_memory: self.shared_memory,
+            rma,
+            message_limit,
+            ..Settings::default()
+        })
     }
 }

@@ -12,6 +12,7 @@ use super::builder::Sim;
 use super::world::World;
 use crate::backend::life::Refusals;
 use crate::base::error::{Error, Result};
+use crate::net::intake::SharedIntake;
 use crate::shm::segment::Sharing;
 use crate::state::host::{Host, Simulator};
 use crate::state::report::Wait;
@@ -58,6 +59,8 @@ pub(super) struct Rank {
     pub world: Rc<RefCell<World>>,
     pub rank: usize,
     pub has_windows: bool,
+    /// What the stand-in for the progress thread pumps, while there is one.
+    pub intake: RefCell<Option<SharedIntake>>,
     yielder: Cell<*const Yielder<(), ()>>,
     /// Whether the scheduler has resumed this rank, and it has not given up its turn yet.
     pub has_turn: Cell<bool>,
@@ -77,6 +80,7 @@ impl Rank {
             world: Rc::clone(world),
             rank,
             has_windows: sim.mpi_windows,
+            intake: RefCell::default(),
             yielder: Cell::new(std::ptr::null()),
             has_turn: Cell::new(false),
             calls_left: Cell::new(None),
@@ -85,6 +89,15 @@ impl Rank {
             refusals: Refusals::default(),
             time: Cell::new(sim.has_watchdogs.then(Instant::now)),
         })
+    }
+
+    /// One turn of the stand-in for this rank's progress thread.
+    pub fn run_progress_thread(&self) {
+        let Some(intake) = &*self.intake.borrow() else { return };
+        let has_moved = intake.pump_for_absent_rank().has_moved;
+        // The pump has collected the packets that would have kept the rank awake.
+        self.must_poll_again.set(true);
+        self.world.borrow_mut().end_thread_turn(self.rank, has_moved);
     }
 
     fn check_job(&self) -> Result<()> {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::builder::{Sim, SimError};
 use super::rank::{Fibre, Rank};
-use super::world::World;
+use super::world::{Turn, World};
 use crate::backend::life::live;
 use crate::backend::local::{self, Local};
 use crate::base::error::{BoxError, Error, Result};
@@ -41,15 +41,17 @@ fn schedule<T>(
     program: &dyn Fn(&Comm) -> Result<T, BoxError>,
 ) -> Result<Vec<T>> {
     let nodes = &Rc::new(sim.layout.nodes(sim.ranks));
-    let world = Rc::new(RefCell::new(World::new(nodes, sim.seed, sim.slow_rank)));
+    let has_threads = sim.progress_thread && nodes.count() > 1;
+    let world = Rc::new(RefCell::new(World::new(nodes, sim.seed, sim.slow_rank, has_threads)));
     let ranks: Vec<_> = (0..sim.ranks).map(|rank| Rank::new(&world, rank, sim)).collect();
     let mut fibres = Vec::new();
     for (address, rank) in ranks.iter().enumerate() {
         let life = move || {
             let engine = Engine::new(Box::new(Rc::clone(rank)), settings.clone());
-            let transport = Box::new(Local::new(Rc::clone(rank), address));
-            let surplus = transport.surplus();
-            let waiter = Waiter::new(&engine, transport, (address, sim.ranks), None);
+            let transport = Local::new(Rc::clone(rank), address);
+            let waiter =
+                Waiter::new(&engine, Box::new(transport.clone()), (address, sim.ranks), None);
+            rank.intake.replace(has_threads.then(|| waiter.endpoint.share_intake()));
             let counted_program = |comm: &Comm| {
                 let failure = sim.failure.filter(|&(failing, _)| failing == address);
                 rank.calls_left.set(failure.map(|(_, call)| call - 1));
@@ -59,7 +61,8 @@ fn schedule<T>(
             };
             let connect = || connect::whole(&waiter, Rc::clone(nodes));
             let value = live(&engine.state, address, connect, counted_program)
-                .map(|value| (value, surplus.get()));
+                .map(|value| (value, transport.surplus()));
+            rank.intake.take();
             engine.shut_down();
             value
         };
@@ -73,7 +76,14 @@ fn schedule<T>(
     let mut referee = Referee { sim, steps: 0, changes_at_sweep: None };
     let mut running = sim.ranks;
     while running > 0 {
-        let rank = referee.next_turn(&mut world.borrow_mut());
+        let turn = referee.next_turn(&mut world.borrow_mut());
+        let rank = match turn {
+            Turn::Rank(rank) => rank,
+            Turn::ProgressThread(rank) => {
+                ranks[rank].run_progress_thread();
+                continue;
+            }
+        };
         ranks[rank].has_turn.set(true);
         let outcome = fibres[rank].as_mut().and_then(Fibre::resume);
         ranks[rank].has_turn.set(false);
@@ -99,7 +109,7 @@ struct Referee<'a> {
 }
 
 impl Referee<'_> {
-    fn next_turn(&mut self, world: &mut World) -> usize {
+    fn next_turn(&mut self, world: &mut World) -> Turn {
         self.steps += 1;
         let (budget, ranks) = (self.sim.step_budget, self.sim.ranks);
         match self.steps.checked_sub(budget) {
@@ -114,8 +124,8 @@ impl Referee<'_> {
             _ => {}
         }
         loop {
-            if let Some(rank) = world.next_turn() {
-                return rank;
+            if let Some(turn) = world.next_turn() {
+                return turn;
             }
             if self.changes_at_sweep == Some(world.changes) {
                 Self::stop(world, "deadlock", "finished");

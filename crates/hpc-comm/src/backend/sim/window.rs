@@ -40,6 +40,7 @@ impl SimWindow {
             rank.world.borrow_mut().forming.insert(addresses.to_vec(), Rc::clone(&group));
         }
         let (can_fetch_with_gaps, packs_short_runs) = (rank.coin(), rank.coin());
+        let can_fetch_with_gaps = can_fetch_with_gaps || rank.intake.borrow().is_some();
         let window =
             Self { rank: Rc::clone(rank), group, index, can_fetch_with_gaps, packs_short_runs };
         window.meet("MPI_Win_create");

@@ -18,8 +18,16 @@ const RMA_SLOWDOWNS: [u32; 4] = [1, 10, 300, 300];
 /// Source, destination and tag (none for receipts). Packets keep their order within a stream only.
 type Stream = (usize, usize, Option<Tag>);
 
+/// Who runs next.
+#[derive(Clone, Copy)]
+pub(super) enum Turn {
+    Rank(usize),
+    ProgressThread(usize),
+}
+
 enum Event {
     Run(usize),
+    RunProgressThread(usize),
     Deliver(Stream),
     /// Wakes a node's ranks, because its shared memory may have changed.
     Stir(usize),
@@ -45,12 +53,19 @@ pub(super) struct World {
     events: Vec<Event>,
     in_flight: HashMap<Stream, VecDeque<Packet>>,
     is_asleep: Vec<bool>,
+    /// Never true without progress threads.
+    is_thread_asleep: Vec<bool>,
     is_stirred: Vec<bool>,
     has_apply_event: Vec<bool>,
 }
 
 impl World {
-    pub fn new(nodes: &Rc<Partition>, seed: u64, slow_rank: Option<usize>) -> Self {
+    pub fn new(
+        nodes: &Rc<Partition>,
+        seed: u64,
+        slow_rank: Option<usize>,
+        has_threads: bool,
+    ) -> Self {
         let ranks = nodes.ranks();
         Self {
             random: fastrand::Rng::with_seed(seed),
@@ -65,6 +80,7 @@ impl World {
             events: (0..ranks).map(Event::Run).collect(),
             in_flight: HashMap::new(),
             is_asleep: vec![false; ranks],
+            is_thread_asleep: vec![has_threads; ranks],
             is_stirred: vec![false; nodes.count()],
             has_apply_event: vec![false; ranks],
         }
@@ -133,7 +149,24 @@ impl World {
         }
     }
 
+    /// The progress thread of `rank` has had a turn. If anything has moved, it gets another.
+    pub fn end_thread_turn(&mut self, rank: usize, has_moved: bool) {
+        self.is_thread_asleep[rank] = true;
+        self.wake_rank(rank);
+        if has_moved {
+            self.stir(rank);
+        }
+    }
+
+    /// Wakes `rank` and its progress thread.
     fn wake(&mut self, rank: usize) {
+        self.wake_rank(rank);
+        if std::mem::take(&mut self.is_thread_asleep[rank]) {
+            self.events.push(Event::RunProgressThread(rank));
+        }
+    }
+
+    fn wake_rank(&mut self, rank: usize) {
         if std::mem::take(&mut self.is_asleep[rank]) {
             self.events.push(Event::Run(rank));
         }
@@ -143,8 +176,8 @@ impl World {
         (0..self.is_asleep.len()).for_each(|rank| self.wake(rank));
     }
 
-    /// Lets things happen until it is some rank's turn. `None` if nothing can.
-    pub fn next_turn(&mut self) -> Option<usize> {
+    /// Lets things happen until it is somebody's turn. `None` if nothing can.
+    pub fn next_turn(&mut self) -> Option<Turn> {
         while !self.events.is_empty() {
             let index = self.random.usize(..self.events.len());
             let odds = match self.events[index] {
@@ -160,7 +193,8 @@ impl World {
                 continue;
             }
             match self.events.swap_remove(index) {
-                Event::Run(rank) => return Some(rank),
+                Event::Run(rank) => return Some(Turn::Rank(rank)),
+                Event::RunProgressThread(rank) => return Some(Turn::ProgressThread(rank)),
                 Event::Deliver(stream @ (_, dest, _)) => {
                     let queue = self.in_flight.get_mut(&stream).expect("each event has its packet");
                     self.arrived[dest].extend(queue.pop_front());

@@ -40,6 +40,8 @@ pub(crate) struct Settings {
     pub timeout: Option<Duration>,
     pub message_limit: usize,
     pub wait: Option<WaitPolicy>,
+    /// `HPC_PROGRESS`, which overrides what the program asks for.
+    pub progress_thread: Option<bool>,
 }
 
 impl Default for Settings {
@@ -50,6 +52,7 @@ impl Default for Settings {
             timeout: None,
             message_limit: LARGEST_MESSAGE_LIMIT,
             wait: None,
+            progress_thread: None,
         }
     }
 }
@@ -73,6 +76,7 @@ impl Settings {
             "sleep" | "passive" => Some(WaitPolicy::Sleep),
             _ => None,
         };
+        let progress = |text: &str| if text == "thread" { Some(true) } else { switch(text) };
         let times = "off, or a time such as 30, 500ms, 1h30m or 00:20:00";
         Ok(Self {
             shared_memory: variable("HPC_SHM", "on or off", switch)?.unwrap_or(true),
@@ -82,7 +86,13 @@ impl Settings {
             message_limit: variable("HPC_MESSAGE_LIMIT", "a size from 32 B to 1 GiB", limit)?
                 .unwrap_or(LARGEST_MESSAGE_LIMIT),
             wait: variable("HPC_WAIT", "spin, yield, sleep or auto", wait)?,
+            progress_thread: variable("HPC_PROGRESS", "thread, off or auto", progress)?,
         })
+    }
+
+    /// Whether a job on several nodes gets a progress thread, given what the program has asked for.
+    pub fn wants_thread(&self, is_asked_for: bool) -> bool {
+        self.progress_thread.unwrap_or(is_asked_for)
     }
 }
 
