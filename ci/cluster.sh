@@ -1,6 +1,7 @@
 #!/bin/sh
 # Usage: cluster.sh NODES COMMAND...
 # Runs COMMAND beside NODES hosts (n1, n2, ...) that are network namespaces on one bridge.
+# HPC_TEST_LINK_RATE, such as 1gbit, limits what each host can send.
 # It needs no privileges, and everything vanishes when COMMAND ends.
 set -eu
 if [ "${1:-}" != --inside ]; then
@@ -23,6 +24,9 @@ for node in $(seq "$nodes"); do
     ip -n "n$node" address add "10.77.0.$node/24" dev mpi0
     ip -n "n$node" link set mpi0 up
     ip -n "n$node" link set lo up
+    if [ -n "${HPC_TEST_LINK_RATE:-}" ]; then
+        tc -n "n$node" qdisc add dev mpi0 root tbf rate "$HPC_TEST_LINK_RATE" burst 128kb latency 50ms
+    fi
     echo "10.77.0.$node n$node" >>/run/hosts
 done
 mount --bind /run/hosts /etc/hosts

@@ -28,7 +28,7 @@ pub struct Options {
     #[arg(long, default_value = "1", value_delimiter = ',')]
     nodes: Vec<NonZeroUsize>,
     /// Build and run one crate's benchmarks only
-    #[arg(long, value_parser = ["comm", "collectives", "bufsys", "strided", "rma-aggr", "apps"])]
+    #[arg(long, value_parser = ["comm", "collectives", "bufsys", "strided", "rma-aggr", "apps", "progress"])]
     suite: Option<String>,
     /// The folder for bench.json, bench.md and bench.svg [default: target/bench]
     #[arg(long, value_name = "DIR")]
@@ -115,11 +115,16 @@ fn measure(
             job =
                 mpi.window_variables().iter().fold(job, |job, (name, value)| job.env(name, value));
         }
+        if suite.target == "progress" {
+            job = job.env("HPC_PROGRESS", "thread").env("HPC_TEST_LINK_RATE", "1gbit");
+        }
         let job = scale.iter().fold(job, |job, by| job.env(row::SCALE_VARIABLE, by.to_string()));
         let outcome = job.time_limit(Some(Duration::from_secs(1200))).run();
         ensure!(outcome.succeeded, "{}: {outcome}", suite.target);
         let lines = outcome.stdout.lines().chain(outcome.stderr.lines());
-        lines.filter(|line| line.contains("skipped")).for_each(|line| eprintln!("  {line}"));
+        lines
+            .filter(|line| line.contains("skipped") || line.starts_with("note:"))
+            .for_each(|line| eprintln!("  {line}"));
     }
     let rows: Vec<Row> =
         serde_json::Deserializer::from_reader(output).into_iter().collect::<Result<_, _>>()?;

@@ -90,3 +90,9 @@ pub fn stay_away(comm: &Comm) -> Result<()> {
     std::thread::yield_now();
     comm.state().host.checkpoint()
 }
+
+/// For benchmarks: keeps the progress thread out of MPI during `peer`, which must not call this
+/// library.
+pub fn without_thread<R>(comm: &Comm, peer: impl FnOnce() -> R) -> R {
+    comm.endpoint().with_intake_locked(peer)
+}

@@ -138,6 +138,11 @@ impl Endpoint {
         self.has_thread.get()
     }
 
+    pub fn with_intake_locked<R>(&self, body: impl FnOnce() -> R) -> R {
+        let _locked = self.intake.lock();
+        body()
+    }
+
     /// Ends the service of `channel`, if it has one. Later requests are discarded.
     pub fn stop_serving(&self, channel: u64) {
         self.intake.lock().services.remove(channel);

@@ -93,8 +93,9 @@ impl Rank {
 
     /// One turn of the stand-in for this rank's progress thread.
     pub fn run_progress_thread(&self) {
-        let Some(intake) = &*self.intake.borrow() else { return };
-        let has_moved = intake.pump_for_absent_rank().has_moved;
+        let intake = self.intake.borrow();
+        let has_moved =
+            intake.as_ref().is_some_and(|intake| intake.pump_for_absent_rank().has_moved);
         // The pump has collected the packets that would have kept the rank awake.
         self.must_poll_again.set(true);
         self.world.borrow_mut().end_thread_turn(self.rank, has_moved);
