@@ -7,6 +7,7 @@ use hpc_comm::internal::collective::Signature;
 use hpc_comm::internal::window::RmaRoute;
 
 use crate::error::Result;
+use crate::section::Section;
 use crate::window::{OpenWindow, Rma, Window};
 
 /// Makes and opens a window of `len` bytes. Collective, and `call` is checked.
@@ -39,4 +40,15 @@ pub fn address_of(bytes: &Rma<'_, u8>, rank: usize) -> Option<*mut u8> {
 #[inline]
 pub fn send_now(bytes: &Rma<'_, u8>) -> Result<()> {
     bytes.router.send_now()
+}
+
+/// Whether non-blocking calls to one target take effect in order with all others, as requests do.
+#[inline]
+pub fn keeps_order(bytes: &Rma<'_, u8>) -> bool {
+    bytes.router.epoch.native().is_none()
+}
+
+/// Whether some element occurs twice in `section`.
+pub fn overlaps_itself(section: &Section) -> bool {
+    section.overlaps_itself()
 }
