@@ -3,12 +3,14 @@
 //! `cargo xtask` uses it, and so do the `launch` test targets: tests of what only a whole process
 //! shows, such as its exit status. Under `cargo test` those run on threads.
 
+mod armci;
 mod checks;
 mod installation;
 mod job;
 mod spans;
 mod two_ranks;
 
+pub use armci::Armci;
 pub use checks::{Check, SCENARIO, Scenario, main};
 pub use installation::{Flavour, Installation};
 pub use job::{Job, Launcher, Outcome, SIGN_OFF, can_make_namespaces, workspace};

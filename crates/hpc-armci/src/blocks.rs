@@ -1,0 +1,218 @@
+//! Equal blocks of bytes at regular distances, which is one side of a strided call.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_void};
+
+use bytemuck::Pod;
+use hpc_strided::Section;
+use hpc_strided::internal::overlaps_itself;
+use hpc_strided::ndarray::{ArrayViewD, ArrayViewMutD, IxDyn, ShapeBuilder, StrideShape};
+use smallvec::SmallVec;
+
+use crate::arguments::{count, slice};
+use crate::error::{Result, ensure};
+
+/// Far more than any array has. A larger number is more likely a wrong argument.
+const MOST_LEVELS: usize = 32;
+
+type PerLevel<T> = SmallVec<[T; 4]>;
+
+/// How many blocks there are. Both sides of a call have the same.
+pub struct Counts<'a> {
+    /// The bytes of one block.
+    run: usize,
+    repeats: &'a [c_int],
+    /// The bytes of all blocks.
+    pub total: usize,
+}
+
+impl<'a> Counts<'a> {
+    #[inline]
+    pub fn one_block(bytes: c_int) -> Result<Self> {
+        count("number of bytes", bytes).map(|run| Self { run, repeats: &[], total: run })
+    }
+
+    /// # Safety
+    /// `counts` must be NULL or point to `levels + 1` values.
+    #[inline]
+    pub unsafe fn new(counts: *const c_int, levels: c_int) -> Result<Self> {
+        let levels = count("number of stride levels", levels)?;
+        ensure!(levels <= MOST_LEVELS, "{levels} stride levels are more than {MOST_LEVELS}");
+        // SAFETY: the caller vouches for the array.
+        let counts = unsafe { slice("counts", counts, levels + 1)? };
+        let mut total = 1_usize;
+        for &value in counts {
+            total = total.saturating_mul(count("count", value)?);
+        }
+        ensure!(total <= isize::MAX as usize, "the counts {counts:?} are too large");
+        Ok(Self { run: counts[0] as usize, repeats: &counts[1..], total })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Level {
+    count: usize,
+    stride: usize,
+}
+
+/// It only describes memory, which may be another process's. There is at least one byte.
+#[derive(Clone)]
+pub struct Blocks {
+    pub start: *mut u8,
+    run: usize,
+    /// Fastest first, and without those that have one block.
+    levels: PerLevel<Level>,
+    pub total: usize,
+    /// The distance from the start to the end of the last block.
+    pub span: usize,
+}
+
+impl Blocks {
+    /// # Safety
+    /// `strides` must be NULL or point to a value for each level of `counts`.
+    #[inline]
+    pub unsafe fn new(start: *mut c_void, strides: *const c_int, counts: &Counts) -> Result<Self> {
+        let Counts { run, repeats, total } = *counts;
+        ensure!(!start.is_null(), "an address is NULL");
+        let mut blocks =
+            Self { start: start.cast(), run, levels: PerLevel::new(), total, span: run };
+        // SAFETY: the caller vouches for the array.
+        let strides = unsafe { slice("strides", strides, repeats.len())? };
+        for (&repeat, &stride) in repeats.iter().zip(strides).filter(|(repeat, _)| **repeat > 1) {
+            let level = Level { count: repeat as usize, stride: count("stride", stride)? };
+            blocks.span =
+                blocks.span.saturating_add((level.count - 1).saturating_mul(level.stride));
+            blocks.levels.push(level);
+        }
+        ensure!(blocks.span <= isize::MAX as usize, "the strides {strides:?} are too large");
+        Ok(blocks)
+    }
+
+    #[inline]
+    pub fn is_one_block(&self) -> bool {
+        self.levels.is_empty()
+    }
+
+    /// Whether the spans meet, if both are in this process.
+    #[inline]
+    pub fn meets(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.start.addr(), other.start.addr());
+        ours.wrapping_sub(theirs) < other.span || theirs.wrapping_sub(ours) < self.span
+    }
+
+    /// Whether the blocks are whole, aligned elements of one array of `T`.
+    #[inline]
+    pub fn is_array_of<T>(&self) -> bool {
+        let lengths = self.levels.iter().fold(self.run, |bits, level| bits | level.stride);
+        self.start.cast::<T>().is_aligned() && lengths.is_multiple_of(size_of::<T>())
+    }
+
+    /// Whether each level steps past all that the faster ones reach, as in any array.
+    #[inline]
+    pub fn is_nested(&self) -> bool {
+        let reach_if_nested = |reach: usize, level: &Level| {
+            (level.stride >= reach).then(|| reach + (level.count - 1) * level.stride)
+        };
+        self.levels.iter().try_fold(self.run, reach_if_nested).is_some()
+    }
+
+    /// Checks that no two blocks share a byte, as a destination needs.
+    #[inline]
+    pub fn check_apart(&self) -> Result {
+        ensure!(
+            self.is_nested() || !overlaps_itself(&self.section::<u8>(0)?),
+            "the destination's strides make its blocks overlap"
+        );
+        Ok(())
+    }
+
+    /// The same blocks in a window, from the element `first` on.
+    #[inline]
+    pub fn section<T>(&self, first: usize) -> Result<Section> {
+        let (mut counts, mut strides) = (PerLevel::new(), PerLevel::new());
+        counts.push(self.run);
+        for level in &self.levels {
+            counts.push(level.count);
+            strides.push(level.stride as isize);
+        }
+        Ok(Section::from_armci::<T>(first * size_of::<T>(), &counts, &strides)?)
+    }
+
+    #[inline]
+    fn shape<T>(&self) -> StrideShape<IxDyn> {
+        let (mut shape, mut strides) = (PerLevel::new(), PerLevel::new());
+        for level in self.levels.iter().rev() {
+            shape.push(level.count);
+            strides.push(level.stride / size_of::<T>());
+        }
+        shape.push(self.run / size_of::<T>());
+        strides.push(1);
+        IxDyn(&shape).strides(IxDyn(&strides))
+    }
+
+    /// # Safety
+    /// The blocks must be [an array](Self::is_array_of) that stays readable for `'a`.
+    #[inline]
+    pub unsafe fn view<'a, T>(&self) -> ArrayViewD<'a, T> {
+        // SAFETY: no stride is negative, the span fits an `isize`, and the caller vouches for the rest.
+        unsafe { ArrayViewD::from_shape_ptr(self.shape::<T>(), self.start.cast()) }
+    }
+
+    /// # Safety
+    /// The blocks must be [nested](Self::is_nested) and writable, and otherwise unused for `'a`.
+    #[inline]
+    pub unsafe fn view_mut<'a>(&self) -> ArrayViewMutD<'a, u8> {
+        // SAFETY: as in `view`.
+        unsafe { ArrayViewMutD::from_shape_ptr(self.shape::<u8>(), self.start) }
+    }
+
+    /// Calls `copy` with the address of each block, and its offset if all lie end to end.
+    fn for_each_block(&self, mut copy: impl FnMut(*mut u8, usize)) {
+        fn walk(levels: &[Level], start: *mut u8, visit: &mut impl FnMut(*mut u8)) {
+            let Some((slowest, rest)) = levels.split_last() else { return visit(start) };
+            for index in 0..slowest.count {
+                walk(rest, start.wrapping_add(index * slowest.stride), visit);
+            }
+        }
+        let mut offset = 0;
+        walk(&self.levels, self.start, &mut |block| {
+            copy(block, offset);
+            offset += self.run;
+        });
+    }
+
+    /// # Safety
+    /// The blocks must be readable, and `packed` must have room for all of them.
+    pub unsafe fn pack_into(&self, packed: *mut u8) {
+        // SAFETY: the caller vouches for both sides.
+        self.for_each_block(|block, at| unsafe { block.copy_to(packed.add(at), self.run) });
+    }
+
+    /// # Safety
+    /// The blocks must be writable, and `packed` must hold the bytes of all of them.
+    pub unsafe fn unpack(&self, packed: *const u8) {
+        // SAFETY: the caller vouches for both sides.
+        self.for_each_block(|block, at| unsafe { block.copy_from(packed.add(at), self.run) });
+    }
+
+    /// # Safety
+    /// The blocks must be readable.
+    pub unsafe fn packed<T: Pod>(&self) -> Vec<T> {
+        let mut packed = vec![T::zeroed(); self.total.div_ceil(size_of::<T>())];
+        // SAFETY: there is room for all bytes, and the caller vouches for the blocks.
+        unsafe { self.pack_into(packed.as_mut_ptr().cast()) };
+        packed
+    }
+
+    /// # Safety
+    /// These blocks must be readable, and those of `destination` writable and of the same counts.
+    pub unsafe fn copy_to(&self, destination: &Self) {
+        // SAFETY: the caller vouches for both sides, and each way allows them to overlap.
+        unsafe {
+            match self.is_one_block() {
+                true => self.pack_into(destination.start),
+                false => destination.unpack(self.packed::<u8>().as_ptr()),
+            }
+        }
+    }
+}
