@@ -204,21 +204,25 @@ void ARMCI_Lock(int mutex, int rank);
 void ARMCI_Unlock(int mutex, int rank);
 
 /* A node is a set of ranks that share memory: each can load and store through the others' addresses.
- * All of these return their answer. A negative `node` means this rank's own. */
+ * All calls from here on return their answer. */
 
-enum armci_domain_e { ARMCI_DOMAIN_SMP };
-typedef int armci_domain_t;
-
-int armci_domain_count(armci_domain_t domain);
-int armci_domain_id(armci_domain_t domain, int rank);
-int armci_domain_my_id(armci_domain_t domain);
-int armci_domain_nprocs(armci_domain_t domain, int node);
-int armci_domain_glob_proc_id(armci_domain_t domain, int node, int rank_in_node);
-int armci_domain_same_id(armci_domain_t domain, int rank);
 int ARMCI_Same_node(int rank);
 /* Whether any two ranks of the world group, or of `group`, share memory. */
 int ARMCI_Uses_shm(void);
 int ARMCI_Uses_shm_grp(ARMCI_Group *group);
+
+/* The domains are the nodes, if those are runs of ranks of one length. Otherwise each rank is a
+ * domain. A negative `domain` means this rank's own. */
+
+enum armci_domain_e { ARMCI_DOMAIN_SMP };
+typedef int armci_domain_t;
+
+int armci_domain_count(armci_domain_t kind);
+int armci_domain_id(armci_domain_t kind, int rank);
+int armci_domain_my_id(armci_domain_t kind);
+int armci_domain_nprocs(armci_domain_t kind, int domain);
+int armci_domain_glob_proc_id(armci_domain_t kind, int domain, int rank_in_domain);
+int armci_domain_same_id(armci_domain_t kind, int rank);
 
 #ifdef __cplusplus
 }

@@ -9,8 +9,8 @@
 extern "C" {
 #endif
 
-/* A collective runs over all ranks of its group, over those on the caller's node, or over the first
- * of each node. In that last scope the other ranks need not call, and nothing happens if they do.
+/* A collective runs over all ranks of its group, over those in the caller's domain, or over the
+ * first of each domain. In that last scope the others need not call, and nothing happens if they do.
  * A call without a group is on the world group, and one with `clus` in its name is on SCOPE_NODE. */
 enum armci_scope_e { SCOPE_ALL, SCOPE_NODE, SCOPE_MASTERS };
 
@@ -36,7 +36,7 @@ void armci_msg_group_barrier(ARMCI_Group *group);
 /* This rank's relatives in a binary tree over the scope, with -1 for those that it lacks. Local. */
 void armci_msg_bintree(int scope, int *root, int *parent, int *left, int *right);
 
-/* Broadcasts. The `root` is an absolute rank. Without one, it is the node's first. */
+/* Broadcasts. The `root` is an absolute rank. Without one, it is the domain's first. */
 void armci_msg_bcast(void *buffer, int bytes, int root);
 void armci_msg_brdcst(void *buffer, int bytes, int root);
 void armci_msg_bcast_scope(int scope, void *buffer, int bytes, int root);

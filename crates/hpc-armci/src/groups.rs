@@ -70,19 +70,19 @@ impl Team {
 
 pub struct Group {
     pub all: Team,
-    node: Team,
-    /// The first rank of each node. The others do not have it.
+    domain: Team,
+    /// The first rank of each domain. The others do not have it.
     masters: Option<Team>,
     communicator: SimpleCommunicator,
 }
 
 impl Group {
     /// Collective. The scopes are made now, since only their own ranks call when they are used.
-    fn new(all: Team) -> Result<Self> {
-        let node = all.split(shm_groups(&all.comm).part_of(all.comm.rank()), 0)?;
-        let is_master = node.comm.rank() == 0;
+    fn new(all: Team, domain_size: usize) -> Result<Self> {
+        let domain = all.split(all.absolute_ranks[all.comm.rank()] as usize / domain_size, 0)?;
+        let is_master = domain.comm.rank() == 0;
         let masters = Some(all.split(is_master.into(), 0)?).filter(|_| is_master);
-        Ok(Self { communicator: all.comm.to_mpi()?, all, node, masters })
+        Ok(Self { communicator: all.comm.to_mpi()?, all, domain, masters })
     }
 
     pub fn handle(&self) -> GroupHandle {
@@ -99,7 +99,7 @@ impl Group {
     pub fn scope(&self, scope: c_int) -> Result<Option<&Team>> {
         match scope {
             SCOPE_ALL => Ok(Some(&self.all)),
-            SCOPE_NODE => Ok(Some(&self.node)),
+            SCOPE_NODE => Ok(Some(&self.domain)),
             SCOPE_MASTERS => Ok(self.masters.as_ref()),
             _ => Err(refusal(format_args!("there is no scope {scope}"))),
         }
@@ -120,13 +120,24 @@ pub struct Groups {
     /// Oldest first, so that all ranks free the last communicators in one order.
     live: Vec<Group>,
     pub default: GroupHandle,
+    /// Each *domain* is this many absolute ranks in a row, which share memory.
+    pub domain_size: usize,
+}
+
+/// Global Arrays assumes that domains are equal runs of ranks: otherwise it fails at its start, or
+/// when it merges a mirrored array. So if the nodes are not, each rank is a domain, as in ARMCI-MPI.
+fn domain_size(nodes: &Partition) -> usize {
+    let size = nodes.members(0).len();
+    let are_equal = (0..nodes.count()).all(|node| nodes.members(node).len() == size);
+    if are_equal && nodes.is_contiguous() { size } else { 1 }
 }
 
 impl Groups {
     /// Collective.
     pub fn new(world: &Comm) -> Result<Self> {
-        let world = Group::new(Team::new(world.clone(), world.rank() as c_int)?)?;
-        Ok(Self { default: world.handle(), live: vec![world] })
+        let domain_size = domain_size(shm_groups(world));
+        let world = Group::new(Team::new(world.clone(), world.rank() as c_int)?, domain_size)?;
+        Ok(Self { default: world.handle(), live: vec![world], domain_size })
     }
 
     #[inline]
@@ -172,7 +183,7 @@ impl Groups {
             *team.absolute_ranks == wanted,
             "the list {members:?} repeats a rank, or one of its ranks has passed another list"
         );
-        let group = Group::new(team)?;
+        let group = Group::new(team, self.domain_size)?;
         let handle = group.handle();
         self.live.push(group);
         Ok(handle)

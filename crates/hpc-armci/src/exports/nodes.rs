@@ -1,4 +1,4 @@
-//! Which ranks share memory.
+//! Which ranks share memory, and the domains that they form.
 
 use std::ffi::c_int;
 
@@ -10,74 +10,64 @@ use crate::runtime::Runtime;
 
 const DOMAIN_SMP: c_int = 0;
 
+/// Calls `body` with the number of ranks in each domain.
 #[inline]
-fn query(call: &str, domain: c_int, body: impl FnOnce(&Runtime) -> Result<usize>) -> c_int {
+fn query(call: &str, kind: c_int, body: impl FnOnce(&Runtime, usize) -> Result<usize>) -> c_int {
     enter(call, |runtime| {
-        ensure!(domain == DOMAIN_SMP, "there is no domain {domain}");
-        body(runtime)
+        ensure!(kind == DOMAIN_SMP, "there is no kind of domain {kind}");
+        body(runtime, runtime.groups.domain_size)
     }) as c_int
 }
 
-#[inline]
-fn node_of(runtime: &Runtime, rank: c_int) -> Result<usize> {
-    Ok(runtime.groups.world().nodes().part_of(runtime.rank(rank)?))
-}
-
-#[inline]
-fn own_node(runtime: &Runtime) -> Result<usize> {
-    node_of(runtime, runtime.world.rank() as c_int)
-}
-
-/// A negative `node` stands for this rank's own.
-fn members(runtime: &Runtime, node: c_int) -> Result<&[u32]> {
-    let node = usize::try_from(node).or_else(|_| own_node(runtime))?;
-    let nodes = runtime.groups.world().nodes();
-    ensure!(node < nodes.count(), "there is no node {node} among {} nodes", nodes.count());
-    Ok(nodes.members(node))
-}
-
-#[inline]
-fn is_near(call: &str, domain: c_int, rank: c_int) -> c_int {
-    query(call, domain, |runtime| Ok((node_of(runtime, rank)? == own_node(runtime)?).into()))
+/// A negative `domain` stands for this rank's own.
+fn checked(runtime: &Runtime, domain: c_int) -> Result<usize> {
+    let (world, size) = (&runtime.world, runtime.groups.domain_size);
+    let (domain, count) = (domain.try_into().unwrap_or(world.rank() / size), world.size() / size);
+    ensure!(domain < count, "there is no domain {domain} among {count}");
+    Ok(domain)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn armci_domain_count(domain: c_int) -> c_int {
-    query("armci_domain_count", domain, |runtime| Ok(runtime.groups.world().nodes().count()))
+extern "C" fn armci_domain_count(kind: c_int) -> c_int {
+    query("armci_domain_count", kind, |runtime, size| Ok(runtime.world.size() / size))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn armci_domain_id(domain: c_int, rank: c_int) -> c_int {
-    query("armci_domain_id", domain, |runtime| node_of(runtime, rank))
+extern "C" fn armci_domain_id(kind: c_int, rank: c_int) -> c_int {
+    query("armci_domain_id", kind, |runtime, size| Ok(runtime.rank(rank)? / size))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn armci_domain_my_id(domain: c_int) -> c_int {
-    query("armci_domain_my_id", domain, own_node)
+extern "C" fn armci_domain_my_id(kind: c_int) -> c_int {
+    query("armci_domain_my_id", kind, |runtime, size| Ok(runtime.world.rank() / size))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn armci_domain_nprocs(domain: c_int, node: c_int) -> c_int {
-    query("armci_domain_nprocs", domain, |runtime| Ok(members(runtime, node)?.len()))
+extern "C" fn armci_domain_nprocs(kind: c_int, domain: c_int) -> c_int {
+    query("armci_domain_nprocs", kind, |runtime, size| checked(runtime, domain).map(|_| size))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn armci_domain_glob_proc_id(domain: c_int, node: c_int, index: c_int) -> c_int {
-    query("armci_domain_glob_proc_id", domain, |runtime| {
-        let members = members(runtime, node)?;
-        let missing = || format!("there is no rank {index} among the node's {}", members.len());
-        Ok(*members.get(index as usize).ok_or_else(missing)? as usize)
+extern "C" fn armci_domain_glob_proc_id(kind: c_int, domain: c_int, index: c_int) -> c_int {
+    query("armci_domain_glob_proc_id", kind, |runtime, size| {
+        ensure!((index as usize) < size, "there is no rank {index} among the domain's {size}");
+        Ok(checked(runtime, domain)? * size + index as usize)
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn armci_domain_same_id(domain: c_int, rank: c_int) -> c_int {
-    is_near("armci_domain_same_id", domain, rank)
+extern "C" fn armci_domain_same_id(kind: c_int, rank: c_int) -> c_int {
+    query("armci_domain_same_id", kind, |runtime, size| {
+        Ok((runtime.rank(rank)? / size == runtime.world.rank() / size).into())
+    })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ARMCI_Same_node(rank: c_int) -> c_int {
-    is_near("ARMCI_Same_node", DOMAIN_SMP, rank)
+    enter("ARMCI_Same_node", |runtime| {
+        let nodes = runtime.groups.world().nodes();
+        Ok((nodes.part_of(runtime.rank(rank)?) == nodes.part_of(runtime.world.rank())).into())
+    })
 }
 
 #[unsafe(no_mangle)]

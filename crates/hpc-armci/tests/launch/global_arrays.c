@@ -169,7 +169,7 @@ static void test_groups(void) {
     GA_Pgroup_destroy(group);
 }
 
-/* Each node has a copy of a mirrored array, and a merge adds them up. */
+/* Each domain has a copy of a mirrored array, and a merge adds them up. */
 static void test_mirrored_arrays(void) {
     int source = new_matrix();
     int array = NGA_Create_config(C_DBL, 2, dims, "mirrored", NULL, GA_Pgroup_get_mirror());
@@ -186,8 +186,21 @@ static void test_mirrored_arrays(void) {
     GA_Destroy(source);
 }
 
+int ARMCI_Init_mpi_comm(MPI_Comm world);
+int ARMCI_Finalize(void);
+
+/* Numbers the ranks of two nodes in turn, as a launcher's cyclic placement does. */
+static void interleave_nodes(void) {
+    MPI_Comm world;
+    MPI_Comm_rank(MPI_COMM_WORLD, &me);
+    MPI_Comm_split(MPI_COMM_WORLD, 0, me % 2, &world);
+    ARMCI_Init_mpi_comm(world);
+    MPI_Comm_free(&world);
+}
+
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
+    if (argc > 1) interleave_nodes();
     CHECK(MA_init(C_DBL, 1 << 20, 1 << 20));
     GA_Initialize();
     me = GA_Nodeid(), ranks = GA_Nnodes();
@@ -200,6 +213,7 @@ int main(int argc, char **argv) {
     test_groups();
     test_mirrored_arrays();
     GA_Terminate();
+    if (argc > 1) ARMCI_Finalize();
     MPI_Finalize();
     sign_off();
     return 0;

@@ -9,9 +9,9 @@ use test_launch::{Check, Launcher, checks};
 
 use self::programs::{calls, global_arrays, has_debian_library};
 
-/// One job on each number of ranks that fills the nodes.
+/// On two nodes, these are one rank on each, two and one, and two on each.
 fn sizes(launcher: &Launcher) -> std::ops::RangeInclusive<usize> {
-    launcher.nodes..=launcher.nodes.max(3)
+    launcher.nodes..=launcher.nodes + 2
 }
 
 /// The programs call a plain `MPI_Init`, whose level the library raises on several nodes only.
@@ -26,6 +26,9 @@ fn every_call_agrees_with_its_model(launcher: &Launcher) {
 
 fn global_arrays_runs_on_the_static_library(launcher: &Launcher) {
     sizes(launcher).for_each(|ranks| drop(global_arrays(launcher, ranks).expect_sign_off()));
+    if launcher.nodes == 2 {
+        global_arrays(launcher, 4).args(["interleaved"]).expect_sign_off();
+    }
 }
 
 fn it_starts_mpi_and_starts_again(launcher: &Launcher) {

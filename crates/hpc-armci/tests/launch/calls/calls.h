@@ -16,5 +16,5 @@ void test_misuse(void);
 #define NEXT ((me + 1) % ranks)
 #define PREVIOUS ((me + ranks - 1) % ranks)
 
-/* The lowest rank on the node of `rank`, as MPI sees it. */
-extern int master_of[MOST_RANKS];
+/* The lowest rank on the node of `rank`, as MPI sees it, and the lowest in its domain. */
+extern int node_of[MOST_RANKS], master_of[MOST_RANKS];

@@ -141,7 +141,9 @@ static void test_group(ARMCI_Group group, Set set) {
     MPI_Comm_rank(group.comm, &mpi_rank);
     CHECK(size == __builtin_popcount(set) && mpi_rank == rank);
     CHECK(ARMCI_Absolute_id(&group, rank) == me && ARMCI_Absolute_id(&group, 0) == highest(set));
-    CHECK(ARMCI_Uses_shm_grp(&group) == (in_scope(SCOPE_MASTERS, set, 1) != set));
+    Set nodes = 0;
+    for (int other = 0; other < ranks; other++) nodes |= (set >> other & 1) << node_of[other];
+    CHECK(ARMCI_Uses_shm_grp(&group) == (__builtin_popcount(nodes) < size));
 
 #define ON_GROUP(TYPE, LETTER, CODE)                                                               \
     REDUCE(TYPE, set, armci_msg_group_##LETTER##gop(values, VALUES, name, &group))

@@ -4,7 +4,7 @@
 
 #include "calls.h"
 
-int me, ranks, master_of[MOST_RANKS];
+int me, ranks, node_of[MOST_RANKS], master_of[MOST_RANKS];
 
 static void find_ranks(MPI_Comm world) {
     MPI_Comm node;
@@ -14,8 +14,13 @@ static void find_ranks(MPI_Comm world) {
     MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
     int master = me;
     if (!getenv("HPC_SHM")) MPI_Bcast(&master, 1, MPI_INT, 0, node);
-    MPI_Allgather(&master, 1, MPI_INT, master_of, 1, MPI_INT, world);
+    MPI_Allgather(&master, 1, MPI_INT, node_of, 1, MPI_INT, world);
     MPI_Comm_free(&node);
+    int run = 1;
+    while (run < ranks && node_of[run] == 0) run++;
+    int is_regular = ranks % run == 0;
+    for (int rank = 0; rank < ranks; rank++) is_regular &= node_of[rank] == rank - rank % run;
+    for (int rank = 0; rank < ranks; rank++) master_of[rank] = is_regular ? node_of[rank] : rank;
 }
 
 static void test_calls(void) {

@@ -4,7 +4,7 @@
 
 static void test_nodes(void) {
     void *starts[MOST_RANKS];
-    int nodes = 0;
+    int domains = 0, is_shared = 0;
     ARMCI_Malloc_memdev(starts, sizeof(int), "any");
     ARMCI_Access_begin(starts[me]);
     CHECK(*(int *)starts[me] == 0);
@@ -16,17 +16,21 @@ static void test_nodes(void) {
         int members = 0, is_own = master == master_of[me];
         for (int rank = 0; rank < ranks; rank++) {
             if (master_of[rank] != master) continue;
-            CHECK(armci_domain_id(ARMCI_DOMAIN_SMP, rank) == nodes);
-            CHECK(armci_domain_glob_proc_id(ARMCI_DOMAIN_SMP, nodes, members++) == rank);
-            CHECK(ARMCI_Same_node(rank) == is_own);
+            CHECK(armci_domain_id(ARMCI_DOMAIN_SMP, rank) == domains);
+            CHECK(armci_domain_glob_proc_id(ARMCI_DOMAIN_SMP, domains, members++) == rank);
             CHECK(armci_domain_same_id(ARMCI_DOMAIN_SMP, rank) == is_own);
-            CHECK(!is_own || *(int *)starts[rank] == 100 + rank);
         }
-        CHECK(armci_domain_nprocs(ARMCI_DOMAIN_SMP, nodes) == members);
+        CHECK(armci_domain_nprocs(ARMCI_DOMAIN_SMP, domains) == members);
         CHECK(!is_own || armci_domain_nprocs(ARMCI_DOMAIN_SMP, -1) == members);
-        CHECK(is_own == (armci_domain_my_id(ARMCI_DOMAIN_SMP) == nodes++));
+        CHECK(is_own == (armci_domain_my_id(ARMCI_DOMAIN_SMP) == domains++));
     }
-    CHECK(armci_domain_count(ARMCI_DOMAIN_SMP) == nodes && ARMCI_Uses_shm() == (nodes < ranks));
+    CHECK(armci_domain_count(ARMCI_DOMAIN_SMP) == domains);
+    for (int rank = 0; rank < ranks; rank++) {
+        CHECK(ARMCI_Same_node(rank) == (node_of[rank] == node_of[me]));
+        CHECK(!ARMCI_Same_node(rank) || *(int *)starts[rank] == 100 + rank);
+        is_shared |= node_of[rank] != rank;
+    }
+    CHECK(ARMCI_Uses_shm() == is_shared);
     ARMCI_Free_memdev(starts[me]);
 }
 

@@ -151,8 +151,8 @@ void test_misuse(void) {
     REFUSED(armci_msg_bcast(local, 8, 1), "rank 1 is not");
     REFUSED(armci_msg_snd(-1, local, 8, 0), "tag is negative");
     REFUSED_AFTER(armci_msg_snd(1, local, 16, 0), armci_msg_rcv(1, local, 8, NULL, 0), "16");
-    REFUSED(armci_domain_count(1), "no domain 1");
-    REFUSED(armci_domain_nprocs(ARMCI_DOMAIN_SMP, 1), "no node 1");
+    REFUSED(armci_domain_count(1), "kind of domain 1");
+    REFUSED(armci_domain_nprocs(ARMCI_DOMAIN_SMP, 1), "no domain 1");
     REFUSED(armci_domain_glob_proc_id(ARMCI_DOMAIN_SMP, 0, 1), "no rank 1");
     REFUSED(armci_msg_abort(9), "code 9");
     if (start_case("ARMCI_AllFence", "only the thread")) fence_on_another_thread(), _exit(0);
