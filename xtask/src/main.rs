@@ -1,5 +1,6 @@
 //! The demo, test and benchmark commands of this workspace. It builds without MPI.
 
+mod armci;
 mod bench;
 mod cargo;
 mod demo;
@@ -28,6 +29,8 @@ enum Task {
     Bench(bench::Options),
     /// Use each crate from an empty project, through git and as a package
     Outsider(outsider::Options),
+    /// Install hpc-armci as a C library, for Global Arrays and NWChem
+    Armci(armci::Options),
 }
 
 fn main() -> std::process::ExitCode {
@@ -41,6 +44,7 @@ fn main() -> std::process::ExitCode {
             .and_then(|mpi| semver::run(&mpi))
             .map(|skipped| skipped.iter().for_each(|why| println!("{why}"))),
         Task::Bench(options) => bench::run(&options),
+        Task::Armci(options) => armci::run(&options),
     };
     result.map_err(|error| eprintln!("error: {error:#}")).map_or(1, |()| 0).into()
 }
