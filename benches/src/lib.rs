@@ -15,6 +15,7 @@ pub use hpc_comm::{BoxError, Comm};
 pub use limit::Handover;
 #[cfg(feature = "mpi")]
 pub use mpi_sys;
+pub use row::LAYOUT_VARIABLE;
 pub use suite::{Case, Side, Suite};
 pub use timer::Timer;
 
@@ -58,10 +59,22 @@ pub fn size_name(bytes: usize) -> String {
     }
 }
 
-/// Measures those of `cases` that the command line names, on this rank.
-pub fn run(cases: fn(&mut Suite<'_>) -> Result<(), BoxError>) -> ExitCode {
+type Cases = fn(&mut Suite<'_>) -> Result<(), BoxError>;
+
+fn measure(comm: &Comm, cases: Cases) -> Result<(), BoxError> {
     let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
-    hpc_comm::run(|comm| cases(&mut Suite::new(comm, filter.clone())?))
+    cases(&mut Suite::new(comm, filter)?)
+}
+
+/// Measures those of `cases` that the command line names, on this rank.
+pub fn run(cases: Cases) -> ExitCode {
+    hpc_comm::run(|comm| measure(comm, cases))
+}
+
+/// Like [`run`], on one thread, for `cases` that start jobs of their own.
+pub fn run_alone(cases: Cases) -> ExitCode {
+    let outcome = hpc_comm::Threads::new(1).run(|comm| measure(comm, cases));
+    outcome.map_err(|error| eprintln!("error: {error}")).map_or(1, |_| 0).into()
 }
 
 /// The manual's examples are tested here, since this package sees the crates that they use.

@@ -8,6 +8,9 @@ pub const OUTPUT_VARIABLE: &str = "HPC_BENCH_OUTPUT";
 /// Multiplies the size of every case, and leaves out the peers.
 pub const SCALE_VARIABLE: &str = "HPC_BENCH_SCALE";
 
+/// Gives a suite that starts jobs of its own their launcher and number of ranks, as JSON.
+pub const LAYOUT_VARIABLE: &str = "HPC_BENCH_LAYOUT";
+
 /// Times are medians, in seconds.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Row {

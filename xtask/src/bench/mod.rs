@@ -28,7 +28,7 @@ pub struct Options {
     #[arg(long, default_value = "1", value_delimiter = ',')]
     nodes: Vec<NonZeroUsize>,
     /// Build and run one crate's benchmarks only
-    #[arg(long, value_parser = ["comm", "collectives", "bufsys", "strided", "rma-aggr", "apps"])]
+    #[arg(long, value_parser = ["comm", "collectives", "bufsys", "strided", "rma-aggr", "apps", "armci"])]
     suite: Option<String>,
     /// The folder for bench.json, bench.md and bench.svg [default: target/bench]
     #[arg(long, value_name = "DIR")]
@@ -106,8 +106,13 @@ fn measure(
     let output = tempfile::NamedTempFile::new()?;
     for suite in suites.iter().filter(|suite| suite.kind == "bench") {
         eprintln!("Measuring {} with {} on {nodes} node(s)", suite.target, mpi.name);
-        let mut job = launcher
-            .job(ranks, &suite.path)
+        let job = match suite.target.as_str() {
+            "armci" => Launcher::THREADS
+                .job(1, &suite.path)
+                .env(row::LAYOUT_VARIABLE, serde_json::to_string(&(&launcher, ranks))?),
+            _ => launcher.job(ranks, &suite.path),
+        };
+        let mut job = job
             .args(&options.filter)
             .env(row::OUTPUT_VARIABLE, output.path())
             .env("CRITERION_HOME", mpi.target_dir.join("criterion"));
