@@ -42,6 +42,15 @@ struct Parts {
     by_start: BTreeMap<usize, Part>,
 }
 
+impl Parts {
+    /// Makes the part that holds `address` the last hit, if there is one.
+    #[inline(never)]
+    fn search(&mut self, address: usize) -> bool {
+        let below = self.by_start.range(..=address).next_back().map(|(_, part)| *part);
+        below.filter(|part| part.holds(address)).map(|part| self.last_hit = part).is_some()
+    }
+}
+
 struct Allocation {
     /// It is boxed, since requests refer to it while the slab grows.
     window: Box<OpenWindow<u8>>,
@@ -133,18 +142,14 @@ impl Allocations {
     }
 
     /// The part of `rank` that holds `address`, if there is one.
-    #[inline]
+    #[inline(always)]
     pub fn find(&mut self, rank: usize, address: usize) -> Option<Part> {
-        let Parts { last_hit, by_start } = &mut self.parts[rank];
-        if !last_hit.holds(address) {
-            let (_, part) = by_start.range(..=address).next_back()?;
-            *last_hit = Some(*part).filter(|part| part.holds(address))?;
-        }
-        Some(*last_hit)
+        let parts = &mut self.parts[rank];
+        (parts.last_hit.holds(address) || parts.search(address)).then_some(parts.last_hit)
     }
 
     /// The part of `rank` that holds all `len` bytes at `address`, and their offset in it.
-    #[inline]
+    #[inline(always)]
     pub fn locate(&mut self, rank: usize, address: usize, len: usize) -> Result<(Part, usize)> {
         let part = self.find(rank, address).ok_or_else(|| {
             refusal(format_args!("the address {address:#x} is in no allocation of rank {rank}"))

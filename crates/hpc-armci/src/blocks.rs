@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
+use std::rc::Rc;
 
 use bytemuck::Pod;
 use hpc_strided::Section;
@@ -34,7 +35,7 @@ impl<'a> Counts<'a> {
 
     /// # Safety
     /// `counts` must be NULL or point to `levels + 1` values.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn new(counts: *const c_int, levels: c_int) -> Result<Self> {
         let levels = count("number of stride levels", levels)?;
         ensure!(levels <= MOST_LEVELS, "{levels} stride levels are more than {MOST_LEVELS}");
@@ -49,7 +50,7 @@ impl<'a> Counts<'a> {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 struct Level {
     count: usize,
     stride: usize,
@@ -70,22 +71,33 @@ pub struct Blocks {
 impl Blocks {
     /// # Safety
     /// `strides` must be NULL or point to a value for each level of `counts`.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn new(start: *mut c_void, strides: *const c_int, counts: &Counts) -> Result<Self> {
         let Counts { run, repeats, total } = *counts;
         ensure!(!start.is_null(), "an address is NULL");
-        let mut blocks =
-            Self { start: start.cast(), run, levels: PerLevel::new(), total, span: run };
-        // SAFETY: the caller vouches for the array.
-        let strides = unsafe { slice("strides", strides, repeats.len())? };
+        let (start, levels) = (start.cast(), PerLevel::new());
+        let mut blocks = Self { start, run, levels, total, span: run };
+        if total > run {
+            // SAFETY: the caller vouches for the array.
+            blocks.repeat(repeats, unsafe { slice("strides", strides, repeats.len())? })?;
+        }
+        Ok(blocks)
+    }
+
+    fn repeat(&mut self, repeats: &[c_int], strides: &[c_int]) -> Result {
         for (&repeat, &stride) in repeats.iter().zip(strides).filter(|(repeat, _)| **repeat > 1) {
             let level = Level { count: repeat as usize, stride: count("stride", stride)? };
-            blocks.span =
-                blocks.span.saturating_add((level.count - 1).saturating_mul(level.stride));
-            blocks.levels.push(level);
+            self.span = self.span.saturating_add((level.count - 1).saturating_mul(level.stride));
+            self.levels.push(level);
         }
-        ensure!(blocks.span <= isize::MAX as usize, "the strides {strides:?} are too large");
-        Ok(blocks)
+        ensure!(self.span <= isize::MAX as usize, "the strides {strides:?} are too large");
+        Ok(())
+    }
+
+    /// Whether the blocks lie end to end, in their order.
+    #[inline]
+    pub fn is_packed(&self) -> bool {
+        self.span == self.total && self.is_nested()
     }
 
     #[inline]
@@ -120,22 +132,21 @@ impl Blocks {
     #[inline]
     pub fn check_apart(&self) -> Result {
         ensure!(
-            self.is_nested() || !overlaps_itself(&self.section::<u8>(0)?),
+            self.is_nested() || !overlaps_itself(&self.section::<u8>()?),
             "the destination's strides make its blocks overlap"
         );
         Ok(())
     }
 
-    /// The same blocks in a window, from the element `first` on.
-    #[inline]
-    pub fn section<T>(&self, first: usize) -> Result<Section> {
+    /// The same blocks from the start of a window.
+    fn section<T>(&self) -> Result<Section> {
         let (mut counts, mut strides) = (PerLevel::new(), PerLevel::new());
         counts.push(self.run);
         for level in &self.levels {
             counts.push(level.count);
             strides.push(level.stride as isize);
         }
-        Ok(Section::from_armci::<T>(first * size_of::<T>(), &counts, &strides)?)
+        Ok(Section::from_armci::<T>(0, &counts, &strides)?)
     }
 
     #[inline]
@@ -214,5 +225,25 @@ impl Blocks {
                 false => destination.unpack(self.packed::<u8>().as_ptr()),
             }
         }
+    }
+}
+
+/// The last section that was asked for. Programs move many patches of one shape, and for a small one
+/// making the section takes as long as the copy.
+#[derive(Default)]
+pub struct LastSection(Option<(usize, Blocks, Rc<Section>)>);
+
+impl LastSection {
+    /// `blocks` as elements of the type `T`, from the start of a window.
+    #[inline]
+    pub fn of<T>(&mut self, blocks: &Blocks) -> Result<Rc<Section>> {
+        if let Some((size, last, section)) = &self.0
+            && (*size, last.run, &last.levels) == (size_of::<T>(), blocks.run, &blocks.levels)
+        {
+            return Ok(Rc::clone(section));
+        }
+        let section = Rc::new(blocks.section::<T>()?);
+        self.0 = Some((size_of::<T>(), blocks.clone(), Rc::clone(&section)));
+        Ok(section)
     }
 }

@@ -8,10 +8,10 @@ use std::sync::atomic::{Ordering, fence};
 use bytemuck::Pod;
 use hpc_comm::Comm;
 use hpc_strided::internal::{keeps_order, send_now, typed};
-use hpc_strided::{Number, Rma, Selection, SinkBuffer, Source};
+use hpc_strided::{Rma, Selection, SinkBuffer, Source};
 
 use crate::allocations::{Allocations, Part};
-use crate::blocks::Blocks;
+use crate::blocks::{Blocks, LastSection};
 use crate::error::{Result, ensure};
 use crate::groups::Team;
 use crate::pending::{Fetching, Pending, Storing, Ticket};
@@ -36,14 +36,15 @@ pub struct OneSided {
     pub allocations: Allocations,
     /// The absolute rank, slot and target of each part that may not have all of this rank's changes.
     unfenced: BTreeSet<(usize, usize, usize)>,
+    last_section: LastSection,
     own_rank: usize,
 }
 
 impl OneSided {
     pub fn new(world: &Comm) -> Self {
-        let (pending, unfenced) = Default::default();
+        let (pending, unfenced, last_section) = Default::default();
         let (allocations, own_rank) = (Allocations::new(world.size()), world.rank());
-        Self { pending, allocations, unfenced, own_rank }
+        Self { pending, allocations, unfenced, last_section, own_rank }
     }
 
     /// Collective over `team`.
@@ -80,13 +81,13 @@ impl OneSided {
     }
 
     /// Whether `address` is memory of this rank that no allocation holds.
-    #[inline]
+    #[inline(always)]
     pub fn is_private(&mut self, rank: usize, address: usize) -> bool {
         rank == self.own_rank && self.allocations.find(rank, address).is_none()
     }
 
     /// Checks that `len` bytes at `address` are allocated by `rank`, and start with an aligned `T`.
-    #[inline]
+    #[inline(always)]
     pub fn locate<T>(&mut self, rank: usize, address: usize, len: usize) -> Result<Place> {
         let ((part, offset), size) = (self.allocations.locate(rank, address, len)?, size_of::<T>());
         ensure!(
@@ -96,51 +97,51 @@ impl OneSided {
         Ok(Place { rank, part, offset })
     }
 
-    /// Sends `bytes` of `data` to the elements that `at` picks, given the index of the one at `place`.
+    /// Sends `bytes` of `data` to the elements `at`, which count from `place`.
     #[inline]
-    pub fn store_elements<T: Pod, S: Selection>(
+    pub fn store_elements<T: Pod>(
         &mut self,
         store: impl Store<T>,
         Place { rank, part, offset }: Place,
-        at: impl FnOnce(usize) -> Result<S>,
+        at: impl Selection,
         (data, bytes): (impl Source<T> + 'static, usize),
         ticket: Option<Ticket>,
     ) -> Result {
         // SAFETY: only `self.pending` keeps it, which is emptied before an allocation goes.
         let window = unsafe { self.allocations.detached(part.slot) };
-        let (rma, first) = typed::<T>(&window, offset);
+        let rma = typed::<T>(&window, offset);
         if part.is_mapped {
-            return Ok(store.run(&rma, part.target, at(first)?, data)?);
+            return Ok(store.run(&rma, part.target, at, data)?);
         }
         self.unfenced.insert((rank, part.slot, part.target));
         // A short message needs no request, unless it could queue behind a long one.
         let may_wait = bytes > LONGEST_EAGER || !self.pending.is_empty();
         if let Some(ticket) = ticket.filter(|_| may_wait && keeps_order(&window)) {
-            let request = store.start(&rma, part.target, at(first)?, data)?;
+            let request = store.start(&rma, part.target, at, data)?;
             return self.pending.add(ticket, rank, Box::new(Storing(request, window)));
         }
-        store.run(&rma, part.target, at(first)?, data)?;
+        store.run(&rma, part.target, at, data)?;
         // The target may be spinning on these bytes, and this rank may never call again.
-        Ok(send_now(&window)?)
+        Ok(if keeps_order(&window) { send_now(&window) } else { window.flush(part.target) }?)
     }
 
-    /// Fills `buffer` from the elements that `at` picks, and then passes it to `deliver`.
+    /// Fills `buffer` from the elements `at`, which count from `place`, and then passes it to `deliver`.
     #[inline]
-    pub fn fetch_elements<T: Pod, S: Selection, B: SinkBuffer<T> + 'static>(
+    pub fn fetch_elements<T: Pod, B: SinkBuffer<T> + 'static>(
         &mut self,
         Place { rank, part, offset }: Place,
-        at: impl FnOnce(usize) -> Result<S>,
+        at: impl Selection,
         (mut buffer, deliver): (B, impl FnOnce(B) + 'static),
         ticket: Option<Ticket>,
     ) -> Result {
         // SAFETY: only `self.pending` keeps it, which is emptied before an allocation goes.
         let window = unsafe { self.allocations.detached(part.slot) };
-        let (rma, first) = typed::<T>(&window, offset);
+        let rma = typed::<T>(&window, offset);
         if let Some(ticket) = ticket.filter(|_| !part.is_mapped && keeps_order(&window)) {
-            let request = rma.iget(part.target, at(first)?, buffer)?;
+            let request = rma.iget(part.target, at, buffer)?;
             return self.pending.add(ticket, rank, Box::new(Fetching(request, deliver)));
         }
-        rma.get(part.target, at(first)?, &mut buffer)?;
+        rma.get(part.target, at, &mut buffer)?;
         deliver(buffer);
         Ok(())
     }
@@ -164,15 +165,21 @@ impl OneSided {
         }
         let (place, bytes) =
             (self.locate::<T>(rank, remote.start.addr(), remote.span)?, local.total);
-        let (section, len) = (|first| remote.section::<T>(first), bytes / size_of::<T>());
         // SAFETY: the caller vouches for `local`. It is borrowed only if it is an array of `T` that the
         // operation does not write to.
         unsafe {
-            if !local.is_array_of::<T>() || (place.part.is_mapped && local.meets(remote)) {
+            let needs_copy =
+                !local.is_array_of::<T>() || (place.part.is_mapped && local.meets(remote));
+            let len = bytes / size_of::<T>();
+            let flat = || (std::slice::from_raw_parts(local.start.cast::<T>(), len), bytes);
+            if S::IS_COPY && local.is_one_block() && !needs_copy {
+                return self.store_elements(store, place, 0..len, flat(), ticket);
+            }
+            let section = &*self.last_section.of::<T>(remote)?;
+            if needs_copy {
                 self.store_elements(store, place, section, (local.packed::<T>(), bytes), ticket)
-            } else if local.is_one_block() {
-                let data: &[T] = std::slice::from_raw_parts(local.start.cast(), len);
-                self.store_elements(store, place, |at| Ok(at..at + len), (data, bytes), ticket)
+            } else if local.is_packed() {
+                self.store_elements(store, place, section, flat(), ticket)
             } else {
                 self.store_elements(store, place, section, (local.view::<T>(), bytes), ticket)
             }
@@ -196,19 +203,24 @@ impl OneSided {
             return Ok(());
         }
         let place = self.locate::<u8>(rank, remote.start.addr(), remote.span)?;
-        let (section, len) = (|first| remote.section::<u8>(first), local.total);
         // SAFETY: the caller vouches for `local`. It is borrowed only if it is nested, and the operation
         // does not read from it.
         unsafe {
-            if !local.is_nested() || (place.part.is_mapped && local.meets(remote)) {
+            let needs_copy = !local.is_nested() || (place.part.is_mapped && local.meets(remote));
+            let len = local.total;
+            let flat = || (std::slice::from_raw_parts_mut(local.start, len), drop);
+            if local.is_one_block() && !needs_copy {
+                return self.fetch_elements(place, 0..len, flat(), ticket);
+            }
+            let section = &*self.last_section.of::<u8>(remote)?;
+            if needs_copy {
                 let local = local.clone();
                 let unpack = move |packed: Vec<u8>| local.unpack(packed.as_ptr());
-                self.fetch_elements::<u8, _, _>(place, section, (vec![0; len], unpack), ticket)
-            } else if local.is_one_block() {
-                let into = std::slice::from_raw_parts_mut(local.start, len);
-                self.fetch_elements(place, |at| Ok(at..at + len), (into, drop), ticket)
+                self.fetch_elements::<u8, _>(place, section, (vec![0; len], unpack), ticket)
+            } else if local.is_packed() {
+                self.fetch_elements(place, section, flat(), ticket)
             } else {
-                self.fetch_elements::<u8, _, _>(place, section, (local.view_mut(), drop), ticket)
+                self.fetch_elements::<u8, _>(place, section, (local.view_mut(), drop), ticket)
             }
         }
     }
@@ -230,24 +242,20 @@ impl OneSided {
         }
         let place = self.locate::<c_int>(rank, flag.addr(), size_of::<c_int>())?;
         // Only the calls on one window are in order.
-        match self.allocations.find(rank, data).filter(|part| part.slot != place.part.slot) {
-            Some(part) => self.allocations.rma(part.slot).flush(part.target)?,
-            None => fence(Ordering::Release),
+        if let Some(part) = self.allocations.find(rank, data)
+            && part.slot != place.part.slot
+        {
+            self.allocations.rma(part.slot).flush(part.target)?;
         }
+        fence(Ordering::Release);
         let flag = ([value], size_of::<c_int>());
-        self.store_elements::<c_int, _>(Put, place, |at| Ok([at]), flag, None)
+        self.store_elements::<c_int>(Put, place, 0..1, flag, None)
     }
 
-    /// Calls `update` with the window, the target and the index of the element at `address`.
-    #[inline]
-    pub fn modify<T: Number>(
-        &mut self,
-        rank: usize,
-        address: usize,
-        update: impl FnOnce(Rma<'_, T>, usize, usize) -> Result<T>,
-    ) -> Result<T> {
+    /// The window that starts with the element at `address` of `rank`, and that rank's number in it.
+    #[inline(always)]
+    pub fn element<T: Pod>(&mut self, rank: usize, address: usize) -> Result<(Rma<'_, T>, usize)> {
         let Place { part, offset, .. } = self.locate::<T>(rank, address, size_of::<T>())?;
-        let (rma, index) = typed::<T>(&self.allocations.rma(part.slot), offset);
-        update(rma, part.target, index)
+        Ok((typed(&self.allocations.rma(part.slot), offset), part.target))
     }
 }

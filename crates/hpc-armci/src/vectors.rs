@@ -89,7 +89,7 @@ impl Vector {
                     local.copy_to(data.as_mut_ptr().cast::<u8>().add(number * bytes), bytes);
                 }
                 let sent = size_of_val(&data[..]) + size_of_val(&indices[..]);
-                memory.store_elements(store, place, |_| Ok(indices), (data, sent), ticket)?;
+                memory.store_elements(store, place, indices, (data, sent), ticket)?;
             }
         }
         Ok(())
@@ -109,7 +109,7 @@ impl Vector {
                     }
                 };
                 let data = (vec![T::zeroed(); indices.len()], scatter);
-                memory.fetch_elements::<T, _, _>(place, |_| Ok(indices), data, Some(ticket))?;
+                memory.fetch_elements::<T, _>(place, indices, data, Some(ticket))?;
             }
         }
         Ok(())

@@ -23,12 +23,12 @@ pub fn untyped_window(
     Window::create(comm, call, len, mutexes, Some(RmaRoute::Messages))?.open()
 }
 
-/// The bytes as elements of the type `T`, and the index of the one that starts at the byte `offset`.
-/// That must be aligned for `T`, and inside the target's bytes.
+/// The bytes as elements of the type `T`, of which the first starts at the byte `offset`. That must be
+/// aligned for `T`, and inside the bytes of each rank that the result is used on.
 #[inline]
-pub fn typed<'a, T: Pod>(bytes: &Rma<'a, u8>, offset: usize) -> (Rma<'a, T>, usize) {
+pub fn typed<'a, T: Pod>(bytes: &Rma<'a, u8>, offset: usize) -> Rma<'a, T> {
     assert!(offset.is_multiple_of(align_of::<T>()), "the element is not aligned");
-    (bytes.cast(offset % size_of::<T>()), offset / size_of::<T>())
+    bytes.cast(offset)
 }
 
 /// Where this process finds the bytes of `rank`, if it shares memory with that rank.

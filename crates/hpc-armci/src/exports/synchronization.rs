@@ -31,11 +31,12 @@ unsafe fn modify<T: Number>(
     amount: Option<T>,
     rank: usize,
 ) -> Result {
-    let old = memory.modify::<T>(rank, remote.addr(), |rma, target, index| match amount {
-        Some(amount) => Ok(rma.fetch_add(target, index, amount)?),
+    let (rma, target) = memory.element::<T>(rank, remote.addr())?;
+    let old = match amount {
+        Some(amount) => rma.fetch_add(target, 0, amount)?,
         // SAFETY: the program vouches for its value.
-        None => Ok(rma.swap(target, index, unsafe { read("local value", local.cast())? })?),
-    })?;
+        None => rma.swap(target, 0, unsafe { read("local value", local.cast())? })?,
+    };
     // SAFETY: the program vouches for its value.
     unsafe { write("local value", local.cast(), old) }
 }

@@ -36,8 +36,9 @@ unsafe fn move_blocks<'a>(
             if counts.total == 0 {
                 return Ok(());
             }
-            let blocks = |(start, strides)| Blocks::new(start, strides, &counts);
-            let sides = (&blocks(sides[0])?, &blocks(sides[1])?);
+            let [(from, from_strides), (to, to_strides)] = sides;
+            let source = &Blocks::new(from, from_strides, &counts)?;
+            let sides = (source, &Blocks::new(to, to_strides, &counts)?);
             match action {
                 Action::Put => memory.store::<u8, _>(Put, sides, rank, ticket),
                 Action::Get => memory.get(sides, rank, ticket),

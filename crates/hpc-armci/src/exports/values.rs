@@ -23,8 +23,7 @@ unsafe fn put<const BYTES: usize>(
                 return write("destination", destination.cast(), value);
             }
             let place = memory.locate::<u8>(rank, destination.addr(), BYTES)?;
-            let bytes = |first| Ok(first..first + BYTES);
-            memory.store_elements::<u8, _>(Put, place, bytes, (value, BYTES), ticket)
+            memory.store_elements::<u8>(Put, place, 0..BYTES, (value, BYTES), ticket)
         })
     }
 }
