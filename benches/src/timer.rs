@@ -32,14 +32,6 @@ impl Timer<'_> {
         (0..self.iterations).try_for_each(|_| step().map(|time| self.elapsed += time))
     }
 
-    /// For `steps` that take the number of iterations, and return the time of all.
-    pub fn all_at_once(
-        &mut self,
-        steps: impl FnOnce(u64) -> Result<Duration, BoxError>,
-    ) -> Result<(), BoxError> {
-        steps(self.iterations).map(|time| self.elapsed += time)
-    }
-
     /// Times `step` alone, each time after `reset` and a barrier. For steps of 10 µs and more.
     pub fn repeat_after<S: ?Sized>(
         &mut self,

@@ -8,8 +8,9 @@ mod workers;
 
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
-use hpc_benches::{BoxError, Case, Side, Suite, Timer};
+use hpc_benches::{BoxError, Case, Side, Suite};
 use test_launch::{Armci, Installation, Launcher};
 
 use self::workers::Workers;
@@ -22,15 +23,18 @@ enum Operation {
     Accumulate,
     ReadAndIncrement,
     CreateAndDestroy,
+    /// Ours reserves its pages at once, and the peer at their first use, which only this includes.
+    CreateZeroAndDestroy,
 }
 
 /// Each operation, with the edges of its patches or arrays.
-const FAMILIES: [(&str, Operation, &[usize]); 5] = [
+const FAMILIES: [(&str, Operation, &[usize]); 6] = [
     ("get", Operation::Get, &[1, 16, 256]),
     ("put", Operation::Put, &[1, 16, 256]),
     ("accumulate", Operation::Accumulate, &[1, 16, 256]),
     ("read and increment", Operation::ReadAndIncrement, &[1]),
     ("create and destroy", Operation::CreateAndDestroy, &[16, 256]),
+    ("create, zero and destroy", Operation::CreateZeroAndDestroy, &[256]),
 ];
 
 /// The length of the array's rows in `worker.c`.
@@ -88,14 +92,15 @@ fn cases(suite: &mut Suite<'_>) -> Result<(), BoxError> {
     for (name, operation, edge) in wanted {
         let shape = [edge * suite.scale(), edge];
         suite.measure(Case::new(&name, &names, [target; 2]), |side, timer| {
-            let workers = match side {
-                Side::Ours => &mut ours,
-                Side::Peer(index) => &mut peers[index],
-                Side::Limit => return by_hand(operation, shape, timer),
+            let order = [operation as u64, shape[0] as u64, shape[1] as u64];
+            // The sides choose their own numbers of iterations. The suite would take too few, since it
+            // sees the time that a change of turns takes.
+            let time = match side {
+                Side::Ours => ours.time(order)?,
+                Side::Peer(index) => peers[index].time(order)?,
+                Side::Limit => by_hand(operation, shape),
             };
-            timer.all_at_once(|count| {
-                workers.time([operation as u64, shape[0] as u64, shape[1] as u64, count])
-            })
+            timer.add_up(|| Ok(time))
         })?;
     }
     peers.into_iter().chain([ours]).try_for_each(Workers::finish)
@@ -115,15 +120,11 @@ fn peer_settings(mpi: &Installation, nodes: usize) -> Vec<(&'static str, Variabl
     settings
 }
 
-/// The same work on this process's own memory.
-fn by_hand(
-    operation: Operation,
-    [rows, columns]: [usize; 2],
-    timer: &mut Timer<'_>,
-) -> Result<(), BoxError> {
+/// The time of the same work on this process's own memory.
+fn by_hand(operation: Operation, [rows, columns]: [usize; 2]) -> Duration {
     let (mut array, mut patch) = (vec![1.0_f64; rows * WIDTH], vec![1.0; rows * columns]);
     let counter = AtomicU64::new(0);
-    timer.repeat(|| {
+    let mut step = || {
         let far = black_box(&mut array).chunks_mut(WIDTH).map(|row| &mut row[..columns]);
         let rows = far.zip(black_box(&mut patch).chunks_mut(columns));
         let add = |(sum, term): (&mut f64, &mut f64)| *sum += 2.0 * *term;
@@ -135,7 +136,14 @@ fn by_hand(
             }
             Operation::ReadAndIncrement => _ = black_box(&counter).fetch_add(1, Ordering::SeqCst),
             Operation::CreateAndDestroy => _ = black_box(vec![0.0; rows.len() * columns]),
+            Operation::CreateZeroAndDestroy => {
+                black_box(vec![0.0; rows.len() * columns]).fill(black_box(0.0))
+            }
         }
-        Ok(())
-    })
+    };
+    let count = 16 + (1 << 14) / (rows * columns) as u32;
+    step();
+    let start = Instant::now();
+    (0..count).for_each(|_| step());
+    start.elapsed() / count
 }

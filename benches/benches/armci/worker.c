@@ -13,8 +13,11 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-enum { GET, PUT, ACCUMULATE, READ_AND_INCREMENT, CREATE_AND_DESTROY };
+enum { GET, PUT, ACCUMULATE, READ_AND_INCREMENT, CREATE_AND_DESTROY, CREATE_ZERO_AND_DESTROY };
 enum { WIDTH = 512 };
+
+/* A sample takes at least this many seconds, so that its last call counts for little. */
+static const double SHORTEST_SAMPLE = 5e-3;
 
 #define CHECK(condition) ((condition) ? (void)0 : GA_Error(#condition, __LINE__))
 
@@ -22,11 +25,16 @@ static int array, low[2], high[2], columns;
 static double *patch;
 static long ticket;
 
+static void create_and_destroy(int is_zeroed) {
+    int made = NGA_Create(C_DBL, 2, (int[]){high[0] - low[0] + 1, columns}, "made", NULL);
+    if (is_zeroed) GA_Zero(made);
+    GA_Destroy(made);
+}
+
 static void repeat(int operation, long count) {
-    int dims[2] = {high[0] - low[0] + 1, columns};
     double two = 2;
     for (long turn = 0; turn < count; turn++) {
-        if (operation == CREATE_AND_DESTROY) GA_Destroy(NGA_Create(C_DBL, 2, dims, "new", NULL));
+        if (operation >= CREATE_AND_DESTROY) create_and_destroy(operation > CREATE_AND_DESTROY);
         else if (GA_Nodeid() > 0) break;
         else if (operation == GET) NGA_Get(array, low, high, patch, &columns);
         else if (operation == PUT) NGA_Put(array, low, high, patch, &columns);
@@ -46,7 +54,8 @@ static void make_array(int type, int rows) {
     patch = realloc(patch, sizeof(double) * rows * WIDTH);
 }
 
-static double measure(int operation, int rows, long count) {
+/* Returns the time of one iteration. */
+static double measure(int operation, int rows) {
     int is_counter = operation == READ_AND_INCREMENT, last = GA_Nnodes() - 1;
     make_array(is_counter ? C_LONG : C_DBL, rows);
     low[0] = last * rows, high[0] = low[0] + rows - 1, high[1] = columns - 1;
@@ -54,21 +63,26 @@ static double measure(int operation, int rows, long count) {
     GA_Fill(array, is_counter ? (void *)&(long){0} : &(double){3});
     for (int at = 0; at < rows * columns; at++) patch[at] = at;
 
-    /* The other sides' turns have emptied the caches. */
-    repeat(operation, 2);
-    double start = MPI_Wtime();
-    repeat(operation, count);
-    double time = MPI_Wtime() - start;
+    /* The shorter runs warm the caches, which the other sides' turns have emptied. */
+    long count = 1, total = 0;
+    double time = 0;
+    for (; time < SHORTEST_SAMPLE || count < 8; total += count) {
+        count *= 2;
+        double start = MPI_Wtime();
+        repeat(operation, count);
+        time = MPI_Wtime() - start;
+        GA_Dgop(&time, 1, "max");
+    }
 
     if (operation == PUT || operation == ACCUMULATE) {
         memset(patch, 0, sizeof(double) * rows * columns);
         repeat(GET, 1);
     }
     for (int at = 0; GA_Nodeid() == 0 && operation <= ACCUMULATE && at < rows * columns; at++)
-        CHECK(patch[at] == (operation == GET ? 3 : operation == PUT ? at : 3 + 2.0 * (count + 2) * at));
-    CHECK(!is_counter || GA_Nodeid() > 0 || ticket == count + 1);
+        CHECK(patch[at] == (operation == GET ? 3 : operation == PUT ? at : 3 + 2.0 * total * at));
+    CHECK(!is_counter || GA_Nodeid() > 0 || ticket == total - 1);
     GA_Sync();
-    return time;
+    return time / count;
 }
 
 int main(int argc, char **argv) {
@@ -81,10 +95,10 @@ int main(int argc, char **argv) {
     int32_t leader = socket(AF_UNIX, SOCK_STREAM, 0), process = getpid();
     CHECK(connect(leader, (struct sockaddr *)&address, sizeof address) == 0);
     CHECK(write(leader, &process, sizeof process) == sizeof process);
-    /* An order is the operation, the rows, the columns, and the number of iterations. */
-    for (uint64_t order[4]; recv(leader, order, sizeof order, MSG_WAITALL) == sizeof order;) {
+    /* An order is the operation, the rows and the columns. */
+    for (uint64_t order[3]; recv(leader, order, sizeof order, MSG_WAITALL) == sizeof order;) {
         columns = order[2];
-        double time = measure(order[0], order[1], order[3]);
+        double time = measure(order[0], order[1]);
         CHECK(write(leader, &time, sizeof time) == sizeof time);
     }
     GA_Terminate();

@@ -49,8 +49,8 @@ impl Workers {
         Ok(self.ranks.iter().try_for_each(|&(process, _)| kill_process(process, signal))?)
     }
 
-    /// The slowest rank's time for an operation, its rows and columns, and a number of iterations.
-    pub fn time(&mut self, order: [u64; 4]) -> Result<Duration, BoxError> {
+    /// The slowest rank's time for one iteration of an operation, given with its rows and columns.
+    pub fn time(&mut self, order: [u64; 3]) -> Result<Duration, BoxError> {
         self.signal(Signal::CONT)?;
         for (_, stream) in &mut self.ranks {
             stream.write_all(bytemuck::bytes_of(&order))?;
