@@ -21,9 +21,15 @@ static int settle(MPI_Comm self, int key, void *value, void *state) {
 
 /* MPI_Finalize deletes the attributes of MPI_COMM_SELF newest first, so this one comes after the
  * library's own farewell. */
-int MPI_Init_thread(int *argc, char ***argv, int required, int *provided) {
-    int key, status = PMPI_Init_thread(argc, argv, required, provided);
+static int settle_at_the_end(int status) {
+    int key;
     PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, settle, &key, NULL);
     PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
     return status;
+}
+
+int MPI_Init(int *argc, char ***argv) { return settle_at_the_end(PMPI_Init(argc, argv)); }
+
+int MPI_Init_thread(int *argc, char ***argv, int required, int *provided) {
+    return settle_at_the_end(PMPI_Init_thread(argc, argv, required, provided));
 }
