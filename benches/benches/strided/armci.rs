@@ -9,6 +9,8 @@ use crate::patches::{Calls, Operation, Remote};
 use crate::{EDGE, repeat_warm};
 
 unsafe extern "C" {
+    /// Only ARMCI-MPI has this name, so the other calls fail if the linker takes them from `hpc-armci`.
+    #[link_name = "PARMCI_Init"]
     fn ARMCI_Init() -> c_int;
     fn ARMCI_Finalize() -> c_int;
     fn ARMCI_Malloc(starts: *mut *mut f64, bytes: c_long) -> c_int;
