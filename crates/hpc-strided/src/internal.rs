@@ -7,6 +7,7 @@ use hpc_comm::internal::collective::Signature;
 use hpc_comm::internal::window::RmaRoute;
 
 use crate::error::Result;
+use crate::section::Section;
 use crate::window::{OpenWindow, Rma, Window};
 
 /// Makes and opens a window of `len` bytes. Collective, and `call` is checked.
@@ -22,12 +23,12 @@ pub fn untyped_window(
     Window::create(comm, call, len, mutexes, Some(RmaRoute::Messages))?.open()
 }
 
-/// The bytes as elements of the type `T`, and the index of the one that starts at the byte `offset`.
-/// That must be aligned for `T`, and inside the target's bytes.
+/// The bytes as elements of the type `T`, of which the first starts at the byte `offset`. That must be
+/// aligned for `T`, and inside the bytes of each rank that the result is used on.
 #[inline]
-pub fn typed<'a, T: Pod>(bytes: &Rma<'a, u8>, offset: usize) -> (Rma<'a, T>, usize) {
+pub fn typed<'a, T: Pod>(bytes: &Rma<'a, u8>, offset: usize) -> Rma<'a, T> {
     assert!(offset.is_multiple_of(align_of::<T>()), "the element is not aligned");
-    (bytes.cast(offset % size_of::<T>()), offset / size_of::<T>())
+    bytes.cast(offset)
 }
 
 /// Where this process finds the bytes of `rank`, if it shares memory with that rank.
@@ -39,4 +40,15 @@ pub fn address_of(bytes: &Rma<'_, u8>, rank: usize) -> Option<*mut u8> {
 #[inline]
 pub fn send_now(bytes: &Rma<'_, u8>) -> Result<()> {
     bytes.router.send_now()
+}
+
+/// Whether non-blocking calls to one target take effect in order with all others, as requests do.
+#[inline]
+pub fn keeps_order(bytes: &Rma<'_, u8>) -> bool {
+    bytes.router.epoch.native().is_none()
+}
+
+/// Whether some element occurs twice in `section`.
+pub fn overlaps_itself(section: &Section) -> bool {
+    section.overlaps_itself()
 }
