@@ -7,7 +7,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use hpc_benches::{BoxError, Case, Comm, Side, Suite, by_hand};
-use hpc_bufsys::{BufferSystem, Peers};
+use hpc_bufsys::{BufferSystem, Peers, Size};
 use hpc_comm::internal::progress::{has_thread, without_thread};
 use hpc_strided::Window;
 
@@ -26,11 +26,17 @@ fn cases(suite: &mut Suite<'_>) -> Result<(), BoxError> {
         );
         return Ok(());
     }
-    let start = Instant::now();
-    compute(10_000_000);
-    let steps = (1e7 * WORK.div_duration_f64(start.elapsed())) as u64;
-    overlap(suite, steps, false)?;
-    overlap(suite, steps, true)?;
+    let time = |_| {
+        let start = Instant::now();
+        compute(5_000_000);
+        start.elapsed()
+    };
+    let steps = (5e6 * WORK.div_duration_f64((0..20).map(time).min().unwrap_or(WORK))) as u64;
+    let peers = Peers::symmetric([1 - comm.rank()]);
+    let declared = peers.clone().expecting(1 - comm.rank(), Size::new().slice::<u64>(WORDS));
+    overlap(suite, steps, "buffer system, declared size", Some(declared))?;
+    overlap(suite, steps, "buffer system", Some(peers))?;
+    overlap(suite, steps, "isend", None)?;
     if suite.wants("progress/thread") {
         idle_share(comm, steps)?;
         answer_times(comm)?;
@@ -44,34 +50,41 @@ fn compute(steps: u64) {
 }
 
 /// The limit is the work alone.
-fn overlap(suite: &mut Suite<'_>, steps: u64, is_packed: bool) -> Result<(), BoxError> {
+fn overlap(
+    suite: &mut Suite<'_>,
+    steps: u64,
+    how: &str,
+    peers: Option<Peers>,
+) -> Result<(), BoxError> {
     let (comm, peer) = (suite.comm(), 1 - suite.comm().rank());
-    let how = if is_packed { "buffer system" } else { "isend" };
     let name = format!("progress/4 MiB beside 40 ms of work/{how}");
-    let mut system = BufferSystem::new(comm, Peers::symmetric([peer]))?;
+    let mut system = peers.map(|peers| BufferSystem::new(comm, peers)).transpose()?;
     let (mut sent, mut received) = (vec![0_u64; WORDS], vec![0_u64; WORDS]);
     let case = Case::new(&name, &["MPI_Isend, work, MPI_Waitall"], [1.5, 1.5]);
     suite.measure(case, |side, timer| {
         timer.repeat(|| {
             sent[WORDS - 1] += 1;
-            match side {
-                Side::Limit => return Ok(compute(steps)),
-                Side::Ours if is_packed => {
+            match (side, &mut system) {
+                (Side::Limit, _) => {
+                    compute(steps);
+                    return Ok(());
+                }
+                (Side::Ours, Some(system)) => {
                     system.to(peer)?.put_slice(&sent);
                     let mut round = system.send_all()?;
                     compute(steps);
                     while let Some(mut message) = round.recv()? {
- received.copy_from_slice(message.get_slice()?);
-}
+                        received.copy_from_slice(message.get_slice()?);
+                    }
                 }
-                Side::Ours => {
+                (Side::Ours, None) => {
                     let receive = comm.irecv_into(peer, std::mem::take(&mut received))?;
                     let send = comm.isend(peer, std::mem::take(&mut sent))?;
                     compute(steps);
                     (received, sent) = (receive.wait()?, send.wait()?);
                 }
                 // The thread's probes would move the peer's messages too.
-                Side::Peer(_) => without_thread(comm, || by_hand! {
+                (Side::Peer(_), _) => without_thread(comm, || by_hand! {
                     let (count, word, world) = (WORDS as i32, RSMPI_UINT64_T, RSMPI_COMM_WORLD);
                     let mut requests = [RSMPI_REQUEST_NULL; 2];
                     MPI_Irecv(received.as_mut_ptr().cast(), count, word, peer as i32, 0, world, &mut requests[0]);
@@ -138,7 +151,7 @@ fn answer_times(comm: &Comm) -> Result<(), BoxError> {
             let (median, most) = (times[250], times[495]);
             println!(
                 "note: a computing rank answers gets {name} in {median:.0?} (median), \
-                 {most:.0?} (99 %), {longest:.0?} (longest)"
+                 {most:.1?} (99 %), {longest:.1?} (longest)"
             );
         }
     }

@@ -128,5 +128,28 @@ pub fn measure(suite: &mut Suite<'_>) -> Result<(), BoxError> {
             MPI_Win_free(&mut window);
             Ok(())
         }),
+    })?;
+    let peers = &["MPI_Win_lock_all, MPI_Win_unlock_all and a barrier after each"];
+    let case = Case::new("strided/set-up/open and close", peers, [0.0; 2]);
+    let mut ours = Some(Window::<i64>::new(comm, LEN)?);
+    suite.measure(case, |side, timer| match side {
+        Side::Ours => timer.repeat(|| {
+            ours = Some(ours.take().ok_or("an earlier call failed")?.open()?.close()?);
+            Ok(())
+        }),
+        Side::Limit => timer.repeat(|| Ok(comm.barrier().and_then(|()| comm.barrier())?)),
+        Side::Peer(_) => by_hand! {
+            let (mut start, mut window) = (std::ptr::null_mut::<i64>(), RSMPI_WIN_NULL);
+            MPI_Win_allocate(8 * LEN as MPI_Aint, 8, RSMPI_INFO_NULL, RSMPI_COMM_WORLD, (&raw mut start).cast(), &mut window);
+            let outcome = timer.repeat(|| {
+                MPI_Win_lock_all(MPI_MODE_NOCHECK as i32, window);
+                MPI_Barrier(RSMPI_COMM_WORLD);
+                MPI_Win_unlock_all(window);
+                MPI_Barrier(RSMPI_COMM_WORLD);
+                Ok(())
+            });
+            MPI_Win_free(&mut window);
+            outcome
+        },
     })
 }

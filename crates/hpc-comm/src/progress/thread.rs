@@ -6,7 +6,7 @@
 
 use std::cell::RefCell;
 use std::io;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -15,11 +15,13 @@ use crate::net::endpoint::Endpoint;
 use crate::net::intake::SharedIntake;
 
 /// The nap while nothing happens. It bounds the time to an answer, and sets the idle thread's cost.
-const LONG_NAP: Duration = Duration::from_micros(500);
+const LONG_NAP: Duration = Duration::from_micros(850);
+/// The nap while long messages move. Sockets buffer that much, and each pump takes the core from the rank.
+const MEDIUM_NAP: Duration = Duration::from_micros(200);
 /// The nap while the rank is away and peers are active. Linux adds up to 50 µs to each.
 const SHORT_NAP: Duration = Duration::from_micros(10);
 /// Peers count as active for this long after their last message.
-const AFTERGLOW: Duration = Duration::from_micros(500);
+const AFTERGLOW: Duration = Duration::from_millis(2);
 /// A probe may only make MPI read the network, so that the next one finds the message.
 const QUIET_PUMPS: u32 = 2;
 /// A flood on one endpoint must not starve the others.
@@ -62,6 +64,7 @@ impl ProgressThread {
     pub fn stop(&self) {
         if let Some((sender, thread)) = self.0.take() {
             drop(sender);
+            thread.thread().unpark();
             thread.join().expect("the thread does not unwind");
         }
     }
@@ -74,32 +77,51 @@ fn pump_until_stopped(orders: &Receiver<Movable>) {
     crate::base::clock::IS_PROGRESS_THREAD.set(true);
     let (mut intakes, mut last_active) = (Vec::new(), None::<Instant>);
     loop {
-        if intakes.iter().filter(|intake| catch_up(intake)).count() > 0 {
+        let need = intakes.iter().map(catch_up).max().unwrap_or(Need::None);
+        if need == Need::Answers {
             last_active = Some(Instant::now());
         }
         last_active.take_if(|last| last.elapsed() > AFTERGLOW);
-        match orders.recv_timeout(if last_active.is_some() { SHORT_NAP } else { LONG_NAP }) {
+        // A wait on the channel would yield first, and lose the core to a computing rank for milliseconds.
+        std::thread::park_timeout(match need {
+            _ if last_active.is_some() => SHORT_NAP,
+            Need::Transfers => MEDIUM_NAP,
+            _ => LONG_NAP,
+        });
+        match orders.try_recv() {
             Ok(Movable(intake)) => intakes.push(intake),
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => return,
+            Err(TryRecvError::Empty) => {}
+            Err(TryRecvError::Disconnected) => return,
         }
     }
 }
 
-/// Does all that can be done now. Returns whether peers are active and need this thread.
-fn catch_up(intake: &SharedIntake) -> bool {
-    let (mut quiet_pumps, mut is_active, mut is_rank_present) = (0, false, false);
+/// What the peers need this thread for, from the least urgent up.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    None,
+    Transfers,
+    Answers,
+}
+
+/// Does all that can be done now.
+fn catch_up(intake: &SharedIntake) -> Need {
+    let (mut quiet_pumps, mut need, mut is_rank_present) = (0, Need::None, false);
     for pumps in 0..MOST_PUMPS {
         let found = intake.pump_for_absent_rank();
         if found.is_rank_present && pumps > 0 {
-            return false;
+            return Need::None;
         }
         is_rank_present |= found.is_rank_present;
-        is_active |= found.has_moved || found.is_transferring;
+        if found.has_moved {
+            need = Need::Answers;
+        } else if found.is_transferring {
+            need = need.max(Need::Transfers);
+        }
         quiet_pumps = if found.has_moved { 0 } else { quiet_pumps + 1 };
         if quiet_pumps == QUIET_PUMPS {
             break;
         }
     }
-    is_active && !is_rank_present
+    if is_rank_present { Need::None } else { need }
 }

@@ -47,7 +47,7 @@ fn a_long_message_that_only_the_thread_has_received_is_reported() {
         let sim = Sim::new(2).ranks_per_node(1).seed(seed).progress_thread(true);
         let outcome = sim.run(|comm| match comm.rank() {
             0 => Ok((0..50).try_for_each(|_| stay_away(comm))?),
-            _ => Ok(drop(comm.isend(0, vec![0_u8; 100_000])?)),
+            _ => Ok(comm.isend(0, vec![0_u8; 100_000]).map(drop)?),
         });
         let report = outcome.unwrap_err().to_string();
         assert!(report.contains("nobody received:\n  rank 0: from rank 1"), "{report}");
