@@ -154,7 +154,11 @@ impl BufferSystem {
             self.clear();
             gaps = &[];
         }
-        if let Err(error) = self.send_all().map(drop) {
+        // Nothing is read before the round's end, so no message needs to come early.
+        let was_by_node = self.exchange.context.channel.allows_parcels().replace(true);
+        let sent = self.send_all().map(drop);
+        self.exchange.context.channel.allows_parcels().set(was_by_node);
+        if let Err(error) = sent {
             self.clear();
             return Err(error);
         }

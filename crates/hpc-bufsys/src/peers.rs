@@ -109,6 +109,7 @@ pub struct Peers {
     send_to: Ranks,
     receive_from: Ranks,
     sizes: Vec<(usize, Size)>,
+    pub(crate) is_by_node: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -148,7 +149,7 @@ impl Peers {
     /// Declares the ranks that this one sends to, and those that it receives from.
     pub fn directed(send_to: impl Into<Ranks>, receive_from: impl Into<Ranks>) -> Self {
         let (send_to, receive_from) = (send_to.into(), receive_from.into());
-        Self { mode: Mode::Declared, send_to, receive_from, sizes: Vec::new() }
+        Self { mode: Mode::Declared, send_to, receive_from, sizes: Vec::new(), is_by_node: false }
     }
 
     /// Lets this rank pack for any ranks, and declares those as its symmetric peers at the next
@@ -161,6 +162,14 @@ impl Peers {
     /// each of them O(log P) more messages.
     pub fn discover() -> Self {
         Self { mode: Mode::Discovered, ..Self::symmetric(Ranks::none()) }
+    }
+
+    /// Like [`Peers::discover`], for ranks that have short messages for many others.
+    ///
+    /// Beyond a rank's first 8 messages to other nodes, those of up to 64 bytes cross between the nodes
+    /// together, up to 4 KiB in all. They arrive only once all ranks have started the round.
+    pub fn discover_by_node() -> Self {
+        Self { is_by_node: true, ..Self::discover() }
     }
 
     /// Declares the size of every message from the declared peer `source`, so that a receive from

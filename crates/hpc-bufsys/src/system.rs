@@ -55,8 +55,9 @@ impl BufferSystem {
     /// Collective. All ranks must pass the same kind of [`Peers`], and declared peers must match:
     /// a rank sends to another exactly if that one receives from it. Otherwise all get one error.
     pub fn new(comm: &Comm, peers: Peers) -> Result<Self> {
-        let mode = peers.mode();
+        let (mode, is_by_node) = (peers.mode(), peers.is_by_node);
         let links = declare(comm, None, mode, peers.plan(comm.size()))?;
+        links.channel.allows_parcels().set(is_by_node);
         let exchange = Exchange::new(comm, links, mode == Mode::Discovered);
         Ok(Self {
             comm: comm.clone(),
@@ -73,9 +74,10 @@ impl BufferSystem {
     /// old peers hold.
     pub fn set_peers(&mut self, peers: Peers) -> Result<()> {
         self.exchange.drain(&self.comm)?;
-        let mode = peers.mode();
+        let (mode, is_by_node) = (peers.mode(), peers.is_by_node);
         let plan = peers.plan(self.comm.size()).and_then(|plan| self.check_change(mode, plan));
         let links = declare(&self.comm, Some(&self.exchange.context.channel), mode, plan)?;
+        links.channel.allows_parcels().set(is_by_node);
         let fresh = Exchange::new(&self.comm, links, mode == Mode::Discovered);
         let mut old = std::mem::replace(&mut self.exchange, fresh);
         if self.mode == Mode::Declared || mode == Mode::Declared {

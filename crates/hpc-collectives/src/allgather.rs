@@ -12,6 +12,7 @@ use crate::bytes::{Store, agree_on_memory, header_room, no_memory};
 use crate::error::Result;
 use crate::exchange::Senders;
 use crate::exchange::part_header::{self, PartHeader};
+use crate::lanes::Lanes;
 use crate::team::Team;
 use crate::{shm_group, short};
 
@@ -82,10 +83,15 @@ async fn long(
     let comm = ctx.comm();
     let shm_groups = shm_groups(comm);
     // Each shm group's parts must lie side by side while they travel.
-    let mut staging = None;
+    let (mut staging, lanes) = (None, Lanes::for_long_data(comm, total));
+    let mut packed = Buffer::new();
     agree_on_memory(ctx, total as u64, || {
         if !shm_groups.is_contiguous() {
             staging = Some(Buffer::try_with_len(total).ok_or_else(|| no_memory(total))?);
+        }
+        if lanes != Lanes::ONE && !lanes.own(comm).is_empty() {
+            let longest = total / lanes.count() + shm_groups.count();
+            packed = Buffer::try_with_len(longest).ok_or_else(|| no_memory(longest))?;
         }
         into.reserve(total)
     })
@@ -95,8 +101,8 @@ async fn long(
     let mut shm_group_starts = vec![0];
     for shm_group in 0..shm_groups.count() {
         let mut end = shm_group_starts[shm_group];
-        for &rank in shm_groups.members(shm_group) {
-            let place = &mut places[rank as usize];
+        for rank in shm_groups.members(shm_group).iter() {
+            let place = &mut places[rank];
             *place = end..end + place.end;
             end = place.end;
         }
@@ -104,10 +110,10 @@ async fn long(
     }
     let mut result = into.resize(total);
     if shm_groups.is_contiguous() {
-        return gather_by_shm_group(ctx, own, &places, &shm_group_starts, result).await;
+        return gather_by_shm_group(ctx, own, &places, &shm_group_starts, packed, result).await;
     }
     let mut staging = staging.unwrap_or_else(|| Buffer::with_len(total));
-    gather_by_shm_group(ctx, own, &places, &shm_group_starts, &mut staging).await?;
+    gather_by_shm_group(ctx, own, &places, &shm_group_starts, packed, &mut staging).await?;
     for place in places {
         let part = result.split_off_mut(..place.len()).expect("the parts make up the total");
         part.copy_from_slice(&staging[place]);
@@ -120,19 +126,24 @@ async fn gather_by_shm_group(
     own: &[u8],
     places: &[Range<usize>],
     shm_group_starts: &[usize],
+    packed: Buffer,
     into: &mut [u8],
 ) -> Result<()> {
     let comm = ctx.comm();
     let leaders = Team::leaders(comm);
     if let Some(shm) = ctx.shm_allgather().await {
-        let members = shm_groups(comm).members(leaders.index).iter();
-        let places: Vec<_> = members.map(|&rank| places[rank as usize].clone()).collect();
+        let members = shm_groups(comm).members(leaders.index);
+        let places: Vec<_> = members.iter().map(|rank| places[rank].clone()).collect();
         shm_group::gather(shm, own, &places, Some(into)).await;
     } else {
         into[places[comm.rank()].clone()].copy_from_slice(own);
     }
+    let lanes = Lanes::for_long_data(comm, into.len());
+    if lanes != Lanes::ONE {
+        return Box::pin(exchange_by_lanes(ctx, lanes, shm_group_starts, packed, into)).await;
+    }
     if leaders.includes(comm) {
-        disseminate(ctx, shm_group_starts, into)?;
+        disseminate(ctx, leaders, shm_group_starts, into)?;
     }
     if let Some(shm) = ctx.shm_allgather().await {
         shm_group::broadcast(shm, &mut into[..shm_group_starts[leaders.index]], 0).await;
@@ -141,9 +152,59 @@ async fn gather_by_shm_group(
     Ok(())
 }
 
-/// Bruck's allgather among the leaders: each step doubles the run of blocks that a leader holds.
-fn disseminate(ctx: &CollectiveCtx<'_>, starts: &[usize], data: &mut [u8]) -> Result<()> {
-    let team @ Team { index, count, .. } = Team::leaders(ctx.comm());
+/// Completes `data`, of which each rank has the block of its shm group. A lane has a share of every
+/// block. Its leader gathers those end to end in `packed`, and then publishes them.
+async fn exchange_by_lanes(
+    ctx: &mut CollectiveCtx<'_>,
+    lanes: Lanes,
+    starts: &[usize],
+    mut packed: Buffer,
+    data: &mut [u8],
+) -> Result<()> {
+    let (comm, home) = (ctx.comm(), Team::leaders(ctx.comm()).index);
+    let shares_of = |lane: usize| {
+        starts.windows(2).map(move |block| {
+            let share = lanes.share(lane..lane + 1, block[1] - block[0]);
+            block[0] + share.start..block[0] + share.end
+        })
+    };
+    for lane in lanes.own(comm) {
+        let mut packed_starts = vec![0];
+        shares_of(lane).for_each(|share| {
+            packed_starts.push(packed_starts[packed_starts.len() - 1] + share.len())
+        });
+        let len = packed_starts[starts.len() - 1];
+        if packed.len() < len {
+            packed = Buffer::with_len(len);
+        }
+        let packed = &mut packed[..len];
+        let own = shares_of(lane).nth(home).expect("each shm group has a block");
+        packed[packed_starts[home]..][..own.len()].copy_from_slice(&data[own]);
+        disseminate(ctx, Team::of_lane(comm, lane, lanes), &packed_starts, packed)?;
+        for (share, &start) in shares_of(lane).zip(&packed_starts) {
+            data[share.clone()].copy_from_slice(&packed[start..][..share.len()]);
+        }
+    }
+    let Some(shm) = ctx.shm_allgather().await else { return Ok(()) };
+    let members = shm.members();
+    let held = |member| {
+        let shares = lanes.led_by(member, members).flat_map(shares_of);
+        Vec::from_iter(
+            shares.filter(|share| !(starts[home]..starts[home + 1]).contains(&share.start)),
+        )
+    };
+    shm_group::complete(shm, data, Vec::from_iter((0..members).map(held))).await;
+    Ok(())
+}
+
+/// Bruck's allgather in a team: each step doubles the run of blocks that a member holds.
+fn disseminate(
+    ctx: &CollectiveCtx<'_>,
+    team: Team<'_>,
+    starts: &[usize],
+    data: &mut [u8],
+) -> Result<()> {
+    let Team { index, count, .. } = team;
     for distance in team.distances() {
         let blocks = distance.min(count - distance);
         // A run that passes the last block goes on at the first.

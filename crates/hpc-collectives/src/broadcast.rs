@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use crate::bytes::{Store, agree_on_memory, header_room};
 use crate::error::{Result, rooted};
 use crate::exchange::part_header::{self, PartHeader};
+use crate::lanes::Lanes;
 use crate::team::{Team, segment_len};
 use crate::{shm_group, short};
 
@@ -65,20 +66,29 @@ async fn spread(ctx: &mut CollectiveCtx<'_>, data: &mut [u8], root: usize) -> Re
     {
         shm_group::broadcast(shm, data, shm_groups(comm).index_in_part(root)).await;
     }
-    if leaders.count > 1 && leaders.includes(comm) && !ctx.native_broadcast(data, home).await {
-        binomial_tree(ctx, data, home)?;
+    let (lanes, len) = (Lanes::for_long_data(comm, data.len()), data.len());
+    for lane in lanes.own(comm).filter(|_| leaders.count > 1) {
+        let team = Team::of_lane(comm, lane, lanes);
+        let share = &mut data[lanes.share(lane..lane + 1, len)];
+        if !team.as_native(async |team| ctx.native_broadcast(team, share, home).await).await {
+            binomial_tree(ctx, team, share, home)?;
+        }
     }
     if leaders.index != home
         && let Some(shm) = ctx.shm_allgather().await
     {
-        shm_group::broadcast(shm, data, 0).await;
+        let held = lanes.shares(shm.members(), len).into_iter().map(|share| Vec::from([share]));
+        shm_group::complete(shm, data, held.collect()).await;
     }
     Ok(())
 }
 
-/// Among the leaders of the shm groups.
-fn binomial_tree(ctx: &CollectiveCtx<'_>, data: &mut [u8], root: usize) -> Result<()> {
-    let team = Team::leaders(ctx.comm());
+fn binomial_tree(
+    ctx: &CollectiveCtx<'_>,
+    team: Team<'_>,
+    data: &mut [u8],
+    root: usize,
+) -> Result<()> {
     let place = (team.index + team.count - root) % team.count;
     let rank_at = |place| team.rank_of((place + root) % team.count);
     if let Some(bit) = place.checked_ilog2() {

@@ -42,9 +42,11 @@ pub(crate) fn scatter<T: Pod>(
         // Only the root knows whether the call is short. If it publishes nothing, it is not.
         let published = if short::fits(comm, size_of_val(data)) { bytes(data) } else { &[] };
         let take = |shm: &ShmAllgather| {
-            let all = if comm.rank() == root { published } else { shm.part(root) };
-            let own = all.chunks_exact((all.len() / comm.size()).max(1)).nth(comm.rank());
-            own.map(|own| Store::resize(into, own.len()).copy_from_slice(own))
+            let len = shm.parts().len_of(root) / comm.size();
+            let own = comm.rank() * len..(comm.rank() + 1) * len;
+            let own =
+                if comm.rank() == root { &published[own] } else { shm.parts().slice(root, own) };
+            (len > 0).then(|| Store::resize(into, len).copy_from_slice(own))
         };
         if short::publish(comm, &call, published, take)?.is_some() {
             return Ok(());

@@ -3,7 +3,8 @@
 use bytemuck::Pod;
 use hpc_comm::Comm;
 use hpc_comm::internal::bytes::Buffer;
-use hpc_comm::internal::collective::Signature;
+use hpc_comm::internal::collective::{Signature, collective};
+use hpc_comm::internal::ranks::Table;
 
 use crate::error::Result;
 pub use crate::factoring::best_grid;
@@ -23,4 +24,13 @@ pub fn combine<T: Pod, O: Op<T>>(op: &O, earlier: &mut [T], later: &[T]) {
     for (earlier, &later) in earlier.iter_mut().zip(bytemuck::cast_slice(later)) {
         *earlier = op.apply(*earlier, later);
     }
+}
+
+/// An allgather of equal parts, whose result a large job keeps once in each shm group.
+pub fn allgather_shared<T: Pod + Send + Sync>(comm: &Comm, own: &[T]) -> Result<Table<T>> {
+    let call = Signature::new("an allgather").same("length", own.len());
+    collective(comm, call.name(), async |ctx| {
+        let records = ctx.gather_records(&call, own).await?;
+        Ok(ctx.share_table(records).await)
+    })
 }

@@ -92,11 +92,12 @@ fn by_consensus(
         };
         ctx.fold_in_place(call, bytes_mut(&mut volume), add).await?;
         let (channel, mut arrived) = (ctx.channel(), Vec::new());
+        channel.allows_parcels().set(true);
         for (dest, message) in messages {
             if dest == comm.rank() {
                 arrived.push((dest, message));
             } else {
-                channel.send_synchronous(dest, kinds::IRREGULAR, message);
+                channel.send_unannounced(dest, kinds::IRREGULAR, message);
             }
         }
         channel.nbx_finish().await;

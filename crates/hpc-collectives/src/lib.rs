@@ -12,6 +12,7 @@ mod factoring;
 #[doc(hidden)]
 pub mod internal;
 mod irregular;
+mod lanes;
 mod number;
 mod op;
 mod ordering;

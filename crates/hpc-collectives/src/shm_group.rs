@@ -54,6 +54,39 @@ pub(crate) async fn gather(
     }
 }
 
+/// Gives all members the whole of `data`. Each has the ranges that `held` lists for it, and publishes
+/// them end to end.
+pub(crate) async fn complete(
+    shm: &mut ShmAllgather,
+    data: &mut [u8],
+    mut held: Vec<Vec<Range<usize>>>,
+) {
+    let total = |ranges: &Vec<Range<usize>>| ranges.iter().map(Range::len).sum::<usize>();
+    let (me, longest) = (shm.index(), held.iter().map(total).max().unwrap_or(0));
+    let step = if longest == data.len() { one_way_step(shm, longest) } else { shm.capacity() };
+    // Uses up one step's worth of `ranges`. `copy` gets each piece, and its offset in the step.
+    let advance = |ranges: &mut Vec<Range<usize>>, copy: &mut dyn FnMut(Range<usize>, usize)| {
+        ranges.iter_mut().fold(0, |len, range| {
+            let piece = window(range, 0, step - len);
+            range.start = piece.end;
+            if !piece.is_empty() {
+                copy(piece.clone(), len);
+            }
+            len + piece.len()
+        })
+    };
+    for _ in 0..longest.div_ceil(step) {
+        let len = advance(&mut held[me], &mut |piece, offset| shm.write(offset, &data[piece]));
+        shm.exchange(len).await;
+        for (member, ranges) in held.iter_mut().enumerate().filter(|(member, _)| *member != me) {
+            advance(ranges, &mut |piece, offset| {
+                let published = shm.parts().slice(member, offset..offset + piece.len());
+                data[piece].copy_from_slice(published);
+            });
+        }
+    }
+}
+
 /// Sends each `(member, bytes)`, which are ascending, and hands what arrives to `receive` in pieces.
 ///
 /// A member publishes its messages end to end, starting with the one for its successor. So the
@@ -75,13 +108,17 @@ pub(crate) async fn alltoall(
     }
     shm.publish(&table).await;
 
-    let span = |member, entry| read_at::<[usize; 2]>(shm.part(member), entry);
-    let longest = (0..members).map(|member| span(member, members)[1]).max().unwrap_or(0);
+    const ENTRY: usize = size_of::<[usize; 2]>();
+    let entry =
+        |member, index: usize| shm.parts().slice(member, index * ENTRY..(index + 1) * ENTRY);
+    let span = |member, index| read_at::<[usize; 2]>(entry(member, index), 0);
+    let totals = (0..members).map(|member| span(member, members)[1]).filter(|&total| total > 0);
+    let (senders, longest) =
+        totals.fold((0, 0), |(count, most), total| (count + 1, total.max(most)));
     let incoming: SmallVec<[_; 8]> = (0..members)
         .map(|member| (member, span(member, me)))
         .filter(|(_, [start, end])| start < end)
         .collect();
-    let senders = (0..members).filter(|&member| span(member, members)[1] > 0).count();
     let capacity = if senders == 1 { one_way_step(shm, longest) } else { shm.capacity() };
     let mut queue = ahead.iter().chain(behind).map(|&(_, bytes)| bytes);
     let mut current: &[u8] = &[];
@@ -102,7 +139,7 @@ pub(crate) async fn alltoall(
             let [start, end] =
                 span.map(|offset| offset.clamp(published, published + capacity) - published);
             if start < end {
-                receive(member, &shm.part(member)[start..end]);
+                receive(member, shm.parts().slice(member, start..end));
             }
         }
     }

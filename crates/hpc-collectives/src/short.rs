@@ -36,7 +36,7 @@ pub(crate) fn collect(shm: &ShmAllgather, own: &[u8], offset: usize, into: &mut 
         place.copy_from_slice(if rank == shm.index() {
             own
         } else {
-            &shm.part(rank)[offset..][..len]
+            shm.parts().slice(rank, offset..offset + len)
         });
     }
 }
@@ -76,9 +76,14 @@ pub(crate) fn try_exchange(
         });
     }
     publish(comm, call, written, |shm| {
-        let of = |source| if source == rank { &*written } else { shm.part(source) };
+        let parts_of_all = shm.parts();
+        let of = |source, start: usize, len: usize| match source == rank {
+            true => &written[start..][..len],
+            false => parts_of_all.slice(source, start..start + len),
+        };
         let add = |sum: u64, source| {
-            Some(sum.wrapping_add(u64::from_ne_bytes(*of(source).first_chunk()?)))
+            let has_written = parts_of_all.len_of(source) > 0;
+            has_written.then(|| sum.wrapping_add(read_at(of(source, 0, size_of::<u64>()), 0)))
         };
         if (0..comm.size()).try_fold(0, add) != Some(0) {
             return false;
@@ -87,8 +92,8 @@ pub(crate) fn try_exchange(
             place.copy_from_slice(match *source == rank {
                 true => parts[parts.partition_point(|&(dest, _)| dest < rank)].1,
                 false => {
-                    let start: u16 = read_at(&of(*source)[size_of::<u64>()..], rank);
-                    &of(*source)[start.into()..][..place.len()]
+                    let start: u16 = read_at(of(*source, size_of::<u64>() + 2 * rank, 2), 0);
+                    of(*source, start.into(), place.len())
                 }
             });
         }

@@ -1,7 +1,10 @@
 //! The ranks that take part in a step between nodes.
 
 use hpc_comm::Comm;
+use hpc_comm::internal::collective::NativeTeam;
 use hpc_comm::internal::ranks::{Partition, shm_groups};
+
+use crate::lanes::Lanes;
 
 /// Either one rank of each shm group or all ranks, numbered from 0.
 #[derive(Clone, Copy)]
@@ -15,7 +18,8 @@ pub(crate) struct Team<'a> {
 #[derive(Clone, Copy)]
 enum Choice {
     All,
-    First,
+    /// The leader of this lane.
+    Lane(usize, Lanes),
     Last,
     /// The first, except in the group of this rank.
     Around(usize),
@@ -31,7 +35,20 @@ impl<'a> Team<'a> {
     pub fn leaders(comm: &'a Comm) -> Self {
         let shm_groups = shm_groups(comm);
         let (index, count) = (shm_groups.part_of(comm.rank()), shm_groups.count());
-        Self { index, count, shm_groups, choice: Choice::First }
+        Self { index, count, shm_groups, choice: Choice::Lane(0, Lanes::ONE) }
+    }
+
+    /// The leaders of `lane`. `index` is as for [`Team::leaders`].
+    pub fn of_lane(comm: &'a Comm, lane: usize, lanes: Lanes) -> Self {
+        Self { choice: Choice::Lane(lane, lanes), ..Self::leaders(comm) }
+    }
+
+    /// Lends out the leaders of a lane, in the form that MPI's own collectives take.
+    pub async fn as_native<R>(self, call: impl AsyncFnOnce(NativeTeam<'_>) -> R) -> R {
+        let Choice::Lane(lane, lanes) = self.choice else { unreachable!("only lanes use MPI") };
+        // The leaders depend only on the lane's place between 0 and 1.
+        let number = (lane << 16) / lanes.count();
+        call(NativeTeam { number, rank_of: &|index| self.rank_of(index) }).await
     }
 
     /// The leaders, with `root` in place of its group's. `index` is as for [`Team::leaders`].
@@ -54,8 +71,9 @@ impl<'a> Team<'a> {
         match self.choice {
             Choice::All => index,
             Choice::Around(root) if self.shm_groups.part_of(root) == index => root,
-            Choice::First | Choice::Around(_) => self.shm_groups.leader(index),
-            Choice::Last => *members().last().expect("no group is empty") as usize,
+            Choice::Lane(0, _) | Choice::Around(_) => self.shm_groups.leader(index),
+            Choice::Lane(lane, lanes) => members().get(lanes.leader(lane, members().len())),
+            Choice::Last => members().get(members().len() - 1),
         }
     }
 

@@ -32,10 +32,11 @@ pub(crate) fn suits(ctx: &CollectiveCtx<'_>, len: usize) -> bool {
     ctx.is_blocking() && (ranks <= MOST_RANKS_FOR_ANY_LENGTH || len >= ranks * SHORTEST_PIECE)
 }
 
-/// Whether the operands of all ranks but one fit a header exchange.
+/// Whether the operands of all ranks but one fit a header exchange, and are few enough for each rank to hold.
 #[inline]
 pub(crate) fn rides_in_header(comm: &Comm, len: usize) -> bool {
-    len.saturating_mul(comm.size() - 1) <= header_room(comm)
+    comm.size() <= MOST_RANKS_FOR_ANY_LENGTH
+        && len.saturating_mul(comm.size() - 1) <= header_room(comm)
 }
 
 /// A header exchange that returns the result of the operands of the ranks before `end`, if there are

@@ -21,6 +21,7 @@ mod transport;
 mod window;
 
 pub use backend::sim::builder::{Sim, SimError};
+pub use backend::sim::cost_model::{CostModel, Prediction};
 pub use backend::threads::Threads;
 pub use base::error::{BoxError, Error, ErrorKind};
 pub use base::traffic::Traffic;

@@ -102,7 +102,7 @@ async fn plan_on_node(
         channel.send(leader, KIND, Buffer::encoded(&view));
         return decode(&channel.receive(leader, KIND).await);
     }
-    let ranks: Vec<_> = nodes(comm).members(comm.node()).iter().map(|&r| r as usize).collect();
+    let ranks: Vec<_> = nodes(comm).members(comm.node()).iter().collect();
     let mut views = vec![view];
     for &peer in &ranks[1..] {
         views.push(decode(&channel.receive(peer, KIND).await));

@@ -13,7 +13,8 @@ const TILE: usize = 16;
 type Matrix = DistributedArray<f64, Ix2>;
 
 fn main() -> std::process::ExitCode {
-    hpc_comm::run(multiply)
+    // Ranks on other nodes then get their tiles while this one multiplies.
+    hpc_comm::Options::new().progress_thread(true).run(multiply)
 }
 
 // Small whole numbers, so that the product is exact.
@@ -39,36 +40,28 @@ fn matrix(
 }
 
 fn multiply(comm: &Comm) -> Result<(), BoxError> {
-    let (mut a, mut b) =
-        (matrix(comm, [ROWS, DEPTH], left)?, matrix(comm, [DEPTH, COLUMNS], right)?);
-    let mut c = matrix(comm, [ROWS, COLUMNS], |_, _| 0.0)?;
-    let mut counter = Window::<i64>::new(comm, usize::from(comm.rank() == 0))?;
+    let a = matrix(comm, [ROWS, DEPTH], left)?.open()?;
+    let b = matrix(comm, [DEPTH, COLUMNS], right)?.open()?;
+    let c = matrix(comm, [ROWS, COLUMNS], |_, _| 0.0)?.open()?;
+    let counter = Window::<i64>::new(comm, usize::from(comm.rank() == 0))?.open()?;
     let (down, across) = (ROWS.div_ceil(TILE), COLUMNS.div_ceil(TILE));
 
-    // Epochs nest, so that all four objects are open at once.
-    let taken = counter.epoch(|counter| {
-        Ok(a.epoch(|a| {
-            Ok(b.epoch(|b| {
-                Ok(c.epoch(|c| {
-                    let mut taken = 0;
-                    while let tile = counter.fetch_add(0, 0, 1)? as usize
-                        && tile < down * across
-                    {
-                        let (top, start) = (tile / across * TILE, tile % across * TILE);
-                        let rows = top..ROWS.min(top + TILE);
-                        let columns = start..COLUMNS.min(start + TILE);
-                        let mut from_a = Array2::zeros((rows.len(), DEPTH));
-                        let mut from_b = Array2::zeros((DEPTH, columns.len()));
-                        a.get(&[rows.clone(), 0..DEPTH], &mut from_a)?;
-                        b.get(&[0..DEPTH, columns.clone()], &mut from_b)?;
-                        c.accumulate(&[rows, columns], from_a.dot(&from_b), 1.0)?;
-                        taken += 1;
-                    }
-                    Ok(taken)
-                })?)
-            })?)
-        })?)
-    })?;
+    let mut taken = 0;
+    while let tile = counter.rma().fetch_add(0, 0, 1)? as usize
+        && tile < down * across
+    {
+        let (top, start) = (tile / across * TILE, tile % across * TILE);
+        let rows = top..ROWS.min(top + TILE);
+        let columns = start..COLUMNS.min(start + TILE);
+        let mut from_a = Array2::zeros((rows.len(), DEPTH));
+        let mut from_b = Array2::zeros((DEPTH, columns.len()));
+        a.rma().get(&[rows.clone(), 0..DEPTH], &mut from_a)?;
+        b.rma().get(&[0..DEPTH, columns.clone()], &mut from_b)?;
+        c.rma().accumulate(&[rows, columns], from_a.dot(&from_b), 1.0)?;
+        taken += 1;
+    }
+    // Closing waits for all ranks' accumulates, and makes the block plain memory again.
+    let c = c.close()?;
 
     let (top, start) = (c.block()[0].start, c.block()[1].start);
     for ((row, column), &found) in c.local().indexed_iter() {

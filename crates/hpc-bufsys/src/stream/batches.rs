@@ -14,7 +14,7 @@ const LARGEST_BATCH: usize = 128 << 10;
 const SMALLEST_BATCH: usize = 64;
 
 pub(super) struct Batch {
-    pub dest: usize,
+    pub slot: usize,
     pub items: Buffer,
     /// The bytes that it counts against the budget: all its room, filled or not.
     pub room: usize,
@@ -24,9 +24,9 @@ pub(super) struct Batches {
     budget: usize,
     pub item_size: usize,
     largest: usize,
-    /// Each rank's open batch, whose capacity is its room, and the ranks that have one.
+    /// Each [slot](super::routes)'s open batch, whose capacity is its room, and the slots that have one.
     open: Vec<Vec<u8>>,
-    ranks: BTreeSet<usize>,
+    in_use: BTreeSet<usize>,
     closed: VecDeque<Batch>,
     /// The bytes of the batches that are open, closed or under way.
     held: usize,
@@ -35,7 +35,7 @@ pub(super) struct Batches {
 }
 
 impl Batches {
-    pub fn new(ranks: usize, budget: usize, item_size: usize) -> Result<Self> {
+    pub fn new(slots: usize, budget: usize, item_size: usize) -> Result<Self> {
         let least = SMALLEST_BUDGET.max(FEWEST_BATCHES * item_size);
         if budget < least {
             return Err(invalid(format!(
@@ -46,8 +46,8 @@ impl Batches {
             budget,
             item_size,
             largest: 1 << (budget / FEWEST_BATCHES).min(LARGEST_BATCH).ilog2(),
-            open: vec![Vec::new(); ranks],
-            ranks: BTreeSet::new(),
+            open: vec![Vec::new(); slots],
+            in_use: BTreeSet::new(),
             closed: VecDeque::new(),
             held: 0,
             under_way: 0,
@@ -55,42 +55,50 @@ impl Batches {
         })
     }
 
-    /// Adds `item` if `dest` has an open batch with room for it.
-    #[inline]
-    pub fn try_append(&mut self, dest: usize, item: &[u8]) -> bool {
-        let batch =
-            self.open.get_mut(dest).filter(|batch| batch.capacity() - batch.len() >= item.len());
-        batch.map(|batch| batch.extend_from_slice(item)).is_some()
+    /// The same slots and budget, with no batches.
+    pub fn empty_twin(&self) -> Self {
+        Self::new(self.open.len(), self.budget, self.item_size).expect("the budget was accepted")
     }
 
-    /// Makes room for an item to `dest`, unless that would go over the budget and it `must_fit`.
-    pub fn try_make_room(&mut self, dest: usize, must_fit: bool) -> bool {
-        let (old, new) = match (self.open[dest].len(), self.open[dest].capacity()) {
-            (_, 0) => (0, self.item_size.next_power_of_two().max(SMALLEST_BATCH)),
-            (len, room) if len + self.item_size <= room => return true,
+    /// Adds `item` and its `suffix`, if `slot` has an open batch with room for them.
+    #[inline(always)]
+    pub fn try_append(&mut self, slot: usize, item: &[u8], suffix: &[u8]) -> bool {
+        let has_room =
+            |batch: &&mut Vec<u8>| batch.capacity() - batch.len() >= item.len() + suffix.len();
+        let Some(batch) = self.open.get_mut(slot).filter(has_room) else { return false };
+        batch.extend_from_slice(item);
+        batch.extend_from_slice(suffix);
+        true
+    }
+
+    /// Makes room for `needed` bytes in `slot`, unless that would go over the budget and they `must_fit`.
+    pub fn try_make_room(&mut self, slot: usize, needed: usize, must_fit: bool) -> bool {
+        let (old, new) = match (self.open[slot].len(), self.open[slot].capacity()) {
+            (_, 0) => (0, needed.next_power_of_two().max(SMALLEST_BATCH)),
+            (len, room) if len + needed <= room => return true,
             (_, room) if room < self.largest => (room, 2 * room),
             // A rank that has filled one batch will probably fill the next.
             (_, room) => {
-                self.close(dest);
+                self.close(slot);
                 (0, room)
             }
         };
         if must_fit && self.held + new - old > self.budget {
             return false;
         }
-        let batch = &mut self.open[dest];
+        let batch = &mut self.open[slot];
         batch.reserve_exact(new - batch.len());
         self.held += batch.capacity() - old;
         self.peak_overflow = self.peak_overflow.max(self.held.saturating_sub(self.budget));
-        self.ranks.insert(dest);
+        self.in_use.insert(slot);
         true
     }
 
-    fn close(&mut self, dest: usize) {
-        let batch = std::mem::take(&mut self.open[dest]);
-        self.ranks.remove(&dest);
+    fn close(&mut self, slot: usize) {
+        let batch = std::mem::take(&mut self.open[slot]);
+        self.in_use.remove(&slot);
         self.closed.push_back(Batch {
-            dest,
+            slot,
             items: Buffer::copy_of(&batch),
             room: batch.capacity(),
         });
@@ -99,8 +107,8 @@ impl Batches {
     /// Closes the batches that are not full, unless enough is under way to keep the peers busy.
     pub fn close_if_starved(&mut self) {
         if self.closed.is_empty() && self.under_way <= self.budget / 4 {
-            while let Some(&dest) = self.ranks.first() {
-                self.close(dest);
+            while let Some(&slot) = self.in_use.first() {
+                self.close(slot);
             }
         }
     }
@@ -121,6 +129,10 @@ impl Batches {
         self.held -= size;
     }
 
+    pub fn is_over_budget(&self) -> bool {
+        self.held > self.budget
+    }
+
     /// Whether every item has been handled.
     pub fn is_settled(&self) -> bool {
         self.held == 0
@@ -128,7 +140,7 @@ impl Batches {
 
     /// Drops the batches that have not departed.
     pub fn discard(&mut self) {
-        std::mem::take(&mut self.ranks).into_iter().for_each(|dest| self.open[dest] = Vec::new());
+        std::mem::take(&mut self.in_use).into_iter().for_each(|slot| self.open[slot] = Vec::new());
         self.closed.clear();
         self.held = self.under_way;
     }
@@ -152,17 +164,17 @@ mod tests {
                 assert!(!sent.is_empty(), "seed {seed} is stuck");
                 assert!(sent.iter().map(|batch| batch.room).sum::<usize>() <= budget);
                 for batch in sent {
-                    arrived[batch.dest].extend_from_slice(&batch.items);
+                    arrived[batch.slot].extend_from_slice(&batch.items);
                     batches.settle(batch.room);
                 }
             };
             let must_fit = seed % 2 == 0;
             for _ in 0..500 {
                 let (dest, item) = (random.usize(..ranks), vec![random.u8(..); item_size]);
-                while !batches.try_make_room(dest, must_fit) {
+                while !batches.try_make_room(dest, item_size, must_fit) {
                     drain(&mut batches);
                 }
-                assert!(batches.try_append(dest, &item));
+                assert!(batches.try_append(dest, &item, &[]));
                 pushed[dest].extend(item);
             }
             while !batches.is_settled() {

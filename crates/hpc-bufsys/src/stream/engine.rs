@@ -1,4 +1,9 @@
 //! The protocol of a stream, on bytes: each batch is answered by a receipt once it is handled.
+//!
+//! A rank that is over the budget for what it forwards leaves further such batches waiting, which holds
+//! their senders back. That cannot deadlock, since a batch on its last hop never waits.
+
+use std::collections::VecDeque;
 
 use hpc_comm::internal::bytes::Buffer;
 use hpc_comm::internal::channel::{Channel, Kind, Message};
@@ -7,18 +12,34 @@ use hpc_comm::{BoxError, Comm};
 
 use super::batches::{Batch, Batches};
 use super::quiet::{Quiet, Sponsor};
+use super::routes::Routes;
 use crate::error::{Error, Result, check_rank};
 
 const BATCH: Kind = 0;
 const RECEIPT: Kind = 1;
 /// From a rank that has become quiet, to the one that answered for it.
 const RESTING: Kind = 2;
+/// A batch whose items each end with their destination.
+const TO_FORWARD: Kind = 3;
+
+type Destination = u32;
+
+/// Ends a batch, and comes back in its receipt.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
+struct Charge(u64);
+
+impl Charge {
+    /// `room` is what the batch counts against a budget: that for forwarding, or else the rank's own.
+    fn new(room: usize, is_forwarding: bool) -> Self {
+        Self((room as u64) << 1 | u64::from(is_forwarding))
+    }
+}
 
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 struct Receipt {
-    /// What the batch counted against its sender's budget.
-    size: u64,
+    charge: Charge,
     needs_sponsor: u32,
     is_stopped: u32,
 }
@@ -31,7 +52,7 @@ pub struct StreamStats {
     pub items_pushed: u64,
     /// The items that it handled.
     pub items_handled: u64,
-    /// The batches that it sent.
+    /// The batches that it sent, those that it forwarded for other ranks included.
     pub batches_sent: u64,
     /// The most bytes by which the pushes of its handler took it over the budget.
     pub peak_overflow: usize,
@@ -41,7 +62,12 @@ pub struct StreamStats {
 pub(super) type Handler<'a> = dyn FnMut(&mut Engine, &[u8]) -> Result<(), BoxError> + 'a;
 
 pub(super) struct Engine {
-    pub batches: Batches,
+    batches: Batches,
+    routes: Routes,
+    /// What it forwards for the other ranks of its node, if it does.
+    forwarding: Option<Batches>,
+    /// The batches that wait for room there.
+    unforwarded: VecDeque<Message>,
     comm: Comm,
     channel: Channel,
     quiet: Quiet,
@@ -53,8 +79,11 @@ pub(super) struct Engine {
 }
 
 impl Engine {
-    pub fn new(comm: &Comm, channel: Channel, batches: Batches) -> Self {
+    pub fn new(comm: &Comm, channel: Channel, routes: Routes, batches: Batches) -> Self {
         Self {
+            forwarding: routes.is_by_node.then(|| batches.empty_twin()),
+            unforwarded: VecDeque::new(),
+            routes,
             batches,
             comm: comm.clone(),
             channel,
@@ -66,6 +95,23 @@ impl Engine {
         }
     }
 
+    /// Adds `item` if its batch is open and has room.
+    #[inline(always)]
+    pub fn try_append(&mut self, dest: usize, item: &[u8]) -> bool {
+        if !self.routes.is_by_node {
+            return self.batches.try_append(dest, item, &[]);
+        }
+        dest < self.comm.size() && {
+            let (slot, suffix) = (self.routes.slot_for(dest), (dest as Destination).to_ne_bytes());
+            self.batches.try_append(slot, item, &suffix[..self.suffix_len(slot)])
+        }
+    }
+
+    #[inline]
+    fn suffix_len(&self, slot: usize) -> usize {
+        if self.routes.is_forwarded(slot) { size_of::<Destination>() } else { 0 }
+    }
+
     /// Adds an item that needs more room. With a `handler` it waits for the budget, serving peers.
     pub fn push(
         &mut self,
@@ -74,12 +120,14 @@ impl Engine {
         mut handler: Option<&mut Handler<'_>>,
     ) -> Result<()> {
         check_rank(dest, self.comm.size())?;
+        let slot = self.routes.slot_for(dest);
+        let needed = item.len() + self.suffix_len(slot);
         loop {
             if self.is_stopped {
                 return Err(Error::Stopped);
             }
-            let has_room = self.batches.try_make_room(dest, handler.is_some());
-            let is_added = has_room && self.batches.try_append(dest, item);
+            let has_room = self.batches.try_make_room(slot, needed, handler.is_some());
+            let is_added = has_room && self.try_append(dest, item);
             let has_sent = self.dispatch();
             match handler.as_deref_mut() {
                 Some(handler) if !is_added => _ = self.idle(handler)?,
@@ -97,7 +145,7 @@ impl Engine {
     ) -> Result<()> {
         self.note_outcome(produced);
         loop {
-            match self.batches.is_settled().then(|| self.quiet.rest()).flatten() {
+            match self.is_settled().then(|| self.quiet.rest()).flatten() {
                 Some(Sponsor::Itself) => {
                     let channel = self.channel.clone();
                     let barrier = async move { channel.barrier().await };
@@ -119,6 +167,7 @@ impl Engine {
             Some(message) => Some(message),
             None => {
                 self.batches.close_if_starved();
+                self.forwarding.iter_mut().for_each(Batches::close_if_starved);
                 self.dispatch();
                 progress::wait(&self.comm, "a stream", || match self.channel.take_any() {
                     Some(message) => Some(Some(message)),
@@ -136,45 +185,94 @@ impl Engine {
         Ok(())
     }
 
-    fn serve(&mut self, Message { source, kind, mut data }: Message, handler: &mut Handler<'_>) {
-        match kind {
+    fn is_settled(&self) -> bool {
+        self.batches.is_settled() && self.forwarding.as_ref().is_none_or(Batches::is_settled)
+    }
+
+    fn serve(&mut self, mut message: Message, handler: &mut Handler<'_>) {
+        match message.kind {
             BATCH => {
-                let size = data.pop();
+                let charge = message.data.pop();
                 if !self.is_stopped {
-                    self.report.items_handled += (data.len() / self.batches.item_size) as u64;
-                    let outcome = handler(self, &data);
+                    self.report.items_handled +=
+                        (message.data.len() / self.batches.item_size) as u64;
+                    let outcome = handler(self, &message.data);
                     self.note_outcome(outcome);
                 }
-                let needs_sponsor = self.quiet.wake(source, !self.batches.is_settled()).into();
-                let receipt = Receipt { size, needs_sponsor, is_stopped: self.is_stopped.into() };
-                self.channel.send(source, RECEIPT, Buffer::copy_of(bytemuck::bytes_of(&receipt)));
+                self.send_receipt(message.source, charge);
             }
+            TO_FORWARD => self.unforwarded.push_back(message),
             RECEIPT => {
-                let receipt: Receipt = data.pop();
-                self.batches.settle(receipt.size as usize);
-                if receipt.needs_sponsor != 0 {
+                let Receipt { charge: Charge(charge), needs_sponsor, is_stopped } =
+                    message.data.pop();
+                let forwarding = self.forwarding.as_mut().filter(|_| charge & 1 == 1);
+                forwarding.unwrap_or(&mut self.batches).settle((charge >> 1) as usize);
+                if needs_sponsor != 0 {
                     self.quiet.sponsor_another();
                 }
-                if receipt.is_stopped != 0 {
+                if is_stopped != 0 {
                     self.stop();
                 }
                 self.dispatch();
             }
             _ => self.quiet.release_another(),
         }
+        self.forward();
     }
 
-    /// Sends the closed batches that the budget lets go. Returns whether there were any.
+    fn send_receipt(&mut self, source: usize, charge: Charge) {
+        let needs_sponsor = self.quiet.wake(source, !self.is_settled()).into();
+        let receipt = Receipt { charge, needs_sponsor, is_stopped: self.is_stopped.into() };
+        self.channel.send(source, RECEIPT, Buffer::copy_of(bytemuck::bytes_of(&receipt)));
+    }
+
+    /// Sorts the batches to forward by their destinations, as far as the budget allows.
+    fn forward(&mut self) {
+        while let Some(forwarding) = &mut self.forwarding
+            && !self.unforwarded.is_empty()
+        {
+            if forwarding.is_over_budget() {
+                forwarding.close_if_starved();
+                self.dispatch();
+                return;
+            }
+            let Message { source, mut data, .. } = self.unforwarded.pop_front().expect("one waits");
+            let (charge, size) = (data.pop(), forwarding.item_size);
+            for record in
+                data.chunks_exact(size + size_of::<Destination>()).filter(|_| !self.is_stopped)
+            {
+                let (item, dest) = record.split_at(size);
+                let slot = self
+                    .routes
+                    .slot_for(bytemuck::pod_read_unaligned::<Destination>(dest) as usize);
+                while !forwarding.try_append(slot, item, &[]) {
+                    forwarding.try_make_room(slot, size, false);
+                }
+            }
+            self.dispatch();
+            self.send_receipt(source, charge);
+        }
+    }
+
+    /// Sends the closed batches that the budgets let go. Returns whether there were any.
     fn dispatch(&mut self) -> bool {
         let before = self.report.batches_sent;
-        while let Some(Batch { dest, items: mut data, room }) = self.batches.depart() {
-            let len = data.len();
-            data.push(room as u64);
-            self.channel.send(dest, BATCH, data);
-            self.report.batches_sent += 1;
-            self.report.items_pushed += (len / self.batches.item_size) as u64;
+        while let Some(batch) = self.batches.depart() {
+            let record_len = self.batches.item_size + self.suffix_len(batch.slot);
+            self.report.items_pushed += (batch.items.len() / record_len) as u64;
+            self.send(batch, false);
+        }
+        while let Some(batch) = self.forwarding.as_mut().and_then(Batches::depart) {
+            self.send(batch, true);
         }
         self.report.batches_sent > before
+    }
+
+    fn send(&mut self, Batch { slot, mut items, room }: Batch, is_forwarding: bool) {
+        items.push(Charge::new(room, is_forwarding));
+        let kind = if self.routes.is_forwarded(slot) { TO_FORWARD } else { BATCH };
+        self.channel.send(self.routes.rank_of(slot), kind, items);
+        self.report.batches_sent += 1;
     }
 
     /// An error after the stop is probably its echo, and must not hide the cause.
@@ -192,6 +290,7 @@ impl Engine {
     fn stop(&mut self) {
         self.is_stopped = true;
         self.batches.discard();
+        self.forwarding.iter_mut().for_each(Batches::discard);
     }
 
     pub fn failure(&self) -> Option<&str> {

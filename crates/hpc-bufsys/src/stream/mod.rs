@@ -3,6 +3,7 @@
 mod batches;
 mod engine;
 mod quiet;
+mod routes;
 
 use std::marker::PhantomData;
 
@@ -14,6 +15,7 @@ use hpc_comm::{BoxError, Comm, ErrorKind};
 use self::batches::Batches;
 pub use self::engine::StreamStats;
 use self::engine::{Engine, Handler};
+use self::routes::Routes;
 use crate::error::Result;
 
 /// Where the closures of a [`stream`] push their items.
@@ -30,7 +32,7 @@ impl<T: Pod> Outbox<'_, T> {
     #[inline]
     pub fn push(&mut self, rank: usize, item: T) -> Result<()> {
         let item = bytemuck::bytes_of(&item);
-        if self.engine.batches.try_append(rank, item) {
+        if self.engine.try_append(rank, item) {
             return Ok(());
         }
         self.engine.push(rank, item, self.handler.as_deref_mut())
@@ -50,6 +52,10 @@ impl<T> std::fmt::Debug for Outbox<'_, T> {
 /// that have not been handled yet, and must be at least 1 KiB and 8 items. A push in `produce` waits
 /// for room, and calls `handle` meanwhile. A push in `handle` never waits: what is over the budget
 /// stays on this rank until there is room, and shows in [`StreamStats::peak_overflow`].
+///
+/// In a large job, an item for another node first goes to a rank of this node, which forwards it with
+/// those of its neighbours. So a rank keeps batches for the nodes and for the ranks of its own, and not
+/// for all ranks. What it forwards has a second `budget`.
 ///
 /// If a closure fails on one rank, the remaining items are discarded and every rank gets that
 /// error. A panic ends the job. Neither closure may make a collective call.
@@ -106,10 +112,11 @@ fn span(comm: &Comm) -> tracing::Span {
 }
 
 fn start(comm: &Comm, call: Signature, budget: usize, item_size: usize) -> Result<Engine> {
-    let batches = Batches::new(comm.size(), budget, item_size);
+    let routes = Routes::new(comm);
+    let batches = Batches::new(routes.slots(), budget, item_size);
     collective(comm, "stream", async |ctx| {
         let channel = ctx.open_channel();
         ctx.agree(&call.failing(batches.as_ref().err())).await?;
-        Ok(Engine::new(comm, channel, batches?))
+        Ok(Engine::new(comm, channel, routes, batches?))
     })
 }

@@ -58,7 +58,10 @@ fn a_discovered_round_adds_a_logarithm_to_the_messages_sent() {
             assert_eq!(round(&mut buffers, &neighbours(comm), 100)?, 6);
             Ok((comm.traffic() - before).messages_sent)
         });
-        assert_eq!(sent.unwrap(), vec![6 + u64::from(ranks.ilog2()); ranks]);
+        // The barrier's trees have two messages for each rank, of which a node's root sends most.
+        let (sent, steps) = (sent.unwrap(), u64::from(ranks.ilog2()));
+        assert!(sent.iter().all(|sent| (7..=9 + steps).contains(sent)), "{sent:?}");
+        assert!(sent.iter().sum::<u64>() < 9 * ranks as u64);
     }
 }
 

@@ -6,6 +6,7 @@ mod growth;
 mod memory;
 mod pacing;
 mod reports;
+mod routing;
 
 use hpc_bufsys::{BufferSystem, Error};
 

@@ -3,15 +3,16 @@
 //! The part headers travel in one of three ways:
 //! - In a single shm group, each rank publishes its own, and the others read theirs in place.
 //! - Among a few ranks, the header exchange gives everybody all of them.
-//! - Otherwise they go between the shm groups in bundles, by Bruck's all-to-all.
+//! - Otherwise they go between the shm groups in bundles: straight to their ranks if those are long,
+//!   and else by Bruck's all-to-all.
 
 use bytemuck::{Pod, Zeroable};
 use hpc_comm::internal::bytes::Buffer;
 use hpc_comm::internal::collective::{CollectiveCtx, Signature};
 use smallvec::SmallVec;
 
-use super::bruck;
 use super::part_header::{ENCODED_LEN, PartHeader, PartList};
+use super::{bruck, forwarding};
 use crate::bytes::{header_room, is_one_shm_group, read_at};
 use crate::error::Result;
 
@@ -105,15 +106,18 @@ pub(super) async fn announce<'a>(
         table[..size_of_val(&starts[..])].copy_from_slice(bytemuck::cast_slice(&starts));
         let shm = ctx.agree_publishing(call, &written).await?;
         (0..size).filter(|&source| source != rank).fold(own, |job, source| {
-            let theirs = shm.part(source);
-            let (volume, starts) = (read_at(theirs, 0), &theirs[size_of::<Volume>()..]);
-            let [start, end] = [rank, rank + 1].map(|dest| read_at::<u32>(starts, dest) as usize);
-            headers.extend_from_slice(&theirs[start..end]);
-            job.plus(volume)
+            let read = |start: usize, len: usize| shm.parts().slice(source, start..start + len);
+            let entry = size_of::<Volume>() + rank * size_of::<u32>();
+            let [start, end] = read_at::<[u32; 2]>(read(entry, 2 * size_of::<u32>()), 0);
+            headers.extend_from_slice(read(start as usize, (end - start) as usize));
+            job.plus(read_at(read(0, size_of::<Volume>()), 0))
         })
     } else if is_bundled {
         let job = Box::pin(fold(ctx, call, &mut Buffer::new(), own)).await?;
-        headers = Box::pin(bruck::deliver(ctx, written)).await;
+        headers = match forwarding::suits(comm, job.all - job.long) {
+            true => Box::pin(forwarding::deliver(ctx, written)).await,
+            false => Box::pin(bruck::deliver(ctx, written, job.all - job.long)).await,
+        };
         job
     } else {
         let job = Box::pin(fold(ctx, call, &mut written, own)).await?;

@@ -26,7 +26,7 @@ pub(super) async fn deliver(
             near.iter().map(|&(dest, bytes)| (shm_groups.index_in_part(dest), bytes)).collect();
         // Each piece shortens its slice in `receives`, so parts from this group end up empty.
         let store = &mut |member: usize, piece: &[u8]| {
-            let source = shm_groups.members(shm_group)[member] as usize;
+            let source = shm_groups.members(shm_group).get(member);
             let index = receives.partition_point(|&(rank, _)| rank < source);
             let place = receives[index].1.split_off_mut(..piece.len());
             place.expect("the header gave the length").copy_from_slice(piece);

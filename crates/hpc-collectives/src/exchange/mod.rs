@@ -6,6 +6,8 @@
 
 mod announce;
 mod bruck;
+mod bundles;
+mod forwarding;
 mod long;
 pub(crate) mod part_header;
 

@@ -3,15 +3,20 @@
 //! A *gap* is a range of keys that holds a cut. In each round the ranks divide every gap into bins and
 //! add up the cost in each, and the bin that holds the cut becomes its next gap. A cut is settled once
 //! an end of its bin is near enough, or the bin is one key.
+//!
+//! The bins and the cuts grow with the ranks. So in a large job only the leaders of the shm groups
+//! keep them, and each shares the gaps and the final cuts with its group.
 
 use std::ops::RangeInclusive;
 
 use hpc_comm::Comm;
 use hpc_comm::internal::collective::Signature;
 use hpc_comm::internal::kernels::vectorized;
+use hpc_comm::internal::ranks::Table;
 
+use super::keepers::{Costs, Keepers, NAME};
 use crate::error::Result;
-use crate::op::{Max, Sum};
+use crate::op::Max;
 use crate::reduce::allreduce;
 
 const KEYS: u128 = 1 << 64;
@@ -26,7 +31,7 @@ const FEWEST_BINS_IN_A_GAP: usize = 16;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Cuts {
     /// The first key of each rank but rank 0. It may be 2^64.
-    starts: Vec<u128>,
+    starts: Table<u128>,
 }
 
 impl Cuts {
@@ -68,45 +73,62 @@ fn extremes(comm: &Comm, call: &Signature, keys: &[u64], costs: &[f64]) -> Resul
 }
 
 /// The gaps of one round, which all hold 2^`bits` keys, cut into bins of 2^`shift`.
-struct Histogram {
-    starts: Vec<u64>,
+#[derive(Clone, Copy)]
+struct Bins<'a> {
+    starts: &'a [u64],
     bits: u32,
     shift: u32,
-    costs: Vec<f64>,
 }
 
-impl Histogram {
-    fn new(mut starts: Vec<u64>, bits: u32) -> Self {
-        starts.dedup();
+impl<'a> Bins<'a> {
+    fn new(starts: &'a [u64], bits: u32) -> Self {
         let bins = (FEWEST_BINS / starts.len()).max(FEWEST_BINS_IN_A_GAP);
-        let shift = bits.saturating_sub(bins.ilog2());
-        Self { costs: vec![0.0; starts.len() << (bits - shift)], starts, bits, shift }
+        Self { starts, bits, shift: bits.saturating_sub(bins.ilog2()) }
     }
 
-    /// Returns whether `key` lies in a gap.
     #[inline]
-    fn add(&mut self, key: u64, cost: f64) -> bool {
-        let gap = match self.starts[..] {
+    fn in_a_gap(&self) -> usize {
+        1 << (self.bits - self.shift)
+    }
+
+    /// Calls `add` with the item's bin and its cost, if its key lies in a gap. Returns whether it does.
+    #[inline(always)]
+    fn place(self, (key, cost): (u64, f64), add: &mut impl FnMut(usize, f64)) -> bool {
+        let gap = match self.starts {
             [_] => 0,
             _ => self.starts.partition_point(|&start| start <= key).saturating_sub(1),
         };
-        let (start, bins) = (self.starts[gap], 1 << (self.bits - self.shift));
+        let (start, bins) = (self.starts[gap], self.in_a_gap());
         let bin = key.wrapping_sub(start) >> self.shift;
-        let is_inside = bin < bins && key >= start;
+        let is_inside = bin < bins as u64 && key >= start;
         if is_inside {
-            self.costs[gap * bins as usize + bin as usize] += cost;
+            add(gap * bins + bin as usize, cost);
         }
         is_inside
     }
 
-    /// In the gap at `start`: the first key of the bin in which the cost reaches `target`, and the cost
+    /// Places all `items` in the first two rounds, and later those that were `in_gaps` the round before.
+    #[inline(always)]
+    fn sort(
+        self,
+        round: usize,
+        items: impl Iterator<Item = (u64, f64)>,
+        in_gaps: &mut Vec<(u64, f64)>,
+        mut add: impl FnMut(usize, f64),
+    ) {
+        match round {
+            0 => items.for_each(|item| _ = self.place(item, &mut add)),
+            1 => in_gaps.extend(items.filter(|&item| self.place(item, &mut add))),
+            _ => in_gaps.retain(|&item| self.place(item, &mut add)),
+        }
+    }
+
+    /// In the gap at `start`: the first key of the bin in which the `costs` reach `target`, and the cost
     /// of the gap before and after that bin.
-    fn find(&self, start: u64, target: f64) -> (u64, [f64; 2]) {
-        let (gap, bins) =
-            (self.starts.partition_point(|&other| other < start), 1 << (self.bits - self.shift));
+    fn find(&self, costs: &[f64], start: u64, target: f64) -> (u64, [f64; 2]) {
+        let (gap, bins) = (self.starts.partition_point(|&other| other < start), self.in_a_gap());
         let (mut found, mut sum) = ((start, [0.0; 2]), 0.0);
-        for (bin, &cost) in
-            (0..).zip(&self.costs[gap * bins..][..bins]).filter(|(_, cost)| **cost > 0.0)
+        for (bin, &cost) in (0..).zip(&costs[gap * bins..][..bins]).filter(|(_, cost)| **cost > 0.0)
         {
             found = (start + (bin << self.shift), [sum, sum + cost]);
             sum += cost;
@@ -119,47 +141,48 @@ impl Histogram {
 }
 
 pub(crate) fn balance(comm: &Comm, keys: &[u64], costs: &[f64]) -> Result<Cuts> {
-    let (call, ranks) = (Signature::new("balance"), comm.size());
-    let (lowest, highest, most) = extremes(comm, &call, keys, costs)?;
-    let mut starts = Vec::from_iter((1..ranks as u128).map(|rank| KEYS * rank / ranks as u128));
+    let (lowest, highest, most) = extremes(comm, &Signature::new(NAME), keys, costs)?;
+    let (keepers, ranks) = (Keepers::new(comm)?, comm.size());
+    let cuts = if keepers.include_this_rank() { ranks - 1 } else { 0 };
+    let mut starts = Vec::from_iter((1..=cuts as u128).map(|rank| KEYS * rank / ranks as u128));
     if lowest > highest {
-        return Ok(Cuts { starts });
+        return Ok(Cuts { starts: keepers.share(starts)? });
     }
     // Shares of the highest cost cannot add up to infinity.
     let (scale, least) = (1.0 / most.max(f64::MIN_POSITIVE), f64::from(most == 0.0));
     let items = || keys.iter().zip(costs).map(|(&key, cost)| (key, cost * scale + least));
     // For each cut that is not settled: its number, its gap, and the cost in that gap before it.
-    let mut open = Vec::from_iter((0..ranks - 1).map(|cut| (cut, lowest, 0.0)));
+    let mut open = Vec::from_iter((0..cuts).map(|cut| (cut, lowest, 0.0)));
     let (mut bits, mut in_gaps, mut share) =
         (u64::BITS - (highest - lowest).leading_zeros(), Vec::new(), 0.0);
     for round in 0.. {
-        if open.is_empty() {
+        let mut gaps = Vec::from_iter(open.iter().map(|&(_, start, _)| start));
+        gaps.dedup();
+        let gaps = keepers.share(gaps)?;
+        if gaps.is_empty() {
             break;
         }
-        let mut histogram = Histogram::new(open.iter().map(|&(_, start, _)| start).collect(), bits);
-        match round {
-            0 => items().for_each(|(key, cost)| _ = histogram.add(key, cost)),
-            1 => in_gaps.extend(items().filter(|&(key, cost)| histogram.add(key, cost))),
-            _ => in_gaps.retain(|&(key, cost)| histogram.add(key, cost)),
-        }
-        allreduce(
-            comm,
-            &call.clone().same("bins", histogram.costs.len()),
-            &mut histogram.costs,
-            Sum,
-        )?;
+        let bins = Bins::new(&gaps, bits);
+        let all = keepers.add_up(bins.starts.len() * bins.in_a_gap(), |own| match own {
+            Costs::Dense(own) => {
+                bins.sort(round, items(), &mut in_gaps, |bin, cost| own[bin] += cost)
+            }
+            Costs::Sparse(own) => bins.sort(round, items(), &mut in_gaps, |bin, cost| {
+                *own.entry(bin).or_default() += cost
+            }),
+        })?;
         if round == 0 {
-            share = histogram.costs.iter().sum::<f64>() / ranks as f64;
+            share = all.iter().sum::<f64>() / ranks as f64;
             open.iter_mut().for_each(|(cut, _, target)| *target = share * (*cut + 1) as f64);
         }
-        bits = histogram.shift;
+        bits = bins.shift;
         open.retain_mut(|(cut, start, target)| {
-            let (first, [before, after]) = histogram.find(*start, *target);
+            let (first, [before, after]) = bins.find(&all, *start, *target);
             let (to_start, to_end) = (*target - before, after - *target);
             starts[*cut] = KEYS.min(u128::from(first) + (u128::from(to_end < to_start) << bits));
             (*start, *target) = (first, to_start);
             bits > 0 && to_start.min(to_end) > SLACK * share
         });
     }
-    Ok(Cuts { starts })
+    Ok(Cuts { starts: keepers.share(starts)? })
 }

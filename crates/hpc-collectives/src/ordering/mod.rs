@@ -2,5 +2,6 @@
 
 pub(crate) mod balance;
 pub(crate) mod curves;
+mod keepers;
 mod select;
 pub(crate) mod sort;

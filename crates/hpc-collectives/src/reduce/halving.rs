@@ -180,11 +180,18 @@ pub(super) fn share(index: usize, count: usize, units: usize) -> Range<usize> {
     scatter(index, count, units, None).1
 }
 
-/// For encoded vectors, and for calls that must not block.
-pub(crate) async fn allreduce(ctx: &CollectiveCtx<'_>, team: Team<'_>, vector: &mut dyn Vector) {
+/// Reduces some `units` of a vector. It is for encoded vectors, and for calls that must not block.
+pub(crate) async fn allreduce(
+    ctx: &CollectiveCtx<'_>,
+    team: Team<'_>,
+    vector: &mut dyn Vector,
+    units: Range<usize>,
+) {
     let channel = ctx.channel();
-    for Step { peer, send, receive, operand } in plan(team.index, team.count, vector.units()) {
+    for Step { peer, send, receive, operand } in plan(team.index, team.count, units.len()) {
         let peer = team.rank_of(peer);
+        let [send, receive] =
+            [send, receive].map(|it| units.start + it.start..units.start + it.end);
         if !send.is_empty() {
             let mut message = Buffer::with_len(send.len() * vector.unit_len());
             let len = vector.encode(send, &mut message);
@@ -210,7 +217,8 @@ pub(super) async fn allreduce_dense(
     dense: &mut Dense<'_>,
 ) -> Result<()> {
     if !ctx.is_blocking() {
-        allreduce(ctx, team, dense).await;
+        let units = 0..dense.units();
+        allreduce(ctx, team, dense, units).await;
         return Ok(());
     }
     take_in_place(ctx, team, plan(team.index, team.count, dense.units()), dense)

@@ -6,6 +6,8 @@ mod partial;
 pub(crate) mod pipeline;
 pub(crate) mod vector;
 
+use std::ops::Range;
+
 use bytemuck::Pod;
 use hpc_comm::internal::collective::{
     CollectiveCtx, Signature, checksum, collective, spawn_collective,
@@ -18,6 +20,7 @@ use self::partial::Blocks;
 use self::vector::{Dense, Origin, Reducer, kernel};
 use crate::bytes::{Store, bytes, bytes_mut};
 use crate::error::{Result, rooted, typed};
+use crate::lanes::Lanes;
 use crate::op::Op;
 use crate::parts::{check_part_count, check_total};
 use crate::team::{Team, segment_len};
@@ -149,36 +152,43 @@ async fn reduce_segment(ctx: &mut CollectiveCtx<'_>, dense: &mut Dense<'_>) -> R
         }
         Method::ByShmGroup => {}
     }
-    by_shm_group(ctx, dense, async |ctx, leaders, dense| {
-        if let Some((element, op)) = reducer.native.filter(|_| dense.data.len() >= SHORTEST_NATIVE)
-            && ctx.native_allreduce(dense.data, element, op).await
+    by_shm_group(ctx, dense, async |ctx, team, dense, units| {
+        let data = &mut dense.data[reducer.bytes_of(units)];
+        if let Some((element, op)) = reducer.native.filter(|_| data.len() >= SHORTEST_NATIVE)
+            && team
+                .as_native(async |team| ctx.native_allreduce(team, data, element, op).await)
+                .await
         {
             return Ok(());
         }
-        halving::allreduce_dense(ctx, leaders, dense).await
+        halving::allreduce_dense(ctx, team, &mut Dense { data, reducer }).await
     })
     .await
 }
 
-/// Reduces inside each shm group, lets the leaders reduce `between` the groups, and spreads the
-/// result.
+/// Reduces inside each shm group, lets each lane's team reduce its units `between` the groups, and
+/// spreads the result.
 pub(crate) async fn by_shm_group<V: vector::Vector>(
     ctx: &mut CollectiveCtx<'_>,
     vector: &mut V,
-    between: impl AsyncFnOnce(&mut CollectiveCtx<'_>, Team<'_>, &mut V) -> Result<()>,
+    between: impl AsyncFn(&mut CollectiveCtx<'_>, Team<'_>, &mut V, Range<usize>) -> Result<()>,
 ) -> Result<()> {
-    let comm = ctx.comm();
-    let leaders = Team::leaders(comm);
+    let (comm, units) = (ctx.comm(), vector.units());
+    let lanes = Lanes::for_long_data(comm, units * vector.unit_len());
+    let is_one_group = Team::leaders(comm).count == 1;
     if let Some(shm) = ctx.shm_allgather().await {
-        pipeline::reduce(shm, vector, leaders.count == 1 || leaders.includes(comm)).await;
+        let wanted = if is_one_group { 0..units } else { lanes.share(lanes.own(comm), units) };
+        pipeline::reduce(shm, vector, wanted).await;
     }
-    if leaders.count > 1 {
-        if leaders.includes(comm) {
-            between(ctx, leaders, vector).await?;
-        }
-        if let Some(shm) = ctx.shm_allgather().await {
-            pipeline::broadcast(shm, vector).await;
-        }
+    if is_one_group {
+        return Ok(());
+    }
+    for lane in lanes.own(comm) {
+        let team = Team::of_lane(comm, lane, lanes);
+        between(ctx, team, vector, lanes.share(lane..lane + 1, units)).await?;
+    }
+    if let Some(shm) = ctx.shm_allgather().await {
+        pipeline::complete(shm, vector, &lanes.shares(shm.members(), units)).await;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use hpc_comm::Comm;
 use hpc_comm::internal::bytes::Buffer;
 use hpc_comm::internal::collective::{CollectiveCtx, ShmAllgather, Signature, collective};
-use hpc_comm::internal::ranks::shm_groups;
+use hpc_comm::internal::ranks::{has_tree, shm_groups};
 use smallvec::SmallVec;
 
 use super::halving;
@@ -14,6 +14,7 @@ use super::vector::{Origin, Reducer};
 use crate::bytes::{Store, header_room, is_one_shm_group};
 use crate::error::Result;
 use crate::exchange::exchange_in;
+use crate::lanes::Lanes;
 use crate::shm_group::{self, one_way_step, window};
 use crate::team::{Team, segment_len};
 use crate::transposed::{self, overlap_in};
@@ -35,10 +36,12 @@ async fn in_header(
     wanted: Range<usize>,
 ) -> Result<Buffer> {
     let comm = ctx.comm();
-    if is_one_shm_group(comm) {
+    if is_one_shm_group(comm) && !has_tree(comm) {
         let shm = ctx.agree_publishing(call, data).await?;
-        let operand =
-            |rank| &if rank == comm.rank() { data } else { shm.part(rank) }[wanted.clone()];
+        let operand = |rank| match rank == comm.rank() {
+            true => &data[wanted.clone()],
+            false => shm.parts().slice(rank, wanted.clone()),
+        };
         return Ok(if wanted.is_empty() {
             Buffer::new()
         } else {
@@ -111,8 +114,12 @@ async fn reduce_segment(
     root: usize,
 ) -> Result<()> {
     let (comm, len) = (ctx.comm(), data.len());
-    let (mut team, mut copy) = (Team::around(comm, root), None);
+    let (mut team, mut copy, lanes) =
+        (Team::around(comm, root), None, Lanes::for_long_data(comm, len));
     match Method::of(ctx, len, reducer) {
+        Method::ByShmGroup if lanes != Lanes::ONE => {
+            return Box::pin(reduce_by_lanes(ctx, (data, reducer), lanes, root)).await;
+        }
         Method::Transposed => {
             let wanted = |rank| 0..if rank == root { len } else { 0 };
             let results = transposed::reduce_scatter(ctx, data, reducer, &wanted).await?;
@@ -135,6 +142,45 @@ async fn reduce_segment(
         return Ok(());
     }
     halving::reduce(ctx, team, copy.as_deref_mut().unwrap_or(data), reducer, team.index_of(root))
+}
+
+/// The results of each shm group for the lanes that this rank leads.
+async fn own_lanes(
+    ctx: &mut CollectiveCtx<'_>,
+    (data, reducer): (&[u8], Reducer<'_>),
+    lanes: Lanes,
+) -> (Buffer, Vec<Range<usize>>) {
+    let Some(shm) = ctx.shm_allgather().await else { return (Buffer::copy_of(data), Vec::new()) };
+    let shares = lanes.shares(shm.members(), data.len() / reducer.unit_len);
+    let blocks = Vec::from_iter(shares.into_iter().map(|units| reducer.bytes_of(units)));
+    (own_results(shm, data, &blocks, reducer).await, blocks)
+}
+
+/// Each lane's team reduces to its member in the root's shm group, and the root gathers from those.
+async fn reduce_by_lanes(
+    ctx: &mut CollectiveCtx<'_>,
+    (data, reducer): (&mut [u8], Reducer<'_>),
+    lanes: Lanes,
+    root: usize,
+) -> Result<()> {
+    let (comm, units) = (ctx.comm(), data.len() / reducer.unit_len);
+    let (mut results, blocks) = own_lanes(ctx, (data, reducer), lanes).await;
+    let (home, mut rest) = (shm_groups(comm).part_of(root), &mut results[..]);
+    for lane in lanes.own(comm) {
+        let len = reducer.bytes_of(lanes.share(lane..lane + 1, units)).len();
+        let share = rest.split_off_mut(..len).expect("the lanes make up the results");
+        halving::reduce(ctx, Team::of_lane(comm, lane, lanes), share, reducer, home)?;
+    }
+    if Team::leaders(comm).index == home {
+        match ctx.shm_allgather().await {
+            Some(shm) => {
+                let into = (comm.rank() == root).then_some(data);
+                shm_group::gather(shm, &results, &blocks, into).await;
+            }
+            None => data.copy_from_slice(&results),
+        }
+    }
+    Ok(())
 }
 
 /// Gives this rank the results for its one of the `blocks`.
@@ -186,45 +232,65 @@ async fn scatter_segment(
     into: &mut [u8],
 ) -> Result<()> {
     let comm = ctx.comm();
-    let (mut team, mut copy) = (Team::leaders(comm), None);
-    match Method::of(ctx, data.len(), reducer) {
+    let (method, mut lanes) = (Method::of(ctx, data.len(), reducer), Lanes::ONE);
+    let mut copy = None;
+    match method {
         Method::Transposed => {
             into.copy_from_slice(&transposed::reduce_scatter(ctx, data, reducer, wanted).await?);
             return Ok(());
         }
-        Method::Messages => team = Team::everyone(comm),
-        Method::ByShmGroup => match ctx.shm_allgather().await {
-            Some(shm) if shm.index() == 0 => {
-                reduce_into(shm, copy.insert(Buffer::copy_of(data)), reducer).await
+        Method::Messages => {}
+        Method::ByShmGroup => {
+            lanes = Lanes::for_long_data(comm, data.len());
+            if lanes != Lanes::ONE {
+                copy = Some(Box::pin(own_lanes(ctx, (data, reducer), lanes)).await.0);
+            } else if let Some(shm) = ctx.shm_allgather().await {
+                match shm.index() {
+                    0 => reduce_into(shm, copy.insert(Buffer::copy_of(data)), reducer).await,
+                    _ => contribute(shm, data, 0, reducer).await,
+                }
             }
-            Some(shm) => contribute(shm, data, 0, reducer).await,
-            None => {}
-        },
+        }
     }
-    let share =
-        |index| reducer.bytes_of(halving::share(index, team.count, data.len() / reducer.unit_len));
-    let (held, results) = match team.includes(comm) {
-        true => (
-            share(team.index),
-            halving::reduce_scatter(ctx, team, copy.as_deref().unwrap_or(data), reducer)?,
-        ),
-        false => (0..0, Buffer::new()),
+    let (units, mut operands) = (data.len() / reducer.unit_len, copy.as_deref().unwrap_or(data));
+    let team_of = |lane| match method {
+        Method::Messages => Team::everyone(comm),
+        _ => Team::of_lane(comm, lane, lanes),
     };
-    // Each result goes straight from the member that holds it to the rank that wants it.
+    // The bytes whose results end up with the member at `index` of a lane's team.
+    let share = |lane: usize, index| {
+        let all = lanes.share(lane..lane + 1, units);
+        let own = halving::share(index, team_of(lane).count, all.len());
+        reducer.bytes_of(all.start + own.start..all.start + own.end)
+    };
+    let mut held = Vec::new();
+    for lane in (0..lanes.count()).filter(|&lane| team_of(lane).includes(comm)) {
+        let (team, len) =
+            (team_of(lane), reducer.bytes_of(lanes.share(lane..lane + 1, units)).len());
+        let operand = operands.split_off(..len).expect("the lanes make up the operand");
+        held.push((share(lane, team.index), halving::reduce_scatter(ctx, team, operand, reducer)?));
+    }
+    // Each result goes straight from the member that holds it to the rank that wants it. Both take
+    // the results in the order of their bytes.
     let (rank, own) = (comm.rank(), wanted(comm.rank()));
-    let part_for = |other: usize| &results[overlap_in(&held, &wanted(other))];
-    let others = (0..comm.size()).filter(|&other| other != rank && !part_for(other).is_empty());
-    let sends = Vec::from_iter(others.map(|other| (other, part_for(other))));
-    let mut sources =
-        Vec::from_iter((0..team.count).map(|index| (overlap_in(&own, &share(index)), index)));
-    sources.retain(|(place, _)| !place.is_empty());
+    let parts_for = |other: usize| {
+        let parts =
+            held.iter().map(move |(bytes, results)| &results[overlap_in(bytes, &wanted(other))]);
+        parts.filter(|part| !part.is_empty()).map(move |part| (other, part))
+    };
+    let sends = Vec::from_iter((0..comm.size()).filter(|&other| other != rank).flat_map(parts_for));
+    let holders =
+        (0..lanes.count()).flat_map(|lane| (0..team_of(lane).count).map(move |i| (lane, i)));
+    let source =
+        |(lane, index)| (overlap_in(&own, &share(lane, index)), team_of(lane).rank_of(index));
+    let mut sources = Vec::from_iter(holders.map(source).filter(|(place, _)| !place.is_empty()));
     sources.sort_unstable_by_key(|(place, _)| place.start);
-    let (mut rest, mut receives) = (into, Vec::new());
-    for (place, index) in sources {
+    let (mut rest, mut receives, mut kept) = (into, Vec::new(), parts_for(rank));
+    for (place, source) in sources {
         let place = rest.split_off_mut(..place.len()).expect("the shares make up the whole");
-        match team.rank_of(index) {
-            source if source == rank => place.copy_from_slice(part_for(rank)),
-            source => receives.push((source, place)),
+        match source == rank {
+            true => place.copy_from_slice(kept.next().expect("this rank holds it").1),
+            false => receives.push((source, place)),
         }
     }
     ctx.transfer("a reduction", &sends, &mut receives)
@@ -306,7 +372,9 @@ async fn scatter_in_group(
                 |member| position - usize::from(owners[..position].binary_search(&member).is_ok());
             let operand = |member| match range.len() {
                 0 => &[][..],
-                len => &shm.part(member)[start(member) * slice..][..len],
+                len => {
+                    shm.parts().slice(member, start(member) * slice..start(member) * slice + len)
+                }
             };
             reducer.merge_around(total, (me, blocks.len()), operand);
         }

@@ -11,6 +11,7 @@ use hpc_comm::internal::collective::{Parts, ShmAllgather};
 
 use super::vector::{Origin, Vector};
 use crate::bytes::read_at;
+use crate::shm_group::window;
 
 /// A piece's padding, and its entry in the table of ends that follows a member's pieces.
 const OVERHEAD: usize = LINE + size_of::<u32>();
@@ -48,31 +49,43 @@ impl Schedule {
 
     /// What `member` published for the piece of `owner`.
     fn published(self, parts: Parts<'_>, member: usize, owner: usize) -> &[u8] {
-        let part = parts.get(member);
-        let Some(table) = part.len().checked_sub(self.owners * size_of::<u32>()) else {
+        let Some(table) = parts.len_of(member).checked_sub(self.owners * size_of::<u32>()) else {
             return &[];
         };
-        let end_of = |owner| read_at::<u32>(&part[table..], owner) as usize;
+        let entry = |owner| table + owner * size_of::<u32>();
+        let end_of =
+            |owner| read_at::<u32>(parts.slice(member, entry(owner)..entry(owner + 1)), 0) as usize;
         let start = owner.checked_sub(1).map_or(0, end_of).next_multiple_of(LINE);
-        part.get(start..end_of(owner)).unwrap_or_default()
+        Some(start..end_of(owner))
+            .filter(|piece| !piece.is_empty())
+            .map_or(&[], |piece| parts.slice(member, piece))
     }
 
-    fn take_results(self, round: usize, parts: Parts<'_>, me: usize, vector: &mut dyn Vector) {
+    fn take_results(
+        self,
+        round: usize,
+        (parts, me): (Parts<'_>, usize),
+        wanted: &Range<usize>,
+        vector: &mut dyn Vector,
+    ) {
         for owner in (0..self.owners).filter(|&owner| owner != me) {
-            vector.assign(self.piece(round, owner), self.published(parts, owner, owner));
+            let piece = self.piece(round, owner);
+            if piece.start.max(wanted.start) < piece.end.min(wanted.end) {
+                vector.assign(piece, self.published(parts, owner, owner));
+            }
         }
     }
 }
 
-/// Members that do not `want` the whole result are left with a mixture of operands and results.
-pub(crate) async fn reduce(shm: &mut ShmAllgather, vector: &mut dyn Vector, want: bool) {
+/// Outside the units that it has `wanted`, a member is left with a mixture of operands and results.
+pub(crate) async fn reduce(shm: &mut ShmAllgather, vector: &mut dyn Vector, wanted: Range<usize>) {
     let (me, members) = (shm.index(), shm.members());
     let schedule = Schedule::new(vector.units(), vector.unit_len(), members, shm.capacity());
     let mut ends = smallvec::SmallVec::<[u32; 64]>::new();
     for round in 0..=schedule.rounds() {
         let (parts, draft) = shm.split();
-        if want && round >= 2 {
-            schedule.take_results(round - 2, parts, me, vector);
+        if round >= 2 {
+            schedule.take_results(round - 2, (parts, me), &wanted, vector);
         }
         ends.clear();
         let mut len = 0_usize;
@@ -103,21 +116,25 @@ pub(crate) async fn reduce(shm: &mut ShmAllgather, vector: &mut dyn Vector, want
         }
         shm.exchange(len).await;
     }
-    if let Some(last) = schedule.rounds().checked_sub(1).filter(|_| want) {
-        schedule.take_results(last, shm.split().0, me, vector);
+    if let Some(last) = schedule.rounds().checked_sub(1) {
+        schedule.take_results(last, (shm.parts(), me), &wanted, vector);
     }
 }
 
-/// Gives all members the first one's vector, which includes theirs.
-pub(crate) async fn broadcast(shm: &mut ShmAllgather, vector: &mut dyn Vector) {
-    let (units, piece) = (vector.units(), shm.capacity() / vector.unit_len());
-    for units in (0..units).step_by(piece).map(|start| start..units.min(start + piece)) {
-        if shm.index() == 0 {
-            let len = vector.encode(units, shm.draft());
-            shm.exchange(len).await;
-        } else {
-            shm.exchange(0).await;
-            vector.assign(units, shm.part(0));
+/// Gives all members the whole result, which includes their operands. Each has its one of the `shares`.
+pub(crate) async fn complete(
+    shm: &mut ShmAllgather,
+    vector: &mut dyn Vector,
+    shares: &[Range<usize>],
+) {
+    let (me, piece) = (shm.index(), shm.capacity() / vector.unit_len());
+    for step in 0..shares.iter().map(Range::len).max().unwrap_or(0).div_ceil(piece) {
+        let len = vector.encode(window(&shares[me], step, piece), shm.draft());
+        shm.exchange(len).await;
+        for (member, units) in shares.iter().map(|share| window(share, step, piece)).enumerate() {
+            if member != me && !units.is_empty() {
+                vector.assign(units, shm.part(member));
+            }
         }
     }
 }

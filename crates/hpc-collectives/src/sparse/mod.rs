@@ -29,10 +29,14 @@ fn sum_scalars<S: Scalar>(comm: &Comm, call: &Signature, data: &mut [S]) -> Resu
         ctx.agree(call).await?;
         let forwards = Team::leaders(comm).count > 1;
         for segment in data.chunks_mut(segment_len(comm) / size_of::<S>()) {
-            by_shm_group(ctx, &mut Blocks::new(segment, forwards), async |ctx, leaders, blocks| {
-                halving::allreduce(ctx, leaders, blocks).await;
-                Ok(())
-            })
+            by_shm_group(
+                ctx,
+                &mut Blocks::new(segment, forwards),
+                async |ctx, team, blocks, units| {
+                    halving::allreduce(ctx, team, blocks, units).await;
+                    Ok(())
+                },
+            )
             .await?;
         }
         Ok(())

@@ -1,12 +1,14 @@
-//! Every property of the model on 1 to 17 ranks, with seeded nodes, schedules and message limits.
+//! Every property of the model with seeded nodes, schedules and message limits.
 
 use fastrand::Rng;
 use hpc_comm::{BoxError, Comm, Sim};
 
 use crate::model;
 
-fn job(ranks: usize, rng: &mut Rng) -> Sim {
-    let node_count = rng.usize(1..=ranks.div_ceil(2));
+/// Nodes of more than 8 ranks have trees, and jobs of more than 64 share their tables.
+const FAT: [(usize, usize); 3] = [(22, 1), (27, 2), (67, 4)];
+
+fn job(ranks: usize, node_count: usize, rng: &mut Rng) -> Sim {
     let mut nodes: Vec<_> = (0..ranks).map(|_| rng.usize(..node_count)).collect();
     if rng.bool() {
         nodes.sort_unstable();
@@ -23,8 +25,10 @@ fn check(property: fn(&Comm, &mut Rng) -> Result<(), BoxError>, name: &str) {
     let mut rng = Rng::with_seed(
         name.bytes().fold(seed, |seed: u64, byte| seed.rotate_left(5) ^ u64::from(byte)),
     );
-    for ranks in 1..=17 {
-        let (job, inputs) = (job(ranks, &mut rng), rng.u64(..));
+    let small =
+        Vec::from_iter((1..=17_usize).map(|ranks| (ranks, rng.usize(1..=ranks.div_ceil(2)))));
+    for (ranks, node_count) in small.into_iter().chain(FAT) {
+        let (job, inputs) = (job(ranks, node_count, &mut rng), rng.u64(..));
         if let Err(error) = job.run(|comm| property(comm, &mut Rng::with_seed(inputs))) {
             panic!("{error}\nwith inputs from seed {inputs} in {job:?}");
         }

@@ -1,6 +1,7 @@
 //! Tests that choose their own ranks, nodes and limits.
 
 mod accumulator;
+mod fat_nodes;
 mod growth;
 mod layouts;
 mod limits;

@@ -23,7 +23,7 @@ pub(super) enum Packet {
 pub(super) struct Envelope {
     source: usize,
     pub tag: Tag,
-    data: Buffer,
+    pub data: Buffer,
     receipt: Option<Handle>,
 }
 
@@ -35,8 +35,8 @@ pub(super) trait Wire: Clone + 'static {
     /// Moves the packets that have arrived into the empty `packets`.
     fn collect(&self, packets: &mut Vec<Packet>);
 
-    /// Whether a plain send should wait for its receive, as MPI's may.
-    fn holds_send(&self) -> bool {
+    /// Whether a plain send of so many bytes should wait for its receive, as MPI's may.
+    fn holds_send(&self, _len: usize) -> bool {
         false
     }
 
@@ -125,7 +125,7 @@ pub(super) fn results<T>(ranks: impl IntoIterator<Item = (T, i64)>) -> Vec<T> {
 
 impl<W: Wire> Transport for Local<W> {
     unsafe fn send(&self, dest: usize, tag: Tag, data: *const [u8], synchronous: bool) -> Handle {
-        let waits = synchronous || self.wire.holds_send();
+        let waits = synchronous || self.wire.holds_send(data.len());
         let operation = if waits { Operation::Sending } else { Operation::Sent };
         let mut state = self.state();
         state.surplus += 1;

@@ -10,6 +10,7 @@ use super::layout::Layout;
 use super::life::{Refusals, STACK_SIZE, live, no_thread};
 use super::local::{self, Local, Packet, Wire};
 use crate::base::error::{BoxError, Error, Result};
+use crate::base::ranks::Ranks;
 use crate::base::settings::{MOST_THREADS, Settings, checked_message_limit};
 use crate::comm::handle::Comm;
 use crate::lifecycle::connect;
@@ -94,7 +95,7 @@ impl Threads {
             let engine = Engine::new(Box::new(host), settings.clone());
             let transport = Local::new(QueueWire { job: Arc::clone(&job), rank }, rank);
             let waiter =
-                Waiter::new(&engine, Box::new(transport.clone()), (rank, self.ranks), None);
+                Waiter::new(&engine, Box::new(transport.clone()), rank, Ranks::all(self.ranks));
             let connect = || {
                 let nodes = self.layout.nodes(self.ranks);
                 if settings.wants_thread(self.progress_thread) && nodes.count() > 1 {

@@ -4,8 +4,11 @@ use std::ops::Sub;
 
 /// What one rank has sent and received so far, on all of its `Comm`s.
 ///
-/// A handover through shared memory counts as a message, and a message that the size limit splits
-/// counts once. Subtract two readings to measure the calls between them.
+/// A handover through shared memory counts as a message, and so does each flag that a collective reads
+/// there. The bytes are those that the rank has written or read. What it hands to MPI's own collectives
+/// and one-sided calls counts too. A message that the size limit splits counts once.
+///
+/// Subtract two readings to measure the calls between them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Traffic {

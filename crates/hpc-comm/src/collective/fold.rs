@@ -1,7 +1,7 @@
 //! The header exchange, and the small payloads that ride in it.
 //!
-//! It always takes one path, whatever the call: the shm group's shm allgather, recursive doubling
-//! between the shm groups' leaders, and the shm allgather again. So ranks that make different calls
+//! It always takes one path, whatever the call: a fold inside each shm group, recursive doubling
+//! between the shm groups' leaders, and a spread inside each group. So ranks that make different calls
 //! still meet.
 
 use serde::Serialize;
@@ -12,11 +12,8 @@ use super::doubling::{Merge, Partial};
 use super::signature::{Signature, Verdict};
 use crate::base::buffer::{Buffer, decode};
 use crate::base::error::{Error, Result};
-use crate::net::shm_allgather::ShmAllgather;
+use crate::net::shm_allgather::{SETTLED, ShmAllgather};
 use crate::state::blame::Failure;
-
-/// The fingerprint of steps that follow a header, and so cannot differ.
-pub(super) const SETTLED: u64 = 2;
 
 /// The parts in the shm allgather, with this rank's from its `own` memory, where it is cheaper to
 /// read.
@@ -33,36 +30,38 @@ impl CollectiveCtx<'_> {
         value: &mut Buffer,
         merge: &mut Merge<'_>,
     ) -> bool {
+        self.exchange_among(fingerprint, value, merge, true).await
+    }
+
+    /// Unless the result `is_for_all`, only the leaders of the shm groups get it.
+    #[inline]
+    pub(super) async fn exchange_among(
+        &mut self,
+        fingerprint: u64,
+        value: &mut Buffer,
+        merge: &mut Merge<'_>,
+        is_for_all: bool,
+    ) -> bool {
         let (comm, shm_groups) = (self.comm(), self.comm().shm_groups());
-        let shm_group = shm_groups.part_of(comm.rank());
-        let is_leader = shm_groups.leader(shm_group) == comm.rank();
-        let mut partial = Partial { fingerprint, value };
+        let (mut partial, count) = (Partial { fingerprint, value }, shm_groups.count());
         if let Some(shm) = &mut self.shm {
-            let published: &[u8] = if fingerprint == 0 { &[] } else { partial.value };
-            partial.fingerprint = shm.publish_checked(fingerprint, published).await;
-            if partial.fingerprint != 0 && (is_leader || shm_groups.count() == 1) {
-                let own = match shm.index() {
-                    0 => Buffer::new(),
-                    _ => std::mem::replace(partial.value, Buffer::copy_of(shm.part(0))),
-                };
-                let later = (1..shm.members()).map(operands(shm, &own));
-                later.for_each(|operand| merge(partial.value, operand));
-            }
+            let is_last_step = is_for_all && count == 1;
+            partial.fingerprint = shm.fold(fingerprint, partial.value, merge, is_last_step).await;
         }
-        if shm_groups.count() == 1 {
+        if count == 1 {
             return partial.fingerprint != 0;
         }
-        if is_leader {
+        let shm_group = shm_groups.part_of(comm.rank());
+        if shm_groups.leader(shm_group) == comm.rank() {
             let leader_of = |shm_group| shm_groups.leader(shm_group);
-            partial.double(self.channel(), (shm_group, shm_groups.count()), leader_of, merge).await;
+            partial.double(self.channel(), (shm_group, count), leader_of, merge).await;
         }
         if let Some(shm) = &mut self.shm {
-            partial.value.push(partial.fingerprint);
-            shm.publish_checked(SETTLED, if is_leader { partial.value } else { &[] }).await;
-            if !is_leader {
-                partial.value.assign(shm.part(0));
-            }
-            partial.fingerprint = partial.value.pop();
+            let nothing = &mut Buffer::new();
+            let result = if is_for_all { partial.value } else { nothing };
+            result.push(partial.fingerprint);
+            shm.spread(result).await;
+            partial.fingerprint = result.pop();
         }
         partial.fingerprint != 0
     }
@@ -84,7 +83,7 @@ impl CollectiveCtx<'_> {
     }
 
     /// The error of a header exchange that has failed.
-    async fn error_of(&mut self, call: &Signature) -> Error {
+    pub(super) async fn error_of(&mut self, call: &Signature) -> Error {
         self.diagnose(call, None).await.into_error(self.comm())
     }
 
@@ -150,7 +149,8 @@ impl CollectiveCtx<'_> {
         mut merge: impl FnMut(&mut [u8], &[u8]),
     ) -> Result<()> {
         let is_one_shm_group = self.comm().shm_groups().count() == 1;
-        if let Some(shm) = self.shm.as_deref_mut().filter(|_| is_one_shm_group) {
+        if let Some(shm) = self.shm.as_deref_mut().filter(|shm| is_one_shm_group && !shm.has_tree())
+        {
             if shm.publish_checked(call.fingerprint(), value).await == 0 {
                 return Err(self.error_of(call).await);
             }

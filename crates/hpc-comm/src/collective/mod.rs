@@ -4,6 +4,7 @@ mod basic;
 pub(crate) mod context;
 pub(crate) mod doubling;
 mod fold;
-mod native;
+pub(crate) mod native;
 mod segments;
 pub(crate) mod signature;
+pub(crate) mod tables;

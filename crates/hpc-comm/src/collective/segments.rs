@@ -4,8 +4,7 @@ use std::io;
 use std::ops::Range;
 
 use super::context::CollectiveCtx;
-use super::fold::SETTLED;
-use crate::net::shm_allgather::ShmAllgather;
+use crate::net::shm_allgather::{SETTLED, ShmAllgather};
 use crate::shm::allgather::{STAGING_LEN, Width};
 use crate::shm::handshake::share;
 use crate::shm::segment::Segment;
@@ -19,7 +18,7 @@ impl CollectiveCtx<'_> {
     #[inline]
     pub async fn shm_allgather(&mut self) -> Option<&mut ShmAllgather> {
         let member = &self.shm.as_ref()?.member;
-        let width = if self.is_blocking() && member.has_staging {
+        let width = if self.is_blocking() && member.staging.is_some() {
             self.assert_outermost();
             Width::Staged
         } else if member.own_wide.is_some() || Box::pin(self.make_wide_buffers()).await.is_some() {

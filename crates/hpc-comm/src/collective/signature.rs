@@ -233,6 +233,13 @@ impl Verdict {
         self.dissenter.is_some()
     }
 
+    /// The arguments on the two sides, if they differ though both make the call `name`.
+    pub fn rival_arguments(&self, name: &str) -> Option<[Vec<(String, String)>; 2]> {
+        let sides = [&self.first, self.dissenter.as_ref()?];
+        let is_same_call = sides.iter().all(|side| side.name == name);
+        is_same_call.then(|| sides.map(|side| side.checked_args.clone()))
+    }
+
     /// The error for the ranks of `comm`, which all have this verdict.
     pub fn into_error(self, comm: &Comm) -> Error {
         if let Some(failure) = self.failure {

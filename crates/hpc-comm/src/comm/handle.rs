@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::rc::Rc;
+use std::time::Duration;
 
 use super::turns::Turns;
 use crate::base::error::{Error, Result};
@@ -94,6 +95,16 @@ impl Comm {
         self.state().host.checkpoint()?;
         self.engine().catch_up();
         self.state().check_interruption()
+    }
+
+    /// This rank's clock under [`Sim::predict`](crate::Sim::predict), and `None` anywhere else.
+    pub fn simulated_time(&self) -> Option<Duration> {
+        self.state().host.simulator()?.spend(Duration::ZERO)
+    }
+
+    /// Moves that clock on, as if this rank had computed for so long. Anywhere else it does nothing.
+    pub fn simulate_work(&self, time: Duration) {
+        self.state().host.simulator().map(|simulator| simulator.spend(time));
     }
 
     /// Ends the whole job with a non-zero status, and a message that names this rank and `reason`.

@@ -1,7 +1,8 @@
 //! What the collectives of one `Comm` keep between calls.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use crate::net::shm_allgather::ShmAllgather;
 use crate::progress::scheduler::Wakeup;
@@ -19,7 +20,8 @@ pub(crate) struct Turns {
     pub shm: Cell<Option<Box<ShmAllgather>>>,
     /// The non-blocking ones that wait for their turn, by their tickets.
     pub parked: RefCell<BTreeMap<u64, Wakeup>>,
-    pub leaders: OnceCell<Option<Box<dyn NativeGroup>>>,
+    /// MPI's communicators for the steps between shm groups, by the numbers of their teams.
+    pub teams: RefCell<BTreeMap<usize, Option<Rc<dyn NativeGroup>>>>,
 }
 
 impl Turns {

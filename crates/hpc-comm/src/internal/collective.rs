@@ -6,5 +6,6 @@
 
 pub use crate::base::hash::checksum;
 pub use crate::collective::context::{CollectiveCtx, agree, collective, spawn_collective};
+pub use crate::collective::native::NativeTeam;
 pub use crate::collective::signature::{CheckedArg, Signature};
 pub use crate::net::shm_allgather::{Parts, ShmAllgather};

@@ -4,6 +4,9 @@
 //! set or a rank cannot attach; that rank is then a group of its own.
 
 pub use crate::base::group::Partition;
+pub use crate::base::ranks::Members;
+pub use crate::base::table::Table;
+pub use crate::collective::tables::shares_tables;
 use crate::comm::handle::Comm;
 pub use crate::state::report::name_ranks;
 
@@ -11,6 +14,12 @@ pub use crate::state::report::name_ranks;
 #[inline]
 pub fn shm_groups(comm: &Comm) -> &Partition {
     comm.shm_groups()
+}
+
+/// Whether some shm group is so large that a rank should not read every member's part.
+#[inline]
+pub fn has_tree(comm: &Comm) -> bool {
+    comm.shm_groups().largest() > crate::shm::allgather::MOST_WITHOUT_TREE
 }
 
 /// The groups of ranks on one host.

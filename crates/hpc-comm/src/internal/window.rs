@@ -4,6 +4,7 @@
 //! bytes. Others are reached by MPI's one-sided calls, or by requests that the target serves:
 //! during its calls, or on its progress thread.
 
+pub use crate::base::lengths::Lengths;
 pub use crate::base::settings::RmaRoute;
 pub use crate::shm::stripes::stripe_len_for;
 pub use crate::window::byte_window::ByteWindow;

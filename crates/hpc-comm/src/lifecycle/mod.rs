@@ -2,4 +2,5 @@
 
 pub(crate) mod connect;
 pub(crate) mod finish;
+mod membership;
 mod split;

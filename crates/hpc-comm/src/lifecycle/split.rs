@@ -1,15 +1,17 @@
 //! New `Comm`s from old ones.
 //!
 //! A new `Comm` takes a slot in its parent's arena. Only if a rank has none left does it get an arena
-//! of its own.
+//! of its own, which shares the staging areas of its parent's.
 
 use std::rc::Rc;
 
 use super::connect::{Sharers, find_sharers};
+use super::membership::{Choice, Membership};
 use crate::base::error::Result;
 use crate::base::group::{Group, Partition};
 use crate::collective::context::{CollectiveCtx, collective};
 use crate::collective::signature::Signature;
+use crate::collective::tables::shares_tables;
 use crate::comm::handle::Comm;
 use crate::net::channel::{Channel, Port};
 use crate::net::shm_allgather::ShmAllgather;
@@ -24,30 +26,22 @@ impl Comm {
         collective(self, "split", async |ctx| {
             let port = Port::open(self.endpoint(), ctx.new_id());
             let (seat, is_full) = self.free_seat();
-            let (mut members, mut is_any_full) = (Vec::new(), false);
-            let choice = [colour, key, is_full.into()];
-            let visit = |rank, bytes: &[u8]| {
-                let [theirs, key, is_full] = bytemuck::pod_read_unaligned::<[usize; 3]>(bytes);
-                members.extend((theirs == colour).then_some((key, rank)));
-                is_any_full |= theirs == colour && is_full != 0;
+            let choice = Choice { colour, key, is_full: is_full.into() };
+            let choices = ctx.gather_records(&Signature::new("split"), &[choice]).await?;
+            let (parent, old_groups) = ((&**self.group(), self.shm_groups()), self.shm_groups());
+            let (membership, rank) = match choices {
+                Some(choices) if !shares_tables(self) => Membership::own(parent, &choices),
+                choices => {
+                    let neighbours = old_groups.members(old_groups.part_of(self.rank()));
+                    let table = choices.map(|all| Membership::encode_for(parent, &all, neighbours));
+                    let table = Box::pin(ctx.share_table(table)).await;
+                    Membership::decode(&table, old_groups.index_in_part(self.rank()))
+                }
             };
-            ctx.allgather(&Signature::new("split"), bytemuck::bytes_of(&choice), visit).await?;
-            members.sort_unstable();
-            let (old, ranks) = (self.group(), || members.iter().map(|&(_, rank)| rank));
-            let restrict = |parts: &Partition| {
-                Rc::new(Partition::from_labels(ranks().map(|rank| parts.part_of(rank))))
-            };
-            let group = Rc::new(Group {
-                rank: members.partition_point(|&member| member < (key, old.rank)),
-                addresses: Some(ranks().map(|rank| old.address(rank) as u32).collect()),
-                nodes: restrict(&old.nodes),
-            });
-            let shm_groups = match self.shm_groups().count() == old.nodes.count() {
-                true => Rc::clone(&group.nodes),
-                false => restrict(self.shm_groups()),
-            };
+            let Membership { parent_ranks, addresses, nodes, shm_groups, is_any_full } = membership;
+            let channel = port.bind(&Rc::new(Group { rank, addresses, nodes }));
             let inherited = (!is_any_full).then_some(shm_groups);
-            Ok(child(ctx, port.bind(&group), seat, inherited, |rank| members[rank].1).await)
+            Ok(child(ctx, channel, seat, inherited, |rank| parent_ranks.get(rank)).await)
         })
     }
 
@@ -68,7 +62,7 @@ impl Comm {
     /// This rank's seat for a new `Comm`, and whether it has an arena with no free one.
     fn free_seat(&self) -> (Option<Seat>, bool) {
         let seat = self.0.arena.as_ref().map(|arena| arena.free_seat());
-        (seat.flatten(), matches!(seat, Some(None)))
+        (seat, seat.is_some_and(|seat| !seat.has_slot()))
     }
 }
 
@@ -84,16 +78,25 @@ async fn child(
     if let Some(shm) = &mut ctx.shm {
         shm.publish(bytemuck::cast_slice(seat.as_slice())).await;
     }
+    let shared = parent.0.arena.as_ref().zip(ctx.shm.as_ref());
+    let seat_of = |shm: &ShmAllgather, member: usize| -> Seat {
+        let index = parent.shm_groups().index_in_part(parent_rank(member));
+        bytemuck::pod_read_unaligned(shm.part(index))
+    };
     let Some(shm_groups) = inherited else {
-        return Box::pin(find_sharers(&channel)).await.into_comm(channel, &parent.0.matcher);
+        let (nodes, old_nodes) = (&channel.group().nodes, &parent.group().nodes);
+        let neighbours = nodes.members(nodes.part_of(rank));
+        // Otherwise the new arena might join ranks that have no staging areas in common.
+        let older = shared.filter(|_| parent.shm_groups().count() == old_nodes.count());
+        let seats =
+            older.map(|(_, shm)| Vec::from_iter(neighbours.iter().map(|r| seat_of(shm, r))));
+        let older = older.map(|(arena, _)| &**arena).zip(seats.as_deref());
+        let sharers = Box::pin(find_sharers(&channel, older)).await;
+        return sharers.into_comm(channel, &parent.0.matcher);
     };
     let members = shm_groups.members(shm_groups.part_of(rank));
-    let shared = parent.0.arena.as_ref().zip(ctx.shm.as_ref()).filter(|_| members.len() > 1);
-    let memory = shared.map(|(arena, shm)| {
-        let seat_of = |&member: &u32| {
-            let index = parent.shm_groups().index_in_part(parent_rank(member as usize));
-            bytemuck::pod_read_unaligned(shm.part(index))
-        };
+    let memory = shared.filter(|_| members.len() > 1).map(|(arena, shm)| {
+        let seat_of = |member| seat_of(shm, member);
         let member =
             arena.join(members.iter().map(seat_of).collect(), shm_groups.index_in_part(rank));
         (Rc::clone(arena), ShmAllgather::new(member, &channel, members))

@@ -94,7 +94,10 @@ impl LinkRx {
         if self.one_way.as_mut().is_some_and(|one_way| one_way.ends_run_with(message.len())) {
             self.channel.send(self.source, CREDIT, Buffer::new());
         }
-        self.channel.count_received(self.source, message.len());
+        match label.has(Label::PARCEL) {
+            true => self.channel.endpoint().state.note_progress(),
+            false => self.channel.count_received(self.source, message.len()),
+        }
         (self.expects_mail, self.is_used) = (true, true);
         Some(Accepted::Mail(label, message))
     }

@@ -87,6 +87,12 @@ impl LinkTx {
         let (label, len) = (Label::new(round, is_marked), self.draft.len);
         self.sizing.note(len);
         let sent = match self.draft.fits_shm() {
+            false if !self.is_expected && self.channel.suits_parcel(self.dest, len) => {
+                let mut message = self.draft.take();
+                message.push(Label(label.0 | Label::PARCEL));
+                self.channel.send_as_parcel(self.dest, DATA, &message);
+                return true;
+            }
             true => self.draft.publish(label),
             false => self.try_post(label),
         };

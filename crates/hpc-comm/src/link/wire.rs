@@ -63,7 +63,7 @@ pub(super) fn or_messages<T>(channel: &Channel, shared: io::Result<T>) -> Option
     if shared.as_ref().is_err_and(is_passing) { None } else { channel.or_messages(shared) }
 }
 
-/// A message's round and two flags. It follows the data of each message that is not in a shm buffer.
+/// A message's round and three flags. It follows the data of each message that is not in a shm buffer.
 #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(transparent)]
 pub(super) struct Label(pub u64);
@@ -73,15 +73,17 @@ impl Label {
     pub const MARKED: u64 = 1;
     /// The address of new shm buffers stands between the data and the label.
     pub const OFFER: u64 = 2;
+    /// The message has come inside a barrier, which has counted it as traffic.
+    pub const PARCEL: u64 = 4;
 
     #[inline]
     pub fn new(round: u64, is_marked: bool) -> Self {
-        Self(round << 2 | u64::from(is_marked))
+        Self(round << 3 | u64::from(is_marked))
     }
 
     #[inline]
     pub fn round(self) -> u64 {
-        self.0 >> 2
+        self.0 >> 3
     }
 
     #[inline]

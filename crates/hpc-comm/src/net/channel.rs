@@ -1,15 +1,19 @@
 //! One object's private stream of messages between the ranks of a `Comm`.
 
+use std::cell::{Cell, RefCell, RefMut};
 use std::rc::Rc;
 
 use super::counts::PeerCounts;
 use super::endpoint::Endpoint;
 use super::inbox::{Inbox, Kind, Message, Trailer, Unsent, kinds};
+use super::parcels::Parcels;
 use super::service::{Served, Service};
 use crate::base::buffer::Buffer;
 use crate::base::future::until;
 use crate::base::group::Group;
+use crate::shm::allgather::MOST_WITHOUT_TREE;
 use crate::shm::segment::Sharing;
+use crate::state::host::Cue;
 use crate::state::notices::Topic;
 
 /// An inbox that is open to messages, though its ranks may not be known yet.
@@ -18,13 +22,16 @@ pub(crate) struct Port {
     id: u64,
     inbox: Rc<Inbox>,
     unsent: Rc<Unsent>,
+    parcels: RefCell<Parcels>,
+    allows_parcels: Cell<bool>,
 }
 
 impl Port {
     pub fn open(endpoint: &Rc<Endpoint>, id: u64) -> Self {
         let inbox = Rc::default();
         endpoint.open(id, &inbox);
-        Self { endpoint: Rc::clone(endpoint), id, inbox, unsent: Rc::default() }
+        let (unsent, parcels, allows_parcels) = Default::default();
+        Self { endpoint: Rc::clone(endpoint), id, inbox, unsent, parcels, allows_parcels }
     }
 
     pub fn bind(self, group: &Rc<Group>) -> Channel {
@@ -142,7 +149,15 @@ impl Channel {
 
     /// The next message of `kind` from `source`.
     pub async fn receive(&self, source: usize, kind: Kind) -> Buffer {
-        until(|| self.take(source, kind)).await
+        until(|| self.take(source, kind).or_else(|| self.note_message_cue())).await
+    }
+
+    #[inline]
+    fn note_message_cue<T>(&self) -> Option<T> {
+        if self.group().nodes.largest() > MOST_WITHOUT_TREE {
+            self.port.endpoint.state.note_cue(|| Cue::Message);
+        }
+        None
     }
 
     /// For use inside a poll: whether every send has finished. Until then the receivers need this
@@ -159,34 +174,22 @@ impl Channel {
 
     /// Waits until [`Channel::is_flushed`].
     pub async fn flush(&self) {
-        until(|| self.is_flushed().then_some(())).await;
+        until(|| self.is_flushed().then_some(()).or_else(|| self.note_message_cue())).await;
     }
 
-    /// A dissemination barrier on this channel alone, so it needs no order among other objects'.
-    pub async fn barrier(&self) {
-        let (rank, size) = (self.group.rank, self.group.size());
-        for distance in (0..usize::BITS).map(|bit| 1 << bit).take_while(|&step| step < size) {
-            self.send((rank + distance) % size, kinds::BARRIER, Buffer::new());
-            self.receive((rank + size - distance) % size, kinds::BARRIER).await;
-        }
+    /// Puts a message that has come by another way into the inbox.
+    pub(super) fn deliver(&self, message: Message) {
+        self.port.inbox.borrow_mut().push_back(message);
     }
 
-    /// Ends an exchange in which nobody knows who sends to them (Hoefler's NBX).
-    ///
-    /// When it returns, all that any rank sent with `send_synchronous` before its own `nbx_finish`
-    /// is in the inboxes. A peer may be one exchange ahead by then, so alternate the kinds.
-    pub async fn nbx_finish(&self) {
-        self.flush().await;
-        self.barrier().await;
-        // The messages have all been matched, but large ones may not be whole yet.
-        let endpoint = self.endpoint();
-        let started = endpoint.intake.lock().arrivals_started;
-        until(|| {
-            endpoint.state.want_messages();
-            let is_delivered = !endpoint.intake.lock().has_arrival_before(started);
-            (is_delivered && self.is_flushed()).then_some(())
-        })
-        .await;
+    /// Whether short messages of an NBX exchange may cross nodes inside its barrier. They then arrive
+    /// only once all ranks have come to that. It is off at first.
+    pub fn allows_parcels(&self) -> &Cell<bool> {
+        &self.port.allows_parcels
+    }
+
+    pub(super) fn parcels(&self) -> RefMut<'_, Parcels> {
+        self.port.parcels.borrow_mut()
     }
 
     /// For use inside a poll that found nothing in shared memory: whom it waits for, for reports.
@@ -252,6 +255,14 @@ impl Channel {
         let state = &self.port.endpoint.state;
         state.traffic.borrow_mut().add_sent(bytes, self.group.is_off_node(dest));
         state.note_progress();
+    }
+
+    /// Records reads of shared memory as traffic. A flag counts as a message.
+    #[inline]
+    pub(super) fn count_read(&self, flags: usize, bytes: usize) {
+        let mut traffic = self.port.endpoint.state.traffic.borrow_mut();
+        traffic.messages_received += flags as u64;
+        traffic.bytes_received += bytes as u64;
     }
 
     /// The receiving side of [`Channel::count_sent`].

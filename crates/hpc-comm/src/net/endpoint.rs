@@ -21,6 +21,7 @@ use super::transfer::Carrier;
 use crate::base::buffer::{Buffer, decode};
 use crate::base::error::Error;
 use crate::base::hash::mix;
+use crate::base::ranks::Ranks;
 use crate::state::notices::Topic;
 use crate::state::rank::RankState;
 use crate::transport::messages::Transport;
@@ -51,8 +52,8 @@ pub(crate) struct Endpoint {
     pub carrier: Carrier,
     pub address: usize,
     pub size: usize,
-    /// Each address's rank in the whole job; `None` when that is the address itself.
-    job_ranks: Option<Box<[u32]>>,
+    /// Each address's rank in the whole job.
+    job_ranks: Ranks,
     /// Runs after each pump.
     pub after_pump: OnceCell<Box<dyn Fn(Effort)>>,
     pub(super) preposted: PrepostedTable,
@@ -77,8 +78,7 @@ impl Endpoint {
         all: &Rc<Endpoints>,
         transport: Box<dyn Transport>,
         address: usize,
-        size: usize,
-        job_ranks: Option<Box<[u32]>>,
+        job_ranks: Ranks,
     ) -> Rc<Self> {
         let message_limit = state.settings.message_limit;
         let endpoint = Rc::new(Self {
@@ -88,7 +88,7 @@ impl Endpoint {
             all: Rc::clone(all),
             carrier: Carrier { transport, message_limit },
             address,
-            size,
+            size: job_ranks.len(),
             job_ranks,
             after_pump: OnceCell::new(),
             preposted: PrepostedTable::new(),
@@ -106,12 +106,12 @@ impl Endpoint {
     }
 
     pub fn job_rank(&self, address: usize) -> usize {
-        self.job_ranks.as_ref().map_or(address, |ranks| ranks[address] as usize)
+        self.job_ranks.get(address)
     }
 
     /// A number that is the same on all ranks of this endpoint, and differs for other ranks.
     pub fn id(&self) -> u64 {
-        self.job_ranks.iter().flatten().fold(0, |id, &rank| mix(id, rank.into()))
+        mix(self.job_ranks.fingerprint(), self.size as u64)
     }
 
     pub fn message_limit(&self) -> usize {

@@ -4,7 +4,7 @@
 //! the requests among them, and leaves the rest for the rank's own thread to deliver.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 
 use super::counts::Tally;
 use super::effort::Effort;
@@ -164,7 +164,14 @@ impl SharedIntake {
     /// A panic under the lock has ended the job, and the destructors that follow must not add another.
     #[inline]
     pub(super) fn lock(&self) -> MutexGuard<'_, Intake> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        loop {
+            match self.0.try_lock() {
+                Ok(intake) => return intake,
+                Err(TryLockError::Poisoned(poisoned)) => return poisoned.into_inner(),
+                // To the watchdog, a sleep on the lock would look like a program's sleep between polls.
+                Err(TryLockError::WouldBlock) => std::thread::yield_now(),
+            }
+        }
     }
 
     /// One pump by the progress thread, unless the rank is in the middle of its own.

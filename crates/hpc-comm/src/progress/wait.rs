@@ -6,6 +6,7 @@ use std::time::Instant;
 use super::engine::Engine;
 use super::watchdog::{PATIENCE, Timer};
 use crate::base::error::Result;
+use crate::base::ranks::Ranks;
 use crate::net::endpoint::Endpoint;
 use crate::transport::messages::Transport;
 
@@ -32,15 +33,15 @@ pub(crate) struct Waiter {
 }
 
 impl Waiter {
-    /// Adds an endpoint to `engine`. `job_ranks` is `None` if addresses are the ranks of the job.
+    /// Adds an endpoint to `engine`. `job_ranks` has each address's rank in the whole job.
     pub fn new(
         engine: &Rc<Engine>,
         transport: Box<dyn Transport>,
-        (address, size): (usize, usize),
-        job_ranks: Option<Box<[u32]>>,
+        address: usize,
+        job_ranks: Ranks,
     ) -> Self {
         let Engine { state, endpoints, .. } = &**engine;
-        let endpoint = Endpoint::new(state, endpoints, transport, address, size, job_ranks);
+        let endpoint = Endpoint::new(state, endpoints, transport, address, job_ranks);
         Self { engine: Rc::clone(engine), endpoint }
     }
 
@@ -108,7 +109,10 @@ impl Waiter {
                 || state.served_epochs.count() > 0
                 || turns.is_multiple_of(TURNS_PER_PUMP);
             let has_read_time = if let Some(simulator) = simulator {
-                let is_asked = simulator.idle(worked)?;
+                let others = [&state.posted_receives, &state.moving_transfers];
+                let is_busy =
+                    engine.tasks.count() > 0 || others.iter().any(|some| some.count() > 0);
+                let is_asked = simulator.idle(worked, state.cue.take().filter(|_| !is_busy))?;
                 engine.advance(true);
                 if is_asked {
                     match state.with_awaited(what, &mut *poll) {

@@ -4,6 +4,9 @@
 //! fills a buffer, raises its flag, and waits for the flags of all others. It raises the flag only
 //! after its reads of the step before, so once all flags are up, that step's buffers are free.
 //!
+//! A large group uses a [tree](super::tree) instead. A member then waits for its children before it
+//! raises its flag, and afterwards for the root's, which stands for all.
+//!
 //! A cache line is several times cheaper to write for the core that read it last. So the members of
 //! a pair keep trading their buffers, and a member avoids reading back what it has published.
 //!
@@ -21,7 +24,43 @@ use super::segment::Segment;
 struct Header {
     flag: SeqFlag,
     len: AtomicU64,
+    /// The [`Summary`] of the member's subtree, or of itself if the group has no tree.
     fingerprint: AtomicU64,
+    longest: AtomicU64,
+}
+
+/// What some members have published in one step.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Summary {
+    /// Zero unless they have all given the same.
+    pub fingerprint: u64,
+    pub longest: usize,
+}
+
+impl Summary {
+    #[inline]
+    pub fn merge(self, other: Self) -> Self {
+        let fingerprint = if self.fingerprint == other.fingerprint { self.fingerprint } else { 0 };
+        Self { fingerprint, longest: self.longest.max(other.longest) }
+    }
+}
+
+impl Header {
+    #[inline]
+    fn summary(&self) -> Summary {
+        let longest = self.longest.load(Relaxed) as usize;
+        Summary { fingerprint: self.fingerprint.load(Relaxed), longest }
+    }
+}
+
+/// Up to this many members, reading all flags at once is faster than the hops of a tree.
+pub(crate) const MOST_WITHOUT_TREE: usize = 8;
+
+/// The value of a flag once its member has published in `step`. One less says that the member has
+/// entered the step, and waits for its children.
+#[inline]
+fn published_in(step: u64) -> u64 {
+    2 * step
 }
 
 /// A few values share the flag's cache line, and so arrive with it.
@@ -46,6 +85,22 @@ pub(crate) struct Seat {
     pub(super) departures: u64,
 }
 
+impl Seat {
+    /// Stands in for the seat of a member that has no free slot.
+    pub(super) fn without_slot(staging: usize) -> Self {
+        Self { slot: usize::MAX, staging, departures: 0 }
+    }
+
+    pub fn has_slot(self) -> bool {
+        self.slot != usize::MAX
+    }
+
+    /// This seat's slot, with the staging area of the same rank's seat in an older arena.
+    pub fn with_staging_of(self, older: Self) -> Self {
+        Self { staging: older.staging, ..self }
+    }
+}
+
 /// How many members have ever left the allgathers whose first seat was in `slot`.
 pub(super) fn departures(segment: &Segment, slot: usize) -> &SeqFlag {
     // SAFETY: a slot starts with this count on every rank.
@@ -63,6 +118,20 @@ pub(super) fn reset(segment: &Segment, slot: usize) {
     (0..2).for_each(|turn| header(segment, slot, turn).flag.raise(0));
 }
 
+/// A flag that a member waits for, which another party can look at in its place.
+pub(crate) struct AwaitedFlag {
+    segment: Segment,
+    slot: usize,
+    turn: usize,
+    value: u64,
+}
+
+impl AwaitedFlag {
+    pub fn is_up(&self) -> bool {
+        header(&self.segment, self.slot, self.turn).flag.has_reached(self.value)
+    }
+}
+
 /// Which buffers hold the data of a step.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Width {
@@ -78,7 +147,9 @@ pub(crate) enum Width {
 pub(crate) struct Member {
     segment: Segment,
     seats: Box<[Seat]>,
-    pub has_staging: bool,
+    /// The segment of the seats' staging areas, if they have any.
+    pub staging: Option<Segment>,
+    pub has_tree: bool,
     /// Wide buffers for this allgather alone: [`STAGING_LEN`] bytes for each member.
     pub own_wide: Option<Segment>,
     /// Of the next step.
@@ -91,8 +162,8 @@ pub(crate) struct Member {
     /// The members before this one are known to have published in the current step. It stays below
     /// their number for good if the step is abandoned.
     arrived: usize,
-    /// The length and the fingerprint that this member published last.
-    own_header: (usize, u64),
+    /// What this member published last.
+    own_header: (usize, Summary),
 }
 
 impl Member {
@@ -100,20 +171,21 @@ impl Member {
         segment: Segment,
         seats: Box<[Seat]>,
         index: usize,
-        has_staging: bool,
+        staging: Option<Segment>,
     ) -> Self {
         Self {
             segment,
             arrived: seats.len(),
+            has_tree: seats.len() > MOST_WITHOUT_TREE,
             seats,
-            has_staging,
+            staging,
             own_wide: None,
             width: Width::Narrow,
             last_width: Width::Narrow,
             index,
             step: 0,
             wide_steps: 0,
-            own_header: (0, 0),
+            own_header: (0, Summary { fingerprint: 0, longest: 0 }),
         }
     }
 
@@ -135,8 +207,8 @@ impl Member {
     }
 
     #[inline]
-    fn header(&self, index: usize) -> &Header {
-        let (seat, turn) = self.place(index, self.step);
+    fn header(&self, index: usize, ahead: u64) -> &Header {
+        let (seat, turn) = self.place(index, self.step + ahead);
         header(&self.segment, self.seats[seat].slot, turn)
     }
 
@@ -151,8 +223,8 @@ impl Member {
             let start = slot + FIRST_HEADER + turn * STRIDE + DATA_OFFSET;
             return self.segment.bytes(start, len.min(NARROW));
         }
-        let (segment, start) = match width {
-            Width::Staged if self.has_staging => (&self.segment, staging),
+        let (segment, start) = match (width, &self.staging) {
+            (Width::Staged, Some(segment)) => (segment, staging),
             _ => (self.own_wide.as_ref().expect("it has wide buffers"), seat * STAGING_LEN),
         };
         segment.bytes(start + turn * WIDE, len.min(WIDE))
@@ -163,14 +235,26 @@ impl Member {
         assert!(self.arrived == self.seats.len(), "an exchange was abandoned");
     }
 
-    /// The length and the fingerprint that the member at `index` published in the last step.
+    /// The length that the member at `index` published in the last step.
     #[inline]
-    pub fn published(&self, index: usize) -> (usize, u64) {
+    pub fn len_of(&self, index: usize) -> usize {
         if index == self.index {
-            return self.own_header;
+            return self.own_header.0;
         }
-        let header = self.header(index);
-        (header.len.load(Relaxed) as usize, header.fingerprint.load(Relaxed))
+        self.header(index, 0).len.load(Relaxed) as usize
+    }
+
+    /// What all members published in the last step.
+    #[inline]
+    pub fn summary(&self) -> Summary {
+        let awaited = self.awaited().filter(|&index| index != self.index);
+        awaited.map(|index| self.header(index, 0).summary()).fold(self.own_header.1, Summary::merge)
+    }
+
+    /// The members whose flags end a step.
+    #[inline]
+    fn awaited(&self) -> std::ops::Range<usize> {
+        0..if self.has_tree { 1 } else { self.seats.len() }
     }
 
     /// The bytes that the member at `index` published in the last step.
@@ -179,7 +263,7 @@ impl Member {
         self.assert_between_steps();
         // SAFETY: its writer has raised the flag, and nobody writes here again until our next step
         // has begun, which needs `&mut self`.
-        unsafe { &*self.buffer(index, 0, self.last_width, self.published(index).0) }
+        unsafe { &*self.buffer(index, 0, self.last_width, self.len_of(index)) }
     }
 
     /// The space for what this member publishes next, and `self` to read the last step's parts.
@@ -191,31 +275,62 @@ impl Member {
         (self, unsafe { &mut *self.buffer(self.index, 1, self.width, usize::MAX) })
     }
 
-    /// Starts a step. Of a `len` above the capacity, the others see only the first bytes.
-    #[inline]
-    pub fn publish(&mut self, len: usize, fingerprint: u64) {
+    /// In a tree, between steps: says that this member has come, though it cannot publish yet.
+    pub fn enter(&self) {
         self.assert_between_steps();
-        (self.step, self.arrived, self.own_header) = (self.step + 1, 0, (len, fingerprint));
-        self.last_width = self.width;
-        self.wide_steps += u64::from(self.width != Width::Narrow);
-        let header = self.header(self.index);
-        header.len.store(len as u64, Relaxed);
-        header.fingerprint.store(fingerprint, Relaxed);
-        header.flag.raise(self.step);
+        self.header(self.index, 1).flag.raise(published_in(self.step + 1) - 1);
     }
 
-    /// The members that have yet to publish in the current step.
+    /// A poll, after [`Member::enter`]: what a child has published for the coming step.
+    pub fn of_child(&self, child: usize) -> Option<(Summary, &[u8])> {
+        self.assert_between_steps();
+        assert!(self.has_tree && super::tree::parent(child) == Some(self.index));
+        let header = self.header(child, 1);
+        header.flag.has_reached(published_in(self.step + 1)).then(|| {
+            let len = header.len.load(Relaxed) as usize;
+            // SAFETY: the child has raised its flag, and cannot end the step before we publish,
+            // which needs `&mut self`.
+            (header.summary(), unsafe { &*self.buffer(child, 1, self.width, len) })
+        })
+    }
+
+    /// Starts a step. Of a `len` above the capacity, the others see only the first bytes.
+    ///
+    /// In a tree, all children must have published, and `summary` must include theirs.
     #[inline]
+    pub fn publish(&mut self, len: usize, summary: Summary) {
+        self.assert_between_steps();
+        (self.step, self.arrived, self.own_header) = (self.step + 1, 0, (len, summary));
+        self.last_width = self.width;
+        self.wide_steps += u64::from(self.width != Width::Narrow);
+        let header = self.header(self.index, 0);
+        header.len.store(len as u64, Relaxed);
+        header.fingerprint.store(summary.fingerprint, Relaxed);
+        header.longest.store(summary.longest as u64, Relaxed);
+        header.flag.raise(published_in(self.step));
+    }
+
+    /// For reports: the members that have yet to come to the step that this one is in.
     pub fn late(&self) -> impl Iterator<Item = usize> {
-        let is_late =
-            |&index: &usize| index != self.index && !self.header(index).flag.has_reached(self.step);
-        (self.arrived..self.seats.len()).filter(is_late)
+        let ahead = u64::from(self.arrived == self.seats.len());
+        let entered = published_in(self.step + ahead) - 1;
+        let is_late = move |&index: &usize| !self.header(index, ahead).flag.has_reached(entered);
+        (0..self.seats.len()).filter(is_late)
+    }
+
+    /// The flag by which the member at `index` publishes in the step that this one is in.
+    pub fn flag_of(&self, index: usize) -> AwaitedFlag {
+        let step = self.step + u64::from(self.arrived == self.seats.len());
+        let ((seat, turn), segment) = (self.place(index, step), self.segment.clone());
+        AwaitedFlag { segment, slot: self.seats[seat].slot, turn, value: published_in(step) }
     }
 
     /// A poll: ends the step if all members have published.
     #[inline]
     pub fn try_finish(&mut self) -> bool {
-        let first_late = self.late().next();
+        let is_up = |index| self.header(index, 0).flag.has_reached(published_in(self.step));
+        let mut awaited = self.arrived..self.awaited().end;
+        let first_late = awaited.find(|&index| index != self.index && !is_up(index));
         self.arrived = first_late.unwrap_or(self.seats.len());
         first_late.is_none()
     }

@@ -2,7 +2,8 @@
 //!
 //! Each member has a *staging area* for bulk data, which all of its `Comm`s share, and some *slots*,
 //! of which each `Comm` takes one for its headers. So `split` and `duplicate` make no system call.
-//! Pages that are never used take no memory.
+//! Pages that are never used take no memory. Once the slots run out, a `Comm` gets a further arena
+//! of slots alone.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -25,6 +26,11 @@ impl ArenaLayout {
     pub fn new(members: usize) -> Self {
         let staging_len = if members <= MOST_MEMBERS_WITH_STAGING { STAGING_LEN } else { 0 };
         Self { members, staging_len, slots: (512 / members).clamp(4, 32) }
+    }
+
+    /// For an arena that uses the staging areas of an older one.
+    pub fn without_staging(self) -> Self {
+        Self { staging_len: 0, ..self }
     }
 
     fn start_of(self, member: usize) -> usize {
@@ -55,6 +61,8 @@ pub(crate) struct Arena {
     segment: Segment,
     layout: ArenaLayout,
     index: usize,
+    /// The segment of the staging areas, and the offset of this member's.
+    staging: Option<(Segment, usize)>,
     /// For each slot, a count of departures and the value at which all who used the slot have left.
     uses: Box<[Cell<(usize, u64)>]>,
 }
@@ -63,17 +71,26 @@ impl Arena {
     /// Each member must make exactly one of these for a fresh `segment`.
     pub fn new(segment: Segment, layout: ArenaLayout, index: usize) -> Self {
         let uses = (0..layout.slots).map(|slot| Cell::new((layout.slot(index, slot), 0))).collect();
-        Self { segment, layout, index, uses }
+        let staging = (layout.staging_len > 0).then(|| (segment.clone(), layout.start_of(index)));
+        Self { segment, layout, index, staging, uses }
     }
 
-    /// A seat in a slot that nobody uses any more, made as good as new.
-    pub fn free_seat(&self) -> Option<Seat> {
+    /// Uses this rank's staging area in an `older` arena, as all members must.
+    pub fn with_staging_of(self, older: &Self) -> Self {
+        Self { staging: older.staging.clone(), ..self }
+    }
+
+    /// A seat in a slot that nobody uses any more, made as good as new, or else one without a slot.
+    pub fn free_seat(&self) -> Seat {
+        let staging = self.staging.as_ref().map_or(0, |(_, offset)| *offset);
         let is_free =
             |(count, all): (usize, u64)| departures(&self.segment, count).has_reached(all);
-        let slot = self.layout.slot(self.index, self.uses.iter().map(Cell::get).position(is_free)?);
+        let Some(free) = self.uses.iter().map(Cell::get).position(is_free) else {
+            return Seat::without_slot(staging);
+        };
+        let slot = self.layout.slot(self.index, free);
         reset(&self.segment, slot);
-        let departures = departures(&self.segment, slot).get();
-        Some(Seat { slot, staging: self.layout.start_of(self.index), departures })
+        Seat { slot, staging, departures: departures(&self.segment, slot).get() }
     }
 
     /// Joins an allgather in which this member has the seat at `index`.
@@ -82,6 +99,7 @@ impl Arena {
     pub fn join(&self, seats: Box<[Seat]>, index: usize) -> Member {
         let slot = (seats[index].slot - self.layout.slot(self.index, 0)) / SLOT_LEN;
         self.uses[slot].set((seats[0].slot, seats[0].departures + seats.len() as u64));
-        Member::new(self.segment.clone(), seats, index, self.layout.staging_len > 0)
+        let staging = self.staging.as_ref().map(|(segment, _)| segment.clone());
+        Member::new(self.segment.clone(), seats, index, staging)
     }
 }

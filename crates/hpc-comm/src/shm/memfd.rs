@@ -104,9 +104,13 @@ pub(super) fn most_open_offers() -> usize {
     getrlimit(Resource::Nofile).current.map_or(64, |limit| (limit / 8).min(64) as usize)
 }
 
-/// What the kernel could hand out without calling the out-of-memory killer.
-pub(super) fn available_memory() -> Option<usize> {
-    kib_entry("/proc/meminfo", "MemAvailable:")
+/// What the kernel could hand out without calling the out-of-memory killer, on the host or in a
+/// control group.
+pub(super) fn available_memory(is_shared: bool) -> Option<usize> {
+    [kib_entry("/proc/meminfo", "MemAvailable:"), super::cgroup::room(is_shared)]
+        .into_iter()
+        .flatten()
+        .min()
 }
 
 /// In bytes, the value that follows `key` in one of the kernel's tables.

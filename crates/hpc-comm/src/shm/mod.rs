@@ -5,6 +5,8 @@ pub(crate) mod allgather;
 pub(crate) mod arena;
 pub(crate) mod atomics;
 pub(crate) mod buffer;
+#[cfg(target_os = "linux")]
+mod cgroup;
 pub(crate) mod handshake;
 #[cfg(target_os = "linux")]
 mod memfd;
@@ -12,6 +14,7 @@ mod prefetch;
 pub(crate) mod ring;
 pub(crate) mod segment;
 pub(crate) mod stripes;
+pub(crate) mod tree;
 
 // The protocols take their atomics from here, so that the loom tests can compile the same files
 // against loom's.

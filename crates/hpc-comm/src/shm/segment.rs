@@ -108,7 +108,7 @@ impl Segment {
                 (Self::private(len)?, location, None)
             }
             Sharing::Files => {
-                check_room(len)?;
+                check_room(len, own.len())?;
                 Self::create_in_file(len, own).map_err(|error| cannot_allocate(len, &error))?
             }
         };
@@ -140,7 +140,7 @@ impl Segment {
 
     /// Memory that no other process can attach to.
     pub fn private(len: usize) -> io::Result<Self> {
-        check_room(len)?;
+        check_room(len, len)?;
         // Asking the allocator for the alignment would make it write the zeros, page by page.
         let mut bytes = bytemuck::try_zeroed_vec::<u8>(len.saturating_add(PAGE))
             .map_err(|()| cannot_allocate(len, &io::ErrorKind::OutOfMemory.into()))?;
@@ -206,16 +206,18 @@ fn cannot_allocate(len: usize, error: &io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("cannot allocate a segment of {len} bytes: {error}"))
 }
 
-/// Fails if `len` is more than the memory that is available. Linux itself grants a segment of any
-/// size, and kills a process when the pages run out.
+/// Fails if `len` is more than the memory that is available to the node's ranks, or `own` to this one.
+/// Linux itself grants a segment of any size, and kills a process when the pages run out.
 #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
-pub(crate) fn check_room(len: usize) -> io::Result<()> {
+pub(crate) fn check_room(len: usize, own: usize) -> io::Result<()> {
     #[cfg(target_os = "linux")]
-    if len > 64 << 20
-        && let Some(available) = memfd::available_memory().filter(|&available| len > available)
-    {
-        let message = format!("only {available} bytes of memory are available");
-        return Err(cannot_allocate(len, &io::Error::new(io::ErrorKind::OutOfMemory, message)));
+    for (bytes, is_shared) in [(len, true), (own, false)] {
+        if bytes > 64 << 20
+            && let Some(available) = memfd::available_memory(is_shared).filter(|&room| bytes > room)
+        {
+            let message = format!("only {available} bytes of memory are available");
+            return Err(cannot_allocate(len, &io::Error::new(io::ErrorKind::OutOfMemory, message)));
+        }
     }
     Ok(())
 }

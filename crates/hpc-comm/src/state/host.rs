@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::report::Wait;
 use crate::base::error::{Error, Result};
+use crate::shm::allgather::AwaitedFlag;
 use crate::shm::segment::Sharing;
 
 /// What a back end does for one rank, apart from moving bytes.
@@ -29,12 +30,21 @@ pub(crate) trait Host {
     }
 }
 
+/// The one thing that a poll is waiting for. On a large node, the simulator saves most turns by it.
+pub(crate) enum Cue {
+    Flag(AwaitedFlag),
+    /// Any arrival wakes a rank anyway.
+    Message,
+}
+
 /// The simulator's hooks in the wait loop.
 pub(crate) trait Simulator {
     /// Suspends this rank until something may have changed for it. `worked` says whether it did
     /// anything that others could see since it was last resumed. Returns whether the scheduler
     /// wants to know what the rank waits for.
-    fn idle(&self, worked: bool) -> Result<bool>;
+    ///
+    /// With a `cue`, no other change of shared memory matters to the rank.
+    fn idle(&self, worked: bool, cue: Option<Cue>) -> Result<bool>;
 
     fn report(&self, wait: Wait);
 
@@ -46,6 +56,9 @@ pub(crate) trait Simulator {
 
     /// A seeded choice between two behaviours that MPI allows.
     fn coin(&self) -> bool;
+
+    /// Under a cost model: moves the rank's clock on by `work`, and returns its time.
+    fn spend(&self, work: Duration) -> Option<Duration>;
 
     /// A seeded order among things that MPI may take in any.
     fn shuffle(&self, ranks: &mut [usize]);

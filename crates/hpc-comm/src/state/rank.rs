@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::backoff::Backoff;
 use super::blame::AgreedErrors;
-use super::host::Host;
+use super::host::{Cue, Host};
 use super::notices::Notices;
 use super::report::{Gone, Wait};
 use crate::base::error::{Error, Result};
@@ -59,6 +59,8 @@ pub(crate) struct RankState {
     waits: Cell<u64>,
     /// Set by a poll that needs messages; waits on shared memory alone seldom call the transport.
     pub wants_messages: Cell<bool>,
+    /// In the simulator: what the last poll has failed for want of.
+    pub cue: Cell<Option<Cue>>,
     /// Collects whom the running poll waits for, when somebody wants to know.
     awaited: RefCell<Option<Awaited>>,
 }
@@ -85,6 +87,7 @@ impl RankState {
             activity: Cell::default(),
             waits: Cell::default(),
             wants_messages: Cell::default(),
+            cue: Cell::default(),
             awaited: RefCell::default(),
         })
     }
@@ -132,6 +135,13 @@ impl RankState {
     #[inline]
     pub fn want_messages(&self) {
         self.wants_messages.set(true);
+    }
+
+    /// Tells the simulator all that a poll that just failed is waiting for.
+    pub fn note_cue(&self, cue: impl FnOnce() -> Cue) {
+        if self.host.simulator().is_some() {
+            self.cue.set(Some(cue()));
+        }
     }
 
     /// Tells the reports of stuck jobs whom a poll that just failed depends on.

@@ -3,10 +3,10 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::rc::Rc;
 
 use super::native::{NativeAction, NativeCall, NativeLayout, NativeOp, NativeType};
 use crate::base::buffer::Buffer;
+use crate::base::lengths::Lengths;
 use crate::base::settings::LARGEST_MESSAGE_LIMIT;
 
 /// A call counts as at least this many bytes against the backlog.
@@ -56,7 +56,7 @@ pub(crate) trait RawWindow {
 /// Offsets are in bytes, and a call that leaves its target's bytes panics.
 pub struct NativeWindow {
     raw: Box<dyn RawWindow>,
-    lens: Rc<[usize]>,
+    lens: Lengths,
     state: RefCell<State>,
 }
 
@@ -85,13 +85,13 @@ impl Drop for State {
 impl NativeWindow {
     /// # Safety
     /// Each rank must have exposed at least its bytes of `lens` in `raw`.
-    pub(crate) unsafe fn new(raw: Box<dyn RawWindow>, lens: Rc<[usize]>) -> Self {
+    pub(crate) unsafe fn new(raw: Box<dyn RawWindow>, lens: Lengths) -> Self {
         Self { raw, lens, state: RefCell::default() }
     }
 
     fn assert_inside(&self, target: usize, offset: usize, len: usize) {
         let end = offset.checked_add(len);
-        assert!(end.is_some_and(|end| end <= self.lens[target]), "outside the window");
+        assert!(end.is_some_and(|end| end <= self.lens.of(target)), "outside the window");
     }
 
     /// Copies `data` to `target`. Returns once `data` may be reused; it is in place after a flush.

@@ -12,6 +12,7 @@ use super::shared::{Shared, key_of};
 use crate::base::buffer::Buffer;
 use crate::base::error::Result;
 use crate::base::group::Partition;
+use crate::base::lengths::Lengths;
 use crate::base::settings::RmaRoute;
 use crate::collective::context::{CollectiveCtx, collective};
 use crate::collective::signature::Signature;
@@ -47,14 +48,7 @@ impl ByteWindow {
     ) -> Result<Self> {
         collective(comm, "the making of a window", async |ctx| {
             let channel = ctx.open_channel();
-            let (mut lens, mut has_retired) = (vec![0; comm.size()], false);
-            let visit = |rank, bytes: &[u8]| {
-                let [len, retired]: [usize; 2] = bytemuck::pod_read_unaligned(bytes);
-                (lens[rank], has_retired) = (len, has_retired || retired != 0);
-            };
-            let own = [len, comm.endpoint().windows.has_retired().into()];
-            ctx.allgather(call, bytemuck::bytes_of(&own), visit).await?;
-            let lens = Rc::<[usize]>::from(lens);
+            let (lens, has_retired) = gather_lengths(ctx, call, len).await?;
 
             let route = comm.state().settings.rma.or(route);
             let call =
@@ -69,7 +63,7 @@ impl ByteWindow {
             };
             let requests = Requests::new(channel.clone()).into();
             let members = shm_groups.members(shm_groups.part_of(comm.rank()));
-            let first = members[0] as usize;
+            let first = members.get(0);
             let neighbours =
                 first..first + if shm_groups.is_contiguous() { members.len() } else { 0 };
             let window = Rc::new(Shared {
@@ -106,7 +100,7 @@ impl ByteWindow {
 
     /// The number of bytes on each rank.
     #[inline]
-    pub fn lens(&self) -> &[usize] {
+    pub fn lens(&self) -> &Lengths {
         &self.epoch.window.lens
     }
 
@@ -151,6 +145,23 @@ impl ByteWindow {
     }
 }
 
+/// A header exchange. Returns each rank's length, and whether any has a retired window.
+async fn gather_lengths(
+    ctx: &mut CollectiveCtx<'_>,
+    call: &Signature,
+    len: usize,
+) -> Result<(Lengths, bool)> {
+    let own = [len, ctx.comm().endpoint().windows.has_retired().into()];
+    let table = ctx.gather_records(call, &[own]).await?.map(|records| {
+        let has_retired = records.iter().any(|&[_, has_retired]| has_retired != 0);
+        let listed = if records.iter().all(|&[other, _]| other == len) { 1 } else { records.len() };
+        let lens = records[..listed].iter().map(|&[len, _]| len);
+        Vec::from_iter([has_retired.into()].into_iter().chain(lens))
+    });
+    let table = ctx.share_table(table).await;
+    Ok((Lengths::new(table.part(1..table.len()), ctx.comm().size()), table[0] != 0))
+}
+
 impl Drop for ByteWindow {
     fn drop(&mut self) {
         self.epoch.send_batches();
@@ -163,8 +174,9 @@ fn start_serving(window: &Shared, handler: Handler) {
     let native = window.native.clone().filter(|_| !comm.endpoint().has_thread());
     let server =
         Server::new(window.memory.own_part(), handler, native.map(|native| (native, rank)));
-    let node = comm.group().nodes.members(comm.node()).iter().copied();
-    let neighbours = node.filter(|&peer| window.index_of(peer as usize).is_none()).collect();
+    let node = comm.group().nodes.members(comm.node());
+    let apart = node.iter().filter(|&peer| window.index_of(peer).is_none());
+    let neighbours = apart.map(|peer| peer as u32).collect();
     // SAFETY: only MPI's window is tied to this thread, and with a progress thread it is left out.
     unsafe { window.channel.serve(Box::new(server), neighbours) };
 }
@@ -174,11 +186,11 @@ fn start_serving(window: &Shared, handler: Handler) {
 async fn allocate(
     ctx: &mut CollectiveCtx<'_>,
     call: Signature,
-    lens: &[usize],
+    lens: &Lengths,
 ) -> Result<(Rc<Partition>, Memory)> {
     let (comm, rank) = (ctx.comm(), ctx.comm().rank());
     let (shm_groups, shm_group) = (&comm.0.shm_groups, comm.shm_groups().part_of(rank));
-    let layout = Layout::new(shm_groups.members(shm_group).iter().map(|&rank| lens[rank as usize]));
+    let layout = Layout::new(shm_groups.members(shm_group).iter().map(|rank| lens.of(rank)));
     let (index, total) = (shm_groups.index_in_part(rank), layout.total());
     let segment = ctx.shm_group_segment(total, layout.bytes_of(index)).await;
     let mut failed = Buffer::new();
@@ -191,9 +203,9 @@ async fn allocate(
     let memory = match segment.filter(|_| !failed.contains(&shm_group)) {
         Some(segment) => Ok(Memory::new(segment, layout, index)),
         None => {
-            let layout = Layout::new([lens[rank]].into_iter());
+            let layout = Layout::new([lens.of(rank)].into_iter());
             // The parts may each fit the node's memory, and still not all together.
-            let room = if index == 0 { check_room(total) } else { Ok(()) };
+            let room = if index == 0 { check_room(total, 0) } else { Ok(()) };
             let segment = room.and_then(|()| Segment::private(layout.total()));
             segment.map(|segment| Memory::new(segment, layout, 0))
         }

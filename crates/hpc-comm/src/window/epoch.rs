@@ -11,6 +11,7 @@ use super::{requests, target_side};
 use crate::base::buffer::Buffer;
 use crate::base::error::Result;
 use crate::base::future::until;
+use crate::base::lengths::Lengths;
 use crate::comm::handle::Comm;
 use crate::progress::task::Task;
 use crate::progress::wait::Interruptible;
@@ -41,7 +42,7 @@ impl Epoch {
 
     /// The number of bytes on each rank.
     #[inline]
-    pub fn lens(&self) -> &[usize] {
+    pub fn lens(&self) -> &Lengths {
         &self.window.lens
     }
 
@@ -173,8 +174,19 @@ impl Epoch {
         }
     }
 
+    /// Records a native operation as traffic alone: a poll that finds nothing new is no progress.
+    pub fn count_quietly(&self, target: usize, sent: usize, received: usize) {
+        let activity = &self.comm().state().activity;
+        let before = activity.get();
+        self.count(target, sent, received);
+        activity.set(before);
+    }
+
     fn assert_inside(&self, target: usize, range: &Range<usize>) {
-        assert!(range.start <= range.end && range.end <= self.lens()[target], "outside the window");
+        assert!(
+            range.start <= range.end && range.end <= self.lens().of(target),
+            "outside the window"
+        );
     }
 
     fn check(&self, target: usize, range: &Range<usize>) -> Result<()> {

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::memory::Memory;
 use crate::base::error::Result;
+use crate::base::lengths::Lengths;
 use crate::base::settings::RmaRoute;
 use crate::collective::context::CollectiveCtx;
 use crate::collective::signature::Signature;
@@ -20,7 +21,7 @@ const MOST_WINDOWS: usize = 256;
 /// It first frees the retired windows, if it may need their room or any rank `has_retired` some.
 pub(super) async fn expose(
     ctx: &mut CollectiveCtx<'_>,
-    (key, memory, lens): (WindowKey, &Memory, &Rc<[usize]>),
+    (key, memory, lens): (WindowKey, &Memory, &Lengths),
     element: Option<NativeType>,
     route: Option<RmaRoute>,
     has_retired: bool,
@@ -44,7 +45,7 @@ pub(super) async fn expose(
     // window is freed.
     let window = unsafe {
         let Some(raw) = transport.window(&addresses, pages, element) else { return Ok(None) };
-        Rc::new(NativeWindow::new(raw, Rc::clone(lens)))
+        Rc::new(NativeWindow::new(raw, lens.clone()))
     };
     let native = Some((Rc::clone(&window), segment));
     let entry = WindowEntry { key, ranks: comm.size(), native, is_retired: false };

@@ -27,7 +27,8 @@ impl ByteWindow {
             (None, _) => "messages",
         };
         let rank = window.comm.rank();
-        let _span = tracing::debug_span!("epoch", rank, bytes = window.lens[rank], route).entered();
+        let _span =
+            tracing::debug_span!("epoch", rank, bytes = window.lens.of(rank), route).entered();
 
         self.begin_epoch()?;
         let (epoch, comm) = (&self.epoch, self.comm());
@@ -126,11 +127,18 @@ impl Epoch {
         // we stay until it comes here too. A window without a closure and without a failure is
         // more likely to have been dropped, or to be closed out of order.
         let stays = is_closure || failure.is_some();
+        let mut last_rivals = None;
         let verdict = loop {
             match collective(comm, EXIT, async |ctx| {
                 Ok::<_, Error>(ctx.attempt(&call, failure.as_ref()).await)
             }) {
                 Ok(Some(verdict)) if verdict.calls_differ() && stays => {
+                    // Ranks that stay at the end of another window's epoch will never come here.
+                    let rivals = verdict.rival_arguments(EXIT);
+                    if !is_closure && rivals.is_some() && rivals == last_rivals {
+                        break Ok(Some(verdict));
+                    }
+                    last_rivals = rivals;
                     failure.iter_mut().for_each(|f| f.age += 1)
                 }
                 verdict => break verdict,

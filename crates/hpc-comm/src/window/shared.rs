@@ -9,6 +9,7 @@ use super::requests::Requests;
 use crate::base::error::Error;
 use crate::base::group::Partition;
 use crate::base::in_progress::Mark;
+use crate::base::lengths::Lengths;
 use crate::comm::handle::Comm;
 use crate::net::channel::Channel;
 use crate::net::retired_windows::WindowKey;
@@ -29,7 +30,7 @@ pub enum Route {
 pub(super) struct Shared {
     pub comm: Comm,
     pub channel: Channel,
-    pub lens: Rc<[usize]>,
+    pub lens: Lengths,
     /// The groups of ranks that share this window's memory.
     pub shm_groups: Rc<Partition>,
     /// The ranks of this rank's group if they are consecutive, and otherwise none.

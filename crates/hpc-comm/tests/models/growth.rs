@@ -24,14 +24,14 @@ fn a_barrier_takes_logarithmic_messages_and_only_one_rank_a_node_sends_off_it() 
 }
 
 #[test]
-fn a_comm_holds_at_most_32_bytes_for_each_rank_of_the_job() {
+fn a_comm_holds_no_table_of_all_ranks_on_each() {
     let bytes_of_a_comm = |ranks: usize| {
         let (sim, mut comms) = (Sim::new(ranks).ranks_per_node(32), Vec::new());
         let reverse = || comms = sim.run(|comm| Ok(comm.split(0, ranks - comm.rank())?)).unwrap();
         allocation_counter::measure(reverse).bytes_current as usize / ranks
     };
     let (small, large) = (bytes_of_a_comm(64), bytes_of_a_comm(1024));
-    assert!(large - small <= 32 * (1024 - 64), "from {small} to {large} bytes");
+    assert!(large < small + 2 * 1024, "from {small} to {large} bytes");
 }
 
 #[test]

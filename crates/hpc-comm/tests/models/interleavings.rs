@@ -7,6 +7,7 @@ use std::time::Duration;
 use loom::thread;
 
 use crate::loom_memory::{self, read, write};
+use crate::shm::allgather::Summary;
 use crate::shm::arena::{Arena, ArenaLayout};
 use crate::shm::atomics::Access;
 use crate::shm::buffer::{ShmBufferReader, ShmBufferWriter};
@@ -39,6 +40,10 @@ fn until(mut condition: impl FnMut() -> bool) {
     }
 }
 
+fn summary(step: u8) -> Summary {
+    Summary { fingerprint: step.into(), longest: step.into() }
+}
+
 /// Three steps, in which a pair has traded its buffers and more members have reused theirs. One
 /// thread acts for the first member and one for the rest, since loom cannot bound two that spin.
 fn allgather(members: usize, reads_too_late: bool) {
@@ -53,7 +58,7 @@ fn allgather(members: usize, reads_too_late: bool) {
             for member in &mut own {
                 let value = 10 * step + member.index() as u8;
                 write(member.split().1, value);
-                member.publish(step.into(), step.into());
+                member.publish(step.into(), summary(step));
             }
             // SAFETY: the segment lives, and loom runs one thread at a time.
             kept.filter(|_| reads_too_late).map(|part| read(unsafe { &*part }));
@@ -61,7 +66,7 @@ fn allgather(members: usize, reads_too_late: bool) {
                 until(|| member.try_finish());
             }
             let other = 1 - thread;
-            assert_eq!(own[0].published(other), (step.into(), step.into()));
+            assert_eq!((own[0].len_of(other), own[0].summary()), (step.into(), summary(step)));
             assert_eq!(read(own[0].part(other)), 10 * step + other as u8);
             kept = Some(own[0].part(other));
         }
@@ -72,6 +77,38 @@ fn allgather(members: usize, reads_too_late: bool) {
 fn an_allgather_reuses_a_buffer_only_after_all_have_read_it() {
     model(3, || allgather(2, false));
     model(2, || allgather(3, false));
+}
+
+/// Member 5 is the child of member 4, so the root reads its part only on the strength of 4's flag.
+#[test]
+fn a_tree_hands_over_the_parts_of_grandchildren_and_reuses_their_buffers() {
+    model(2, || {
+        let layout = ArenaLayout::new(6);
+        let segment = Segment::private(layout.len()).unwrap();
+        on_ranks(2, move |thread| {
+            let seats = || (0..6).map(|index| layout.first_seat(index)).collect();
+            let member = |index| Arena::new(segment.clone(), layout, index).join(seats(), index);
+            let mut own = Vec::from_iter([0..4, 4..6][thread].clone().rev().map(member));
+            for step in 1..=3 {
+                for member in &mut own {
+                    member.has_tree = true;
+                    for child in crate::shm::tree::children(member.index(), 6) {
+                        until(|| member.of_child(child).is_some());
+                        assert_eq!(
+                            read(member.of_child(child).unwrap().1),
+                            10 * step + child as u8
+                        );
+                    }
+                    let value = 10 * step + member.index() as u8;
+                    write(member.split().1, value);
+                    member.publish(1, summary(step));
+                }
+                own.iter_mut().for_each(|member| until(|| member.try_finish()));
+                let other = [5, 3][thread];
+                assert_eq!(read(own[0].part(other)), 10 * step + other as u8);
+            }
+        });
+    });
 }
 
 /// Checks these tests themselves: loom does see the bytes of a segment.
@@ -91,12 +128,12 @@ fn a_slot_is_free_only_once_all_members_have_left_it() {
             let arena = Arena::new(segment.clone(), layout, index);
             let mut member = arena.join([0, 1].map(|index| layout.first_seat(index)).into(), index);
             write(member.split().1, 7);
-            member.publish(1, 1);
+            member.publish(1, summary(1));
             until(|| member.try_finish());
             assert_eq!(read(member.part(1 - index)), 7);
             drop(member);
             if index == 0 {
-                write(arena.join([arena.free_seat().unwrap()].into(), 0).split().1, 8);
+                write(arena.join([arena.free_seat()].into(), 0).split().1, 8);
             }
         });
     });

@@ -36,7 +36,7 @@ struct Pools {
 }
 
 loom::lazy_static! {
-    static ref POOLS: Pools = Pools { narrow: Pool::new(2), wide: Pool::new(24), bytes: Pool::new(8) };
+    static ref POOLS: Pools = Pools { narrow: Pool::new(2), wide: Pool::new(56), bytes: Pool::new(12) };
 }
 
 /// Starts an execution. Loom counts the making of an atomic as a write, so it must come before the

@@ -1,6 +1,7 @@
 //! The simulator, and model checks of the shared-memory protocols.
 
 mod blame;
+mod costs;
 mod growth;
 mod interleavings;
 mod loom_memory;
@@ -20,6 +21,8 @@ mod shm {
     pub(crate) mod arena;
     pub(crate) mod atomics;
     pub(crate) mod buffer;
+    #[cfg(target_os = "linux")]
+    mod cgroup;
     mod handshake;
     #[cfg(target_os = "linux")]
     mod memfd;
@@ -27,6 +30,7 @@ mod shm {
     pub(crate) mod ring;
     pub(crate) mod segment;
     pub(crate) mod stripes;
+    pub(crate) mod tree;
 
     use crate::loom_memory as atomic;
 }

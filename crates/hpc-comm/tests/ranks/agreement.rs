@@ -1,6 +1,6 @@
 //! The header exchange: folds, and errors that reach every rank.
 
-use hpc_comm::internal::collective::{Signature, agree, collective, spawn_collective};
+use hpc_comm::internal::collective::{NativeTeam, Signature, agree, collective, spawn_collective};
 use hpc_comm::internal::errors::failure_detail;
 use hpc_comm::internal::native::{NativeOp, NativeType};
 use hpc_comm::testing::RankTest;
@@ -99,6 +99,7 @@ fn mpi_reduces_between_the_shm_groups(comm: &Comm) -> Outcome {
     let shm_groups = hpc_comm::internal::ranks::shm_groups(comm);
     let leaders: Vec<_> =
         (0..shm_groups.count()).map(|shm_group| shm_groups.leader(shm_group)).collect();
+    let team = NativeTeam { number: 1, rank_of: &|shm_group| leaders[shm_group] };
     for len in [0, 1, 1001, 100_001] {
         let mut values: Vec<u64> = (0..len).map(|index| index + comm.rank() as u64).collect();
         let is_reduced = collective(comm, "sum", async |s| {
@@ -106,7 +107,7 @@ fn mpi_reduces_between_the_shm_groups(comm: &Comm) -> Outcome {
             let bytes = bytemuck::cast_slice_mut(&mut values);
             Ok::<_, Error>(
                 leaders.contains(&comm.rank())
-                    && s.native_allreduce(bytes, NativeType::U64, NativeOp::Sum).await,
+                    && s.native_allreduce(team, bytes, NativeType::U64, NativeOp::Sum).await,
             )
         })?;
         let contributors = if is_reduced { leaders.clone() } else { vec![comm.rank()] };

@@ -26,7 +26,7 @@ pub struct ArrayRma<'a, T> {
 
 impl<'a, T: Pod> ArrayRma<'a, T> {
     pub(super) fn new(rma: Rma<'a, T>, layout: &'a Layout) -> Self {
-        Self { rma, owners: Owners { router: rma.router, layout } }
+        Self { owners: Owners { router: rma.router, layout }, rma }
     }
 
     /// The array's communicator. Local.

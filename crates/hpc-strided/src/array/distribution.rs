@@ -5,6 +5,7 @@ use std::ops::Range;
 use hpc_collectives::internal::best_grid;
 use hpc_comm::internal::collective::checksum;
 
+use super::cuts::AxisCuts;
 use crate::error::{Error, Result, check_axes};
 use crate::shape::{self, Patch, PerAxis};
 
@@ -28,8 +29,7 @@ use crate::shape::{self, Patch, PerAxis};
 pub struct Distribution {
     shape: Vec<usize>,
     grid: Vec<usize>,
-    /// Along each axis, the start of every block and then the end of the last.
-    cuts: Vec<Vec<usize>>,
+    cuts: Vec<AxisCuts>,
 }
 
 /// More ranks than MPI can count.
@@ -61,10 +61,8 @@ impl Distribution {
             let message = format!("the grid {grid:?} has over {MOST_LISTED} blocks along one axis");
             return Err(Error::InvalidArgument(message));
         }
-        let cut_evenly = |(&len, &blocks): (&usize, &usize)| {
-            Vec::from_iter((0..=blocks).map(|block| len / blocks * block + block.min(len % blocks)))
-        };
-        Self::with_cuts(&Vec::from_iter(shape.iter().zip(&grid).map(cut_evenly)))
+        let even = |(&len, &blocks): (&usize, &usize)| AxisCuts::Even { len, blocks };
+        Self::of_axes(shape.iter().zip(&grid).map(even).collect())
     }
 
     /// Blocks of any lengths. For each axis, the cuts are 0, the start of each further block, and
@@ -76,7 +74,7 @@ impl Distribution {
     /// # Ok::<(), hpc_strided::Error>(())
     /// ```
     pub fn with_cuts(cuts: &[impl AsRef<[usize]>]) -> Result<Self> {
-        let cuts = Vec::from_iter(cuts.iter().map(|cuts| cuts.as_ref().to_vec()));
+        let cuts = Vec::from_iter(cuts.iter().map(|cuts| cuts.as_ref()));
         if let Some(axis) =
             cuts.iter().position(|cuts| cuts.len() < 2 || cuts[0] != 0 || !cuts.is_sorted())
         {
@@ -85,8 +83,12 @@ impl Distribution {
                 cuts[axis]
             )));
         }
-        let grid = Vec::from_iter(cuts.iter().map(|cuts| cuts.len() - 1));
-        let shape = Vec::from_iter(cuts.iter().map(|cuts| cuts[cuts.len() - 1]));
+        Self::of_axes(cuts.into_iter().map(AxisCuts::new).collect())
+    }
+
+    fn of_axes(cuts: Vec<AxisCuts>) -> Result<Self> {
+        let grid = Vec::from_iter(cuts.iter().map(AxisCuts::blocks));
+        let shape = Vec::from_iter(cuts.iter().map(|cuts| cuts.start_of(cuts.blocks())));
         let at_least_one = Vec::from_iter(shape.iter().map(|&len| len.max(1)));
         shape::checked_len(&at_least_one).ok_or(Error::TooLarge { what: "the array's length" })?;
         shape::checked_len(&grid).ok_or(Error::TooLarge { what: "the number of blocks" })?;
@@ -153,18 +155,18 @@ impl Distribution {
     ) -> impl Iterator<Item = (usize, Range<usize>)> {
         std::iter::from_fn(move || {
             let place = (!range.is_empty()).then(|| self.place_along(axis, range.start))?;
-            let end = range.end.min(self.cuts[axis][place + 1]);
+            let end = range.end.min(self.cuts[axis].start_of(place + 1));
             Some((place, std::mem::replace(&mut range.start, end)..end))
         })
     }
 
     fn place_along(&self, axis: usize, index: usize) -> usize {
-        self.cuts[axis].partition_point(|&cut| cut <= index) - 1
+        self.cuts[axis].block_at(index)
     }
 
     /// Stands for the cuts in a header, which has no room for one from each rank.
     pub(super) fn checksum(&self) -> u64 {
-        self.cuts.iter().fold(0, |all, cuts| checksum(&[all as usize, checksum(cuts) as usize]))
+        self.cuts.iter().fold(0, |all, cuts| checksum(&[all as usize, cuts.checksum() as usize]))
     }
 
     pub(super) fn block_count(&self) -> usize {
@@ -185,7 +187,7 @@ impl Distribution {
     }
 
     pub(super) fn range_at(&self, axis: usize, place: usize) -> Range<usize> {
-        self.cuts[axis][place]..self.cuts[axis][place + 1]
+        self.cuts[axis].start_of(place)..self.cuts[axis].start_of(place + 1)
     }
 
     pub(super) fn patch_of(&self, rank: usize) -> Patch {

@@ -1,6 +1,7 @@
 //! A global array in blocks, one on each rank.
 
 mod access;
+mod cuts;
 mod distribution;
 mod exchange;
 mod ghost_update;
@@ -168,12 +169,7 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
         &mut self,
         body: impl FnOnce(&ArrayRma<'_, T>) -> Result<R, BoxError>,
     ) -> Result<R> {
-        self.window.epoch(|rma| body(&ArrayRma::new(*rma, &self.layout)))
-    }
-
-    /// Starts an epoch that lasts until [`OpenArray::close`]. Collective.
-    pub fn open(self) -> Result<OpenArray<T, D>> {
-        OpenArray::new(self)
+        self.window.epoch(|rma| body(&ArrayRma::new(rma.cast(0), &self.layout)))
     }
 
     /// Drops the array, and frees MPI's part of it at once, which a plain drop leaves for later.

@@ -40,12 +40,15 @@ pub struct OpenArray<T: Pod, D> {
     stored_shape: D,
 }
 
-impl<T: Pod, D: Dimension> OpenArray<T, D> {
-    pub(super) fn new(array: DistributedArray<T, D>) -> Result<Self> {
-        let DistributedArray { window, layout, exchange, block, stored_shape } = array;
-        Ok(Self { window: window.open()?, layout, exchange, block, stored_shape })
+impl<T: Pod, D: Dimension> DistributedArray<T, D> {
+    /// Starts an epoch that lasts until [`OpenArray::close`]. Collective.
+    pub fn open(self) -> Result<OpenArray<T, D>> {
+        let Self { window, layout, exchange, block, stored_shape } = self;
+        Ok(OpenArray { window: window.open()?, layout, exchange, block, stored_shape })
     }
+}
 
+impl<T: Pod, D: Dimension> OpenArray<T, D> {
     /// The calls on any part of the array, by global indices. Local, and free.
     #[inline]
     pub fn rma(&self) -> ArrayRma<'_, T> {

@@ -59,6 +59,8 @@ impl Router<'_> {
     ) -> Buffer {
         let layout = NativeLayout::Strided(1, &[]);
         let call = NativeCall { target, offset, element, layout, action };
-        self.native().complete(&call, operand)
+        let (sent, result) = (operand.len(), self.native().complete(&call, operand));
+        self.epoch.count_quietly(target, sent, result.len());
+        result
     }
 }

@@ -40,7 +40,7 @@ impl Router<'_> {
 
     #[inline]
     pub fn check_rank(&self, rank: usize) -> Result<()> {
-        let size = self.epoch.lens().len();
+        let size = self.epoch.lens().ranks();
         if rank < size { Ok(()) } else { Err(Error::NoSuchRank { rank, size }) }
     }
 
@@ -48,7 +48,7 @@ impl Router<'_> {
     #[inline]
     pub fn check_bounds(&self, target: usize, end: usize) -> Result<()> {
         self.check_rank(target)?;
-        let bytes = self.epoch.lens()[target] - self.base;
+        let bytes = self.epoch.lens().of(target) - self.base;
         match end.checked_mul(self.size) {
             Some(end) if end <= bytes => Ok(()),
             _ => Err(outside(end - 1, target, bytes / self.size)),

@@ -15,7 +15,7 @@ use hpc_comm::internal::window::{ByteWindow, RmaRoute};
 use hpc_comm::{BoxError, Comm};
 
 pub use self::mutex::MutexGuard;
-use self::mutex::MutexTable;
+use self::mutex::{LARGEST_ALIGNMENT, MutexTable, base};
 pub use self::open::OpenWindow;
 pub use self::request::Request;
 pub use self::rma::Rma;
@@ -23,9 +23,6 @@ pub use self::selection::Selection;
 use crate::error::{Error, Result};
 use crate::number::native_integer;
 use crate::route;
-
-/// What buffers and windows are aligned to.
-const LARGEST_ALIGNMENT: usize = 64;
 
 /// Elements on every rank, which the other ranks read and update during epochs. An epoch is a
 /// closure, or else the life of an [`OpenWindow`].
@@ -154,13 +151,6 @@ impl<T: Pod> Window<T> {
         })?)
     }
 
-    /// Starts an epoch that lasts until [`OpenWindow::close`]. Collective.
-    pub fn open(mut self) -> Result<OpenWindow<T>> {
-        self.free_mutexes();
-        self.bytes.begin_epoch()?;
-        Ok(OpenWindow::new(self))
-    }
-
     /// A failed epoch may have left them locked.
     fn free_mutexes(&mut self) {
         if self.mutexes.count > 0 && !self.bytes.is_poisoned() {
@@ -175,12 +165,6 @@ impl<T: Pod> Window<T> {
     pub fn close(self) -> Result<()> {
         Ok(self.bytes.close()?)
     }
-}
-
-/// Where the elements start. Saturates, so that an absurd number of mutexes is an overflow.
-#[inline]
-fn base(mutexes: usize) -> usize {
-    mutexes.div_ceil(LARGEST_ALIGNMENT / size_of::<u64>()).saturating_mul(LARGEST_ALIGNMENT)
 }
 
 impl<T: Pod> std::fmt::Debug for Window<T> {

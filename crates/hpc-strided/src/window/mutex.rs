@@ -18,6 +18,16 @@ const ONE_TICKET: u64 = 1 << 32;
 /// Where the low half of a word starts.
 const SERVING: usize = if cfg!(target_endian = "little") { 0 } else { 4 };
 
+/// What buffers and windows are aligned to.
+pub(super) const LARGEST_ALIGNMENT: usize = 64;
+
+/// Where a window's elements start, after the words of its mutexes. Saturates, so that an absurd number
+/// of those is an overflow.
+#[inline]
+pub(super) fn base(mutexes: usize) -> usize {
+    mutexes.div_ceil(LARGEST_ALIGNMENT / size_of::<u64>()).saturating_mul(LARGEST_ALIGNMENT)
+}
+
 /// The rank that holds a mutex's word, and the mutex's number there.
 type Name = (usize, usize);
 
@@ -82,6 +92,16 @@ impl<'a> Mutexes<'a> {
             let message = format!("this rank holds mutex {mutex} of rank {rank} already");
             return Err(Error::InvalidArgument(message));
         }
+        let ticket = self.or_fail(self.await_turn(name))?;
+        Ok(self.guard(name, ticket))
+    }
+
+    /// A ticket that is abandoned, as when another window fails, would jam its mutex for good.
+    fn or_fail<T>(&self, outcome: Result<T>) -> Result<T> {
+        outcome.inspect_err(|error| self.words.epoch.fail(&error.to_string()))
+    }
+
+    fn await_turn(&self, (rank, mutex): Name) -> Result<u32> {
         let (words, take) = (&self.words, Action::Fetch(Update::new::<u64>(Op::Sum)));
         let word = words.atomic(rank, mutex, take, &[ONE_TICKET])?;
         let (ticket, comm) = ((word >> 32) as u32, words.epoch.comm());
@@ -98,7 +118,7 @@ impl<'a> Mutexes<'a> {
                 progress::wait(comm, "a mutex", is_served)?;
             }
         }
-        Ok(self.guard(name, ticket))
+        Ok(ticket)
     }
 
     pub fn try_lock(&self, name @ (rank, mutex): Name) -> Result<Option<MutexGuard<'a>>> {
@@ -108,7 +128,8 @@ impl<'a> Mutexes<'a> {
         let word: u64 = self.words.atomic(rank, mutex, Action::AtomicGet(NativeType::U64), &[])?;
         let (take, operand) =
             (Action::CompareSwap(NativeType::U64), [word.wrapping_add(ONE_TICKET), word]);
-        let is_taken = is_free(word) && self.words.atomic(rank, mutex, take, &operand)? == word;
+        let is_taken = is_free(word)
+            && self.or_fail(self.words.atomic::<u64>(rank, mutex, take, &operand))? == word;
         Ok(is_taken.then(|| self.guard(name, word as u32)))
     }
 
@@ -151,8 +172,9 @@ impl<'a> Mutexes<'a> {
 /// before the release. To guard another window or an array, flush that one first.
 ///
 /// Dropping it waits for no other rank's call: if operations are still on their way to other nodes,
-/// the release follows them during this rank's next calls. The end of the epoch releases a forgotten
-/// guard.
+/// the release follows them during this rank's next calls, even with a progress thread. So
+/// [`unlock`](Self::unlock) it before blocking outside this library. The end of the epoch releases a
+/// forgotten guard.
 #[must_use = "dropping the guard releases the mutex"]
 pub struct MutexGuard<'a> {
     mutexes: Mutexes<'a>,

@@ -41,15 +41,20 @@ use crate::error::Result;
 /// [progress thread](hpc_comm::Options::progress_thread), it does so all the time.
 ///
 /// Dropping it never waits, and releases this rank's mutexes. The other ranks can go on using this
-/// rank's elements, but can no longer close the window. Once all have dropped it, the next new window
-/// frees its memory.
+/// rank's elements, but can no longer close the window, and may not hear of a [failure](Self::fail),
+/// which passes from rank to rank. Once all have dropped it, the next new window frees its memory.
 pub struct OpenWindow<T: Pod>(Option<Window<T>>);
 
-impl<T: Pod> OpenWindow<T> {
-    pub(super) fn new(window: Window<T>) -> Self {
-        Self(Some(window))
+impl<T: Pod> Window<T> {
+    /// Starts an epoch that lasts until [`OpenWindow::close`]. Collective.
+    pub fn open(mut self) -> Result<OpenWindow<T>> {
+        self.free_mutexes();
+        self.bytes.begin_epoch()?;
+        Ok(OpenWindow(Some(self)))
     }
+}
 
+impl<T: Pod> OpenWindow<T> {
     #[inline]
     fn window(&self) -> &Window<T> {
         self.0.as_ref().expect("only `close` takes the window")

@@ -6,8 +6,8 @@ use bytemuck::Pod;
 use hpc_comm::Comm;
 use hpc_comm::internal::window::Epoch;
 
-use super::Selection;
-use super::mutex::{MutexGuard, MutexTable, Mutexes};
+use super::mutex::{MutexGuard, MutexTable, Mutexes, base};
+use super::selection::Selection;
 use super::selection::sealed::Elements;
 use crate::copy::{Input, Output, Sink, Source};
 use crate::error::Result;
@@ -29,18 +29,10 @@ pub struct Rma<'a, T> {
     element: PhantomData<fn(T) -> T>,
 }
 
-impl<T> Clone for Rma<'_, T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T> Copy for Rma<'_, T> {}
-
 impl<'a, T: Pod> Rma<'a, T> {
     #[inline]
     pub(super) fn new(epoch: &'a Epoch, mutexes: &'a MutexTable) -> Self {
-        let router = Router { epoch, size: size_of::<T>(), base: super::base(mutexes.count) };
+        let router = Router { epoch, size: size_of::<T>(), base: base(mutexes.count) };
         Self { router, mutexes, element: PhantomData }
     }
 

@@ -12,7 +12,7 @@ fn bytes_held<R>(sim: &Sim, make: impl Fn(&Comm) -> Result<R, BoxError>) -> i64 
 }
 
 #[test]
-fn a_window_holds_at_most_32_bytes_for_each_rank_of_the_job() {
+fn a_window_holds_no_table_of_the_ranks() {
     let for_each_rank = |ranks: usize| {
         let sim = Sim::new(ranks).ranks_per_node(32);
         let with_window = bytes_held(&sim, |comm| {
@@ -25,8 +25,7 @@ fn a_window_holds_at_most_32_bytes_for_each_rank_of_the_job() {
     };
     let smallest = for_each_rank(64);
     for ranks in [512, 4096] {
-        let (bytes, added) = (for_each_rank(ranks), ranks as i64 - 64);
-        let allowed = smallest + added..=smallest + 32 * added;
+        let (bytes, allowed) = (for_each_rank(ranks), smallest / 2..=smallest + 64);
         assert!(allowed.contains(&bytes), "from {smallest} to {bytes} bytes at {ranks} ranks");
     }
 }

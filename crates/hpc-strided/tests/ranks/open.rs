@@ -16,7 +16,12 @@ pub fn tests() -> Vec<RankTest> {
         dropping_releases_the_mutexes,
         an_array_keeps_its_ghosts_across_an_open_time,
     ];
-    tests.push(rank_tests![closing_in_different_orders_is_an_error].remove(0).at_least_ranks(2));
+    let for_several = rank_tests![
+        closing_in_different_orders_is_an_error,
+        closing_different_failed_windows_is_an_error,
+        a_lock_that_another_windows_failure_cuts_short_fails_its_own,
+    ];
+    tests.extend(for_several.into_iter().map(|test| test.at_least_ranks(2)));
     tests
 }
 
@@ -115,6 +120,30 @@ fn closing_in_different_orders_is_an_error(comm: &Comm) -> Outcome {
     assert!(error.to_string().contains("disagree on the window"), "{error}");
     windows[0].rma().put(ring(comm).0, 0..1, [1])?;
     Ok(comm.barrier()?)
+}
+
+fn closing_different_failed_windows_is_an_error(comm: &Comm) -> Outcome {
+    let mut windows = vec![open(comm, 1)?, open(comm, 1)?];
+    let own = windows.swap_remove(comm.rank().min(1));
+    drop(windows);
+    own.fail("out of fuel");
+    assert!(own.close().unwrap_err().to_string().contains("out of fuel"));
+    Ok(comm.barrier()?)
+}
+
+fn a_lock_that_another_windows_failure_cuts_short_fails_its_own(comm: &Comm) -> Outcome {
+    let (failing, locked) = (open(comm, 1)?, open(comm, 1)?);
+    let guard = (comm.rank() == 0).then(|| locked.rma().lock(0, 0)).transpose()?;
+    // The news may come before a rank has left the barrier.
+    _ = comm.barrier();
+    if comm.rank() == 1 {
+        failing.fail("out of fuel");
+        locked.rma().lock(0, 0).unwrap_err();
+    }
+    failing.close().unwrap_err();
+    drop(guard);
+    assert!(locked.close().unwrap_err().to_string().contains("out of fuel"));
+    Ok(())
 }
 
 fn an_array_keeps_its_ghosts_across_an_open_time(comm: &Comm) -> Outcome {

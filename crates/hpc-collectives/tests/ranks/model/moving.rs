@@ -61,7 +61,7 @@ pub fn gathers_and_scatters_keep_rank_order(comm: &Comm, rng: &mut Rng) -> Outco
     let len = length(rng, 200);
     let values: Vec<_> = (0..size).map(|r| value(r, len)).collect();
     assert!(comm.allgather_values(&values[rank])? == values);
-    let mut reused = vec![value(1, 1); 20];
+    let mut reused = vec![value(1, 1); size + 3];
     let memory = reused.as_ptr();
     comm.allgather_values_into(&values[rank], &mut reused)?;
     comm.gather_values_into(&value(0, 0), root, &mut reused)?;

@@ -15,6 +15,7 @@ use crate::backend::life::{live, no_thread};
 use crate::base::clock::{Stopwatch, timed_out};
 use crate::base::error::{BoxError, Error, ErrorKind, Result};
 use crate::base::group::Partition;
+use crate::base::ranks::Ranks;
 use crate::base::settings::{self, Settings};
 use crate::comm::handle::Comm;
 use crate::lifecycle::connect;
@@ -274,8 +275,9 @@ pub(super) fn adopt(
         return settings.and(Err(error));
     }
     let transport = Box::new(MpiTransport::new(raw, has_thread));
-    let job_ranks = Some(table.iter().map(|row| row.job_rank as u32).collect());
-    let waiter = Waiter::new(engine, transport, (rank, table.len()), job_ranks);
+    let job_ranks = Ranks::new(table.iter().map(|row| row.job_rank as usize));
+    let waiter = Waiter::new(engine, transport, rank, job_ranks);
+    drop(table);
     if has_thread {
         // SAFETY: the endpoint is new, MPI allows any thread, and `MPI_Finalize` stops this one.
         let started = unsafe { engine.thread.serve(&waiter.endpoint) };

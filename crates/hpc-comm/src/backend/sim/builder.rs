@@ -3,10 +3,10 @@
 use crate::backend::layout::Layout;
 use crate::backend::life::STACK_SIZE;
 use crate::base::error::{Error, Result};
+use crate::base::group::Partition;
 use crate::base::settings::{LARGEST_MESSAGE_LIMIT, RmaRoute, Settings, checked_message_limit};
 
-/// Each stack is two memory mappings, and Linux allows 65,530 by default.
-const MOST_RANKS: usize = 16_384;
+const MOST_RANKS: usize = 65_536;
 
 /// Runs an unchanged program on any number of ranks and any node layout, on the calling thread.
 ///
@@ -60,7 +60,7 @@ impl std::fmt::Debug for SimError {
 }
 
 impl Sim {
-    /// A job of 1 to 16,384 `ranks`, all on one node, with seed 0.
+    /// A job of 1 to 65,536 `ranks`, all on one node, with seed 0.
     pub fn new(ranks: usize) -> Self {
         Self {
             ranks,
@@ -146,6 +146,10 @@ impl Sim {
     #[doc(hidden)]
     pub fn with_watchdogs(self) -> Self {
         Self { has_watchdogs: true, ..self }
+    }
+
+    pub(super) fn has_threads(&self, nodes: &Partition) -> bool {
+        self.progress_thread && nodes.count() > 1
     }
 
     pub(super) fn settings(&self) -> Result<Settings, Error> {

@@ -1,24 +1,31 @@
 //! One simulated rank's side of the scheduler: where it gives up its turn.
 #![allow(unsafe_code)]
 
-use std::cell::{Cell, RefCell};
-use std::rc::Rc;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
-use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, Yielder};
 
 use super::builder::Sim;
-use super::world::World;
+use super::stack::{Guard, Stack};
+use super::timing::{SHORTEST_CALL, Timing};
+use super::world::{Event, World};
 use crate::backend::life::Refusals;
 use crate::base::error::{Error, Result};
+use crate::base::traffic::Traffic;
 use crate::net::intake::SharedIntake;
 use crate::shm::segment::Sharing;
-use crate::state::host::{Host, Simulator};
+use crate::state::host::{Cue, Host, Simulator};
+use crate::state::rank::RankState;
 use crate::state::report::Wait;
 
 /// A rank's stack, which may borrow for `'a`. Dropping it unwinds whatever is left on it.
-pub(super) struct Fibre<'a, T>(Coroutine<(), (), T>, std::marker::PhantomData<&'a ()>);
+pub(super) struct Fibre<'a, T>(
+    Coroutine<(), (), T, Stack>,
+    Guard,
+    std::marker::PhantomData<&'a ()>,
+);
 
 impl<'a, T: 'a> Fibre<'a, T> {
     /// # Safety
@@ -28,30 +35,32 @@ impl<'a, T: 'a> Fibre<'a, T> {
         rank: Rc<Rank>,
         body: impl FnOnce() -> T + 'a,
     ) -> std::io::Result<Self> {
+        let stack = Stack::new(stack_size, rank.rank)?;
+        let guard = stack.guard();
         let run = move |yielder: &Yielder<(), ()>, ()| {
             rank.yielder.set(yielder);
             let value = body();
             rank.yielder.set(std::ptr::null());
             value
         };
-        let stack = DefaultStack::new(stack_size)?;
-        // A huge page for each of thousands of stacks would take gigabytes. Kernels that have none
-        // refuse the advice.
-        #[cfg(target_os = "linux")]
-        // SAFETY: the range is the stack's mapping, and the advice changes no contents.
-        let _ = unsafe {
-            use corosensei::stack::Stack;
-            let (start, end) = (stack.limit().get(), stack.base().get());
-            rustix::mm::madvise(start as _, end - start, rustix::mm::Advice::LinuxNoHugepage)
-        };
         // SAFETY: `Self` is dropped, and with it the coroutine, before `'a` ends.
         let coroutine = unsafe { Coroutine::with_stack_unchecked(stack, run) };
-        Ok(Self(coroutine, std::marker::PhantomData))
+        Ok(Self(coroutine, guard, std::marker::PhantomData))
     }
 
     /// Runs one turn. Returns the body's value if that was its last.
     pub fn resume(&mut self) -> Option<T> {
-        self.0.resume(()).as_return()
+        // SAFETY: the coroutine keeps its stack.
+        unsafe { self.1.around(|| self.0.resume(()).as_return()) }
+    }
+}
+
+impl<T> Drop for Fibre<'_, T> {
+    fn drop(&mut self) {
+        if !self.0.done() {
+            // SAFETY: as in `resume`.
+            unsafe { self.1.around(|| self.0.force_unwind()) };
+        }
     }
 }
 
@@ -59,6 +68,12 @@ pub(super) struct Rank {
     pub world: Rc<RefCell<World>>,
     pub rank: usize,
     pub has_windows: bool,
+    /// Whether a cost model is in force.
+    pub is_timed: bool,
+    pub state: OnceCell<Weak<RankState>>,
+    /// Under a cost model: the traffic that the rank's clock includes, and when its turn began.
+    charged: Cell<Traffic>,
+    turn_start: Cell<Option<Instant>>,
     /// What the stand-in for the progress thread pumps, while there is one.
     pub intake: RefCell<Option<SharedIntake>>,
     yielder: Cell<*const Yielder<(), ()>>,
@@ -80,6 +95,10 @@ impl Rank {
             world: Rc::clone(world),
             rank,
             has_windows: sim.mpi_windows,
+            is_timed: world.borrow().timing.is_some(),
+            state: OnceCell::new(),
+            charged: Cell::default(),
+            turn_start: Cell::new(None),
             intake: RefCell::default(),
             yielder: Cell::new(std::ptr::null()),
             has_turn: Cell::new(false),
@@ -99,6 +118,25 @@ impl Rank {
         // The pump has collected the packets that would have kept the rank awake.
         self.must_poll_again.set(true);
         self.world.borrow_mut().end_thread_turn(self.rank, has_moved);
+    }
+
+    /// Under a cost model: brings this rank's clock up to date, and lends out the clocks.
+    fn with_timing<R>(&self, body: impl FnOnce(&mut Timing<Event>) -> R) -> Option<R> {
+        let state = self.state.get().filter(|_| self.is_timed)?.upgrade()?;
+        let (mut world, traffic) = (self.world.borrow_mut(), *state.traffic.borrow());
+        let timing = world.timing.as_mut()?;
+        timing.spend_on(self.rank, traffic - self.charged.replace(traffic));
+        Some(body(timing))
+    }
+
+    /// The program has come to a call, or to its end.
+    pub fn end_real_work(&self) {
+        self.with_timing(|timing| {
+            timing.spend(self.rank, SHORTEST_CALL);
+            self.turn_start
+                .take()
+                .inspect(|start| timing.spend_real_work(self.rank, start.elapsed()));
+        });
     }
 
     fn check_job(&self) -> Result<()> {
@@ -135,11 +173,13 @@ impl Rank {
                 "a simulated Comm was used outside its rank".to_owned(),
             ));
         }
+        self.with_timing(|_| ());
         requeue(&mut self.world.borrow_mut(), self.rank);
         let spans = leave_spans();
         // SAFETY: this rank has the turn, so the body that set this is running, here or further up
         // in a nested simulation.
         unsafe { &*self.yielder.get() }.suspend(());
+        self.turn_start.set(self.is_timed.then(Instant::now));
         if !spans.is_empty() {
             tracing::dispatcher::get_default(|dispatch| {
                 spans.iter().rev().for_each(|span| dispatch.enter(span))
@@ -169,6 +209,7 @@ impl Host for Rc<Rank> {
                 self.end_job(Error::failed(self.rank, "the simulator made it fail"));
             }
         }
+        self.end_real_work();
         self.give_up_turn(World::pause)
     }
 
@@ -186,7 +227,8 @@ impl Host for Rc<Rank> {
 }
 
 impl Simulator for Rank {
-    fn idle(&self, worked: bool) -> Result<bool> {
+    fn idle(&self, worked: bool, cue: Option<Cue>) -> Result<bool> {
+        self.world.borrow_mut().cues[self.rank] = cue;
         self.give_up_turn(
             match (worked || self.time.get().is_some(), self.must_poll_again.take()) {
                 (true, _) => World::pause,
@@ -213,7 +255,14 @@ impl Simulator for Rank {
     }
 
     fn coin(&self) -> bool {
-        self.world.borrow_mut().random.bool()
+        !self.is_timed && self.world.borrow_mut().random.bool()
+    }
+
+    fn spend(&self, work: Duration) -> Option<Duration> {
+        self.with_timing(|timing| {
+            timing.spend(self.rank, work);
+            Duration::from_nanos(timing.clock(self.rank))
+        })
     }
 
     fn shuffle(&self, ranks: &mut [usize]) {

@@ -1,15 +1,17 @@
 //! Gives ranks their turns, and tells when a job can go no further.
 #![allow(unsafe_code)]
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::builder::{Sim, SimError};
+use super::cost_model::{CostModel, Prediction};
 use super::rank::{Fibre, Rank};
 use super::world::{Turn, World};
 use crate::backend::life::live;
 use crate::backend::local::{self, Local};
 use crate::base::error::{BoxError, Error, Result};
+use crate::base::ranks::Ranks;
 use crate::base::settings::Settings;
 use crate::comm::handle::Comm;
 use crate::lifecycle::connect;
@@ -30,19 +32,43 @@ impl Sim {
         &self,
         program: impl Fn(&Comm) -> Result<T, BoxError>,
     ) -> Result<Vec<T>, SimError> {
-        let run = |settings| schedule(self, &settings, &program);
-        self.settings().and_then(run).map_err(|cause| SimError { seed: self.seed, cause })
+        self.run_under(None, &program).map(|prediction| prediction.results)
+    }
+
+    /// Runs `program` as [`Sim::run`] does, and says how long it would take on the machine that `model`
+    /// describes.
+    ///
+    /// Things then happen in the order of simulated time, so the seed and a slow rank play no part.
+    /// Windows take the route of messages, and files take no time.
+    pub fn predict<T>(
+        &self,
+        model: &CostModel,
+        program: impl Fn(&Comm) -> Result<T, BoxError>,
+    ) -> Result<Prediction<T>, SimError> {
+        self.clone().mpi_windows(false).run_under(Some(model), &program)
+    }
+
+    fn run_under<T>(
+        &self,
+        model: Option<&CostModel>,
+        program: &dyn Fn(&Comm) -> Result<T, BoxError>,
+    ) -> Result<Prediction<T>, SimError> {
+        let settings = model.map_or(Ok(()), CostModel::check).and_then(|()| self.settings());
+        let run = |settings| schedule(self, &settings, model, program);
+        settings.and_then(run).map_err(|cause| SimError { seed: self.seed, cause })
     }
 }
 
 fn schedule<T>(
     sim: &Sim,
     settings: &Settings,
+    model: Option<&CostModel>,
     program: &dyn Fn(&Comm) -> Result<T, BoxError>,
-) -> Result<Vec<T>> {
+) -> Result<Prediction<T>> {
     let nodes = &Rc::new(sim.layout.nodes(sim.ranks));
-    let has_threads = sim.progress_thread && nodes.count() > 1;
-    let world = Rc::new(RefCell::new(World::new(nodes, sim.seed, sim.slow_rank, has_threads)));
+    let (has_threads, [last_start, last_end]) =
+        (sim.has_threads(nodes), &[const { Cell::new(None) }; 2]);
+    let world = Rc::new(RefCell::new(World::new(nodes, sim, model)));
     let ranks: Vec<_> = (0..sim.ranks).map(|rank| Rank::new(&world, rank, sim)).collect();
     let mut fibres = Vec::new();
     for (address, rank) in ranks.iter().enumerate() {
@@ -50,12 +76,16 @@ fn schedule<T>(
             let engine = Engine::new(Box::new(Rc::clone(rank)), settings.clone());
             let transport = Local::new(Rc::clone(rank), address);
             let waiter =
-                Waiter::new(&engine, Box::new(transport.clone()), (address, sim.ranks), None);
+                Waiter::new(&engine, Box::new(transport.clone()), address, Ranks::all(sim.ranks));
+            rank.state.set(Rc::downgrade(&engine.state)).expect("a rank starts once");
             rank.intake.replace(has_threads.then(|| waiter.endpoint.share_intake()));
             let counted_program = |comm: &Comm| {
                 let failure = sim.failure.filter(|&(failing, _)| failing == address);
                 rank.calls_left.set(failure.map(|(_, call)| call - 1));
+                last_start.set(last_start.get().max(comm.simulated_time()));
                 let result = program(comm);
+                rank.end_real_work();
+                last_end.set(last_end.get().max(comm.simulated_time()));
                 rank.calls_left.set(None);
                 result
             };
@@ -94,7 +124,10 @@ fn schedule<T>(
         }
     }
     let ended = world.borrow().ended.clone();
-    ended.map_or_else(|| Ok(local::results(values.into_iter().flatten())), Err)
+    let time =
+        last_end.get().unwrap_or_default().saturating_sub(last_start.get().unwrap_or_default());
+    let prediction = || Prediction { results: local::results(values.into_iter().flatten()), time };
+    ended.map_or_else(|| Ok(prediction()), Err)
 }
 
 /// Chooses each turn, and ends a job that is in a deadlock or over its budget.

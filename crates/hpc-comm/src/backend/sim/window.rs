@@ -54,7 +54,7 @@ impl SimWindow {
         let all = arrivals.get().next_multiple_of(addresses.len());
         self.rank.world.borrow_mut().wake_group(&self.group);
         while arrivals.get() < all {
-            match self.rank.idle(false) {
+            match self.rank.idle(false, None) {
                 Ok(_) => self.rank.report(Wait::new(what, Vec::new())),
                 Err(_) => return,
             }

@@ -9,6 +9,9 @@ use crate::backend::local::{Packet, Wire};
 use crate::state::host::Simulator;
 use crate::transport::window::RawWindow;
 
+/// Under a cost model, a longer send ends only once it has been received.
+const LONGEST_EAGER: usize = 64 << 10;
+
 impl Wire for Rc<Rank> {
     fn post(&self, dest: usize, packet: Packet) {
         self.world.borrow_mut().post(self.rank, dest, packet);
@@ -18,8 +21,8 @@ impl Wire for Rc<Rank> {
         std::mem::swap(&mut self.world.borrow_mut().arrived[self.rank], packets);
     }
 
-    fn holds_send(&self) -> bool {
-        self.coin()
+    fn holds_send(&self, len: usize) -> bool {
+        if self.is_timed { len > LONGEST_EAGER } else { self.coin() }
     }
 
     fn has_windows(&self) -> bool {

@@ -1,12 +1,17 @@
-//! Everything that can happen next in a simulated job, and the seeded choice among it.
+//! Everything that can happen next in a simulated job, and the choice among it: by the seed, or under a
+//! cost model by the time.
 
 use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 
+use super::builder::Sim;
+use super::cost_model::CostModel;
 use super::rma::{Group, Pending, Piece};
+use super::timing::Timing;
 use crate::backend::local::Packet;
 use crate::base::error::Error;
 use crate::base::group::Partition;
+use crate::state::host::Cue;
 use crate::state::report::Wait;
 use crate::transport::tags::Tag;
 
@@ -25,7 +30,8 @@ pub(super) enum Turn {
     ProgressThread(usize),
 }
 
-enum Event {
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Event {
     Run(usize),
     RunProgressThread(usize),
     Deliver(Stream),
@@ -42,12 +48,16 @@ pub(super) struct World {
     pub waits: Option<Vec<Option<Wait>>>,
     /// The packets that each rank has yet to collect.
     pub arrived: Vec<Vec<Packet>>,
+    /// What each sleeping rank waits for, if that is known.
+    pub cues: Vec<Option<Cue>>,
     /// Rises whenever a rank does something that another could see.
     pub changes: u64,
     /// The one-sided operations that each rank has not flushed.
     pub pending: Vec<Pending>,
     /// The windows that some of their ranks have yet to join, by those ranks.
     pub forming: HashMap<Vec<usize>, Rc<Group>>,
+    /// Holds the events in place of `events`, under a cost model.
+    pub timing: Option<Timing<Event>>,
     nodes: Rc<Partition>,
     slow_rank: Option<usize>,
     events: Vec<Event>,
@@ -60,40 +70,47 @@ pub(super) struct World {
 }
 
 impl World {
-    pub fn new(
-        nodes: &Rc<Partition>,
-        seed: u64,
-        slow_rank: Option<usize>,
-        has_threads: bool,
-    ) -> Self {
-        let ranks = nodes.ranks();
-        Self {
-            random: fastrand::Rng::with_seed(seed),
+    pub fn new(nodes: &Rc<Partition>, sim: &Sim, model: Option<&CostModel>) -> Self {
+        let (ranks, has_threads) = (nodes.ranks(), sim.has_threads(nodes));
+        let mut world = Self {
+            random: fastrand::Rng::with_seed(sim.seed),
+            timing: model.map(|model| Timing::new(model, ranks, nodes.count())),
             ended: None,
             waits: None,
             arrived: (0..ranks).map(|_| Vec::new()).collect(),
+            cues: (0..ranks).map(|_| None).collect(),
             changes: 0,
             pending: (0..ranks).map(|_| Pending::default()).collect(),
             forming: HashMap::new(),
             nodes: Rc::clone(nodes),
-            slow_rank,
-            events: (0..ranks).map(Event::Run).collect(),
+            slow_rank: sim.slow_rank,
+            events: Vec::new(),
             in_flight: HashMap::new(),
             is_asleep: vec![false; ranks],
             is_thread_asleep: vec![has_threads; ranks],
             is_stirred: vec![false; nodes.count()],
             has_apply_event: vec![false; ranks],
-        }
+        };
+        (0..ranks).for_each(|rank| world.requeue(rank));
+        world
+    }
+
+    /// Adds an event. Under a cost model, `time` says when it is due.
+    fn add(&mut self, event: Event, time: impl FnOnce(&mut Timing<Event>) -> u64) {
+        let Some(timing) = &mut self.timing else { return self.events.push(event) };
+        let time = time(timing);
+        timing.schedule(time, event);
     }
 
     pub fn post(&mut self, source: usize, dest: usize, packet: Packet) {
-        let tag = match &packet {
-            Packet::Data(envelope) => Some(envelope.tag),
-            Packet::Receipt(_) => None,
+        let (tag, bytes) = match &packet {
+            Packet::Data(envelope) => (Some(envelope.tag), envelope.data.len()),
+            Packet::Receipt(_) => (None, 0),
         };
         let queue = self.in_flight.entry((source, dest, tag)).or_default();
         queue.push_back(packet);
-        self.events.push(Event::Deliver((source, dest, tag)));
+        let [from, to] = [source, dest].map(|rank| (rank, self.nodes.part_of(rank)));
+        self.add(Event::Deliver((source, dest, tag)), |timing| timing.arrival(from, to, bytes));
         self.changes += 1;
     }
 
@@ -105,7 +122,7 @@ impl World {
 
     /// `rank` has paused without doing anything that others could see, and can go on.
     pub fn requeue(&mut self, rank: usize) {
-        self.events.push(Event::Run(rank));
+        self.add(Event::Run(rank), |timing| timing.clock(rank));
     }
 
     /// Lets the pending operations of `origin` take effect by and by, even if it never flushes.
@@ -136,7 +153,9 @@ impl World {
     pub fn stir(&mut self, rank: usize) {
         self.changes += 1;
         let node = self.nodes.part_of(rank);
-        if !std::mem::replace(&mut self.is_stirred[node], true) {
+        if let Some(timing) = &mut self.timing {
+            timing.next_stir(rank, node).inspect(|&time| timing.schedule(time, Event::Stir(node)));
+        } else if !std::mem::replace(&mut self.is_stirred[node], true) {
             self.events.push(Event::Stir(node));
         }
     }
@@ -162,13 +181,13 @@ impl World {
     fn wake(&mut self, rank: usize) {
         self.wake_rank(rank);
         if std::mem::take(&mut self.is_thread_asleep[rank]) {
-            self.events.push(Event::RunProgressThread(rank));
+            self.add(Event::RunProgressThread(rank), |_| 0);
         }
     }
 
     fn wake_rank(&mut self, rank: usize) {
         if std::mem::take(&mut self.is_asleep[rank]) {
-            self.events.push(Event::Run(rank));
+            self.requeue(rank);
         }
     }
 
@@ -176,8 +195,10 @@ impl World {
         (0..self.is_asleep.len()).for_each(|rank| self.wake(rank));
     }
 
-    /// Lets things happen until it is somebody's turn. `None` if nothing can.
-    pub fn next_turn(&mut self) -> Option<Turn> {
+    fn next_event(&mut self) -> Option<Event> {
+        if let Some(timing) = &mut self.timing {
+            return timing.next();
+        }
         while !self.events.is_empty() {
             let index = self.random.usize(..self.events.len());
             let odds = match self.events[index] {
@@ -189,10 +210,17 @@ impl World {
                 Event::Apply(_, slowdown) => slowdown,
                 _ => 1,
             };
-            if odds > 1 && self.events.len() > 1 && self.random.u32(..odds) != 0 {
-                continue;
+            if odds <= 1 || self.events.len() == 1 || self.random.u32(..odds) == 0 {
+                return Some(self.events.swap_remove(index));
             }
-            match self.events.swap_remove(index) {
+        }
+        None
+    }
+
+    /// Lets things happen until it is somebody's turn. `None` if nothing can.
+    pub fn next_turn(&mut self) -> Option<Turn> {
+        while let Some(event) = self.next_event() {
+            match event {
                 Event::Run(rank) => return Some(Turn::Rank(rank)),
                 Event::RunProgressThread(rank) => return Some(Turn::ProgressThread(rank)),
                 Event::Deliver(stream @ (_, dest, _)) => {
@@ -211,10 +239,17 @@ impl World {
                 }
                 Event::Stir(node) => {
                     self.is_stirred[node] = false;
-                    Rc::clone(&self.nodes)
-                        .members(node)
-                        .iter()
-                        .for_each(|&rank| self.wake(rank as usize));
+                    self.timing.iter_mut().for_each(|timing| timing.end_stir(node));
+                    for rank in Rc::clone(&self.nodes).members(node).iter() {
+                        let is_due = || match &self.cues[rank] {
+                            Some(Cue::Flag(flag)) => flag.is_up(),
+                            Some(Cue::Message) => false,
+                            None => true,
+                        };
+                        if self.is_thread_asleep[rank] || self.is_asleep[rank] && is_due() {
+                            self.wake(rank);
+                        }
+                    }
                 }
             }
         }

@@ -3,6 +3,7 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 
+use hpc_collectives::internal::allgather_shared;
 use hpc_collectives::{BitXor, Collectives, Error, Sum};
 use hpc_comm::Comm;
 
@@ -41,7 +42,9 @@ fn own_boxes(
         return Ok((sums == wanted).then_some(own));
     }
     // Blocks overlap, as with ghost cells. Only then does a rank need the blocks of others.
-    for lower in comm.allgatherv(&boxes::flatten(block))?.iter().take(comm.rank()) {
+    let own_block = boxes::flatten(block);
+    let all = allgather_shared(comm, &own_block)?;
+    for lower in all.chunks_exact(own_block.len().max(1)).take(comm.rank()) {
         let lower = boxes::from_flat(lower);
         own = own.into_iter().flat_map(|ranges| boxes::subtract(ranges, &lower)).collect();
     }
