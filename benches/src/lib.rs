@@ -81,4 +81,5 @@ pub fn run_alone(cases: Cases) -> ExitCode {
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/testing.md")]
+#[doc = include_str!("../../docs/scaling.md")]
 struct Manual;

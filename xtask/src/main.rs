@@ -7,6 +7,7 @@ mod demo;
 mod mpi_test;
 mod outsider;
 mod sanitize;
+mod scaling;
 mod semver;
 mod test;
 
@@ -27,6 +28,9 @@ enum Task {
     Semver,
     /// Run the benchmarks across ranks, each beside its MPI peer
     Bench(bench::Options),
+    /// Predict large jobs in the simulator, or check its cost model against real runs
+    #[command(subcommand)]
+    Scaling(scaling::Options),
     /// Use each crate from an empty project, through git and as a package
     Outsider(outsider::Options),
     /// Install hpc-armci as a C library, for Global Arrays and NWChem
@@ -40,6 +44,7 @@ fn main() -> std::process::ExitCode {
         Task::Test(options) => test::run(&options),
         Task::MpiTest(options) => mpi_test::run(&options),
         Task::Sanitize(options) => sanitize::run(&options),
+        Task::Scaling(options) => scaling::run(&options),
         Task::Semver => test_launch::Installation::find("openmpi")
             .and_then(|mpi| semver::run(&mpi))
             .map(|skipped| skipped.iter().for_each(|why| println!("{why}"))),

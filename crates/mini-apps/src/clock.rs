@@ -3,10 +3,15 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
+use hpc_comm::Comm;
+
 /// Runs whenever the physics does not.
 pub struct Clock<'a> {
     after_physics: &'a dyn Fn(),
-    since: Cell<Instant>,
+    /// The rank whose simulated time counts, in place of the real time since `start`.
+    rank: Option<&'a Comm>,
+    start: Instant,
+    since: Cell<Duration>,
     communication: Cell<Duration>,
     steps: Cell<u32>,
 }
@@ -23,8 +28,19 @@ impl Default for Clock<'_> {
 impl<'a> Clock<'a> {
     /// A clock that calls `barrier` before it runs again, so that it leaves out load imbalance.
     pub fn lining_up(barrier: &'a dyn Fn()) -> Self {
-        let (communication, steps) = Default::default();
-        Self { after_physics: barrier, since: Instant::now().into(), communication, steps }
+        let (since, communication, steps) = Default::default();
+        let start = Instant::now();
+        Self { after_physics: barrier, rank: None, start, since, communication, steps }
+    }
+
+    /// A clock that shows simulated time where the simulator predicts it, and otherwise real time.
+    pub fn of(comm: &'a Comm) -> Self {
+        let since = comm.simulated_time().unwrap_or_default().into();
+        Self { rank: Some(comm), since, ..Self::default() }
+    }
+
+    fn now(&self) -> Duration {
+        self.rank.and_then(Comm::simulated_time).unwrap_or_else(|| self.start.elapsed())
     }
 
     /// The mean time of communication in one step, after the set-up and the first steps.
@@ -33,7 +49,7 @@ impl<'a> Clock<'a> {
     }
 
     pub(crate) fn physics(&'a self) -> Physics<'a> {
-        self.communication.update(|time| time + self.since.get().elapsed());
+        self.communication.update(|time| time + (self.now() - self.since.get()));
         Physics(self)
     }
 
@@ -49,6 +65,6 @@ impl<'a> Clock<'a> {
 impl Drop for Physics<'_> {
     fn drop(&mut self) {
         (self.0.after_physics)();
-        self.0.since.set(Instant::now());
+        self.0.since.set(self.0.now());
     }
 }

@@ -3,13 +3,25 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, value_parser};
+use clap::{Parser, Subcommand, value_parser};
 use hpc_collectives::{Collectives, Max};
-use hpc_comm::{BoxError, Comm};
+use hpc_comm::{BoxError, Comm, CostModel, Sim};
 use mini_apps::{Clock, cg, fft, md};
 
 /// Three small parallel programs. They run under mpirun, or on HPC_RANKS threads
 #[derive(Parser)]
+struct Arguments {
+    #[command(subcommand)]
+    app: App,
+    /// Predict the communication on so many nodes of a cluster, in the simulator
+    #[arg(long, global = true, value_name = "NODES")]
+    predict: Option<u16>,
+    /// The ranks on each of those nodes
+    #[arg(long, global = true, default_value = "64", requires = "predict")]
+    ranks_per_node: u16,
+}
+
+#[derive(Subcommand)]
 enum App {
     /// Conjugate gradients, for a solution of all ones
     Cg {
@@ -43,9 +55,9 @@ enum App {
 }
 
 fn main() -> ExitCode {
-    let app = App::parse();
-    hpc_comm::run(|comm| {
-        let clock = Clock::default();
+    let Arguments { app, predict, ranks_per_node } = Arguments::parse();
+    let program = |comm: &Comm| {
+        let clock = Clock::of(comm);
         let report = run(comm, &app, &clock)?;
         if comm.rank() == 0 {
             println!(
@@ -54,7 +66,17 @@ fn main() -> ExitCode {
             );
         }
         Ok(())
-    })
+    };
+    let Some(nodes) = predict else { return hpc_comm::run(program) };
+    let per_node = usize::from(ranks_per_node);
+    let job = Sim::new(usize::from(nodes) * per_node).ranks_per_node(per_node);
+    match job.predict(&CostModel::new(), program) {
+        Ok(_) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
+    }
 }
 
 fn run(comm: &Comm, app: &App, clock: &Clock<'_>) -> Result<String, BoxError> {

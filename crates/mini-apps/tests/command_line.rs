@@ -40,6 +40,13 @@ fn each_app_reports_its_result() {
 }
 
 #[test]
+fn a_prediction_gives_the_result_of_a_real_run() {
+    let predicted = run(&["cg", "--edge", "6", "--predict", "3", "--ranks-per-node", "10"]);
+    assert_eq!(predicted.unwrap(), run(&["cg", "--edge", "6"]).unwrap());
+    assert!(run(&["fft", "--predict", "0"]).unwrap_err().contains("ranks"));
+}
+
+#[test]
 fn a_file_as_people_save_it_gives_the_same_result() {
     let expected = solve(TIDY);
     assert!(expected.as_ref().unwrap().starts_with("3 rows, 3 iterations"), "{expected:?}");

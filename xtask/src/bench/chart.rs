@@ -8,7 +8,7 @@ use plotters::prelude::*;
 use super::Run;
 
 /// Told apart by people with any common colour blindness.
-const COLOURS: [RGBColor; 4] =
+pub const COLOURS: [RGBColor; 4] =
     [RGBColor(0, 114, 178), RGBColor(230, 159, 0), RGBColor(0, 158, 115), RGBColor(204, 121, 167)];
 const LINE_HEIGHT: usize = 16;
 /// Empty lines above the cases, for the legend.

@@ -13,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use test_launch::{Installation, Launcher, workspace};
 
+pub use self::chart::COLOURS;
 use self::row::Row;
 use crate::cargo::{self, Executable};
 
