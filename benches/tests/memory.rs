@@ -18,16 +18,17 @@ fn sixteen_thousand_ranks_hold_a_split_a_window_ghosts_and_a_file_in_2_gib() {
     assert!(peak_kib("objects", 16_384, "in a row") < 2 << 20);
 }
 
-/// At 1,024 ranks, a table of all ranks on each would add 8 KiB a rank for each word of its entries.
+/// A table of all ranks on each would add 6 KiB to the later slope for each word of its entries. Jobs of
+/// up to 256 ranks may keep such tables.
 #[test]
 fn the_memory_for_each_rank_stays_level_on_any_layout() {
     for (program, layout) in
         [("objects", "in a row"), ("objects", "at random"), ("tables", "in turn")]
     {
-        let [few, more, many] = [256, 512, 1024].map(|ranks| peak_kib(program, ranks, layout));
+        let [few, more, many] = [384, 640, 1152].map(|ranks| peak_kib(program, ranks, layout));
         let [early, late] = [(more - few) / 256, (many - more) / 512];
         assert!(
-            late < 128 && late <= early + 6,
+            late < 128 && late <= early + 5,
             "from {early} to {late} KiB for each further rank"
         );
     }
