@@ -123,6 +123,27 @@ impl<'a> Bins<'a> {
         }
     }
 
+    /// [Sorts](Bins::sort) the items, and adds their costs to `sums`. As a function of its own it keeps
+    /// its constants in registers.
+    #[inline(never)]
+    fn add_costs(
+        self,
+        round: usize,
+        items: impl Iterator<Item = (u64, f64)>,
+        in_gaps: &mut Vec<(u64, f64)>,
+        sums: &mut [f64],
+    ) {
+        if round > 0 {
+            return self.sort(round, items, in_gaps, |bin, cost| sums[bin] += cost);
+        }
+        // The one gap of the first round holds all keys.
+        let (start, mut all) = (self.starts[0], [0.0; FEWEST_BINS]);
+        for (key, cost) in items {
+            all[((key - start) >> self.shift) as usize % FEWEST_BINS] += cost;
+        }
+        sums.copy_from_slice(&all[..sums.len()]);
+    }
+
     /// In the gap at `start`: the first key of the bin in which the `costs` reach `target`, and the cost
     /// of the gap before and after that bin.
     fn find(&self, costs: &[f64], start: u64, target: f64) -> (u64, [f64; 2]) {
@@ -150,7 +171,7 @@ pub(crate) fn balance(comm: &Comm, keys: &[u64], costs: &[f64]) -> Result<Cuts> 
     }
     // Shares of the highest cost cannot add up to infinity.
     let (scale, least) = (1.0 / most.max(f64::MIN_POSITIVE), f64::from(most == 0.0));
-    let items = || keys.iter().zip(costs).map(|(&key, cost)| (key, cost * scale + least));
+    let items = || keys.iter().zip(costs).map(move |(&key, cost)| (key, cost * scale + least));
     // For each cut that is not settled: its number, its gap, and the cost in that gap before it.
     let mut open = Vec::from_iter((0..cuts).map(|cut| (cut, lowest, 0.0)));
     let (mut bits, mut in_gaps, mut share) =
@@ -164,9 +185,7 @@ pub(crate) fn balance(comm: &Comm, keys: &[u64], costs: &[f64]) -> Result<Cuts> 
         }
         let bins = Bins::new(&gaps, bits);
         let all = keepers.add_up(bins.starts.len() * bins.in_a_gap(), |own| match own {
-            Costs::Dense(own) => {
-                bins.sort(round, items(), &mut in_gaps, |bin, cost| own[bin] += cost)
-            }
+            Costs::Dense(own) => bins.add_costs(round, items(), &mut in_gaps, own),
             Costs::Sparse(own) => bins.sort(round, items(), &mut in_gaps, |bin, cost| {
                 *own.entry(bin).or_default() += cost
             }),
