@@ -4,6 +4,7 @@
 //! and the limit in turn, so that all three meet the same machine. A sample is the slowest rank's
 //! time. Without the `mpi` feature the ranks are threads, and there are no peers.
 
+mod clock;
 mod limit;
 mod row;
 mod suite;
@@ -11,6 +12,7 @@ mod timer;
 
 use std::process::ExitCode;
 
+pub use clock::Clock;
 pub use hpc_comm::{BoxError, Comm};
 pub use limit::Handover;
 #[cfg(feature = "mpi")]

@@ -8,7 +8,7 @@ use syn::visit::Visit;
 /// The modules of `hpc-comm`, from the bottom up. Each may import from earlier rows only.
 const LAYERS: &[&[&str]] = &[
     &["base"],
-    &["shm", "transport", "kernels"],
+    &["shm", "transport", "kernels", "record"],
     &["state"],
     &["net"],
     &["progress"],
@@ -16,7 +16,7 @@ const LAYERS: &[&[&str]] = &[
     &["p2p"],
     &["comm"],
     &["collective"],
-    &["window"],
+    &["window", "profile"],
     &["lifecycle"],
     &["backend"],
     &["run"],

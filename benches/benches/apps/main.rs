@@ -13,8 +13,8 @@ mod twins {
     pub mod md;
 }
 
-use hpc_benches::{BoxError, Case, Comm, Side, Suite};
-use mini_apps::{Clock, cg, fft, md};
+use hpc_benches::{BoxError, Case, Clock, Comm, Side, Suite};
+use mini_apps::{cg, fft, md};
 
 /// Picks our program or its twin.
 macro_rules! either {

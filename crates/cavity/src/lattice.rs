@@ -51,6 +51,7 @@ impl Lattice {
     }
 
     pub fn advance(&mut self) -> Result<(), BoxError> {
+        let _region = self.populations.comm().region("lattice");
         let viscosity = LID_SPEED * self.size as f64 / self.reynolds;
         stream_and_collide(&self.populations, &mut self.spare, 1.0 / (3.0 * viscosity + 0.5));
         std::mem::swap(&mut self.populations, &mut self.spare);
@@ -72,6 +73,7 @@ impl Lattice {
     }
 
     pub fn check_stability(&self) -> Result<(), BoxError> {
+        let _region = self.populations.comm().region("stability");
         // They start below 1/2 and stay close to it, unless the method breaks down.
         let is_wild = self.populations.local().iter().any(|f| !(-1.0..=2.0).contains(f));
         if self.populations.comm().any(is_wild)? {

@@ -10,7 +10,6 @@ mod picture;
 mod tracers;
 
 use std::process::ExitCode;
-use std::time::Instant;
 
 use clap::Parser;
 use hpc_collectives::Collectives;
@@ -22,6 +21,8 @@ use crate::options::Options;
 use crate::tracers::Tracers;
 
 const STEPS_BETWEEN_CHECKS: u64 = 200;
+/// The region of the time loop.
+const STEPS: &str = "steps";
 
 /// Solves the lid-driven cavity by the lattice Boltzmann method
 #[derive(Parser)]
@@ -48,7 +49,8 @@ fn simulate(comm: &Comm, options: &Options) -> Result<(), BoxError> {
     output::prepare(comm, &options.out)?;
     report_gpus(comm)?;
 
-    let (first, start) = (lattice.step, Instant::now());
+    comm.start_profile()?;
+    let (first, steps) = (lattice.step, comm.region(STEPS));
     let bar = progress_bar(comm, options)?.with_position(first);
     while lattice.step < options.steps {
         lattice.advance()?;
@@ -61,8 +63,10 @@ fn simulate(comm: &Comm, options: &Options) -> Result<(), BoxError> {
         }
     }
     bar.finish_and_clear();
-    let seconds = start.elapsed().as_secs_f64();
+    drop(steps);
+    let profile = comm.profile()?;
 
+    let _output = comm.region("output");
     let mass = comm.sum_exact(&lattice.own_populations())?;
     let histogram = tracers.histogram(comm, lattice.size)?;
     let velocity = lattice.velocity()?;
@@ -70,13 +74,20 @@ fn simulate(comm: &Comm, options: &Options) -> Result<(), BoxError> {
     output::write_array(&options.out.join("velocity.npy"), &velocity)?;
     picture::save(&options.out.join("flow.png"), velocity, &histogram)?;
 
-    if comm.rank() == 0 {
+    if let Some(profile) = profile {
+        let steps = profile.regions.iter().find(|region| region.name == STEPS);
+        let (seconds, waiting) =
+            steps.map_or((0.0, 0.0), |all| (all.seconds.max, all.waiting.mean));
         let Lattice { size, reynolds, step, .. } = lattice;
         let cells = (size * size) as f64;
         let speed = cells * (step - first) as f64 / seconds / 1e6;
         let occupied = histogram.iter().filter(|&&count| count > 0).count();
         println!("Cavity   {size} x {size} cells at Re {reynolds}, on {} rank(s)", comm.size());
         println!("Steps    {first} to {step} in {seconds:.1} s: {speed:.0} million cells a second");
+        println!(
+            "Waiting  {:.0} % of that time; HPC_PROFILE=on says for whom",
+            100.0 * waiting / seconds
+        );
         println!("Mass     {mass}, off by {:.1e} of the first", mass / cells - 1.0);
         println!("Tracers  {} in {occupied} cells", histogram.iter().sum::<u32>());
         println!(

@@ -54,6 +54,7 @@ impl Tracers {
 
     /// One move, by the midpoint rule.
     pub fn drift(&mut self, lattice: &Lattice) -> Result<(), BoxError> {
+        let _region = lattice.populations.comm().region("tracers");
         let time = STEPS_PER_MOVE as f64 / lattice.size as f64;
         let probe = lattice.probe();
         let velocity_at = |position| interpolate(&probe, lattice.size, position);

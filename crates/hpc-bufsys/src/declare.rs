@@ -42,12 +42,13 @@ pub(crate) struct Links {
 pub(crate) fn declare(
     comm: &Comm,
     old: Option<&Channel>,
-    mode: Mode,
+    (mode, is_by_node): (Mode, bool),
     plan: Result<Plan>,
 ) -> Result<Links> {
     const NAME: &str = "a declaration of peers";
     collective(comm, NAME, async |ctx| {
         let channel = ctx.open_channel();
+        channel.allows_parcels().set(is_by_node);
         let system = old.map_or("a new one".to_owned(), |old| format!("number {:x}", old.id()));
         let call =
             Signature::new(NAME).same("buffer system", system).same("kind of peers", mode.name());

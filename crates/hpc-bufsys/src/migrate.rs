@@ -1,5 +1,7 @@
 //! Moves items to the ranks that own them.
 
+use hpc_comm::internal::progress::time_call;
+
 use bytemuck::Pod;
 
 use crate::error::{Error, Result, invalid};
@@ -111,6 +113,7 @@ impl BufferSystem {
         columns: &mut [&mut dyn Column],
         owner: impl FnMut(&T) -> usize,
     ) -> Result<()> {
+        let _call = time_call(&self.comm, "migrate");
         let mut problem = self.check_migration(items.len(), columns)?;
         let (mut leavers, rank) = (std::mem::take(&mut self.leavers), self.comm.rank());
         let candidates = if problem.is_some() { &[] } else { &items[..] };

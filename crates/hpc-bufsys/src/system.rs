@@ -1,6 +1,7 @@
 //! The long-lived object: its peers, its buffers, and the start of a round.
 
 use hpc_comm::Comm;
+use hpc_comm::internal::progress::time_call;
 
 use crate::declare::declare;
 use crate::error::{Error, Result, check_rank, invalid};
@@ -56,8 +57,7 @@ impl BufferSystem {
     /// a rank sends to another exactly if that one receives from it. Otherwise all get one error.
     pub fn new(comm: &Comm, peers: Peers) -> Result<Self> {
         let (mode, is_by_node) = (peers.mode(), peers.is_by_node);
-        let links = declare(comm, None, mode, peers.plan(comm.size()))?;
-        links.channel.allows_parcels().set(is_by_node);
+        let links = declare(comm, None, (mode, is_by_node), peers.plan(comm.size()))?;
         let exchange = Exchange::new(comm, links, mode == Mode::Discovered);
         Ok(Self {
             comm: comm.clone(),
@@ -76,8 +76,8 @@ impl BufferSystem {
         self.exchange.drain(&self.comm)?;
         let (mode, is_by_node) = (peers.mode(), peers.is_by_node);
         let plan = peers.plan(self.comm.size()).and_then(|plan| self.check_change(mode, plan));
-        let links = declare(&self.comm, Some(&self.exchange.context.channel), mode, plan)?;
-        links.channel.allows_parcels().set(is_by_node);
+        let links =
+            declare(&self.comm, Some(&self.exchange.context.channel), (mode, is_by_node), plan)?;
         let fresh = Exchange::new(&self.comm, links, mode == Mode::Discovered);
         let mut old = std::mem::replace(&mut self.exchange, fresh);
         if self.mode == Mode::Declared || mode == Mode::Declared {
@@ -185,6 +185,7 @@ impl BufferSystem {
     /// }
     /// ```
     pub fn send(&mut self, rank: usize) -> Result<()> {
+        let _call = time_call(&self.comm, "BufferSystem::send");
         self.to(rank)?.take_refusal()?;
         self.declare_packed()?;
         self.to(rank)?;
@@ -200,6 +201,7 @@ impl BufferSystem {
     /// It waits only for the rest of a round that was left early, and for a peer that has not yet
     /// started the round before this one.
     pub fn send_all(&mut self) -> Result<Round<'_>> {
+        let _call = time_call(&self.comm, "BufferSystem::send_all");
         self.take_refusal()?;
         self.declare_packed()?;
         self.open_declared();

@@ -110,10 +110,12 @@ async fn long(
     }
     let mut result = into.resize(total);
     if shm_groups.is_contiguous() {
-        return gather_by_shm_group(ctx, own, &places, &shm_group_starts, packed, result).await;
+        return gather_by_shm_group(ctx, own, &places, &shm_group_starts, (lanes, packed), result)
+            .await;
     }
     let mut staging = staging.unwrap_or_else(|| Buffer::with_len(total));
-    gather_by_shm_group(ctx, own, &places, &shm_group_starts, packed, &mut staging).await?;
+    gather_by_shm_group(ctx, own, &places, &shm_group_starts, (lanes, packed), &mut staging)
+        .await?;
     for place in places {
         let part = result.split_off_mut(..place.len()).expect("the parts make up the total");
         part.copy_from_slice(&staging[place]);
@@ -126,7 +128,7 @@ async fn gather_by_shm_group(
     own: &[u8],
     places: &[Range<usize>],
     shm_group_starts: &[usize],
-    packed: Buffer,
+    (lanes, packed): (Lanes, Buffer),
     into: &mut [u8],
 ) -> Result<()> {
     let comm = ctx.comm();
@@ -138,7 +140,6 @@ async fn gather_by_shm_group(
     } else {
         into[places[comm.rank()].clone()].copy_from_slice(own);
     }
-    let lanes = Lanes::for_long_data(comm, into.len());
     if lanes != Lanes::ONE {
         return Box::pin(exchange_by_lanes(ctx, lanes, shm_group_starts, packed, into)).await;
     }
@@ -173,14 +174,10 @@ async fn exchange_by_lanes(
         shares_of(lane).for_each(|share| {
             packed_starts.push(packed_starts[packed_starts.len() - 1] + share.len())
         });
-        let len = packed_starts[starts.len() - 1];
-        if packed.len() < len {
-            packed = Buffer::with_len(len);
-        }
-        let packed = &mut packed[..len];
+        packed.resize(packed_starts[starts.len() - 1]);
         let own = shares_of(lane).nth(home).expect("each shm group has a block");
         packed[packed_starts[home]..][..own.len()].copy_from_slice(&data[own]);
-        disseminate(ctx, Team::of_lane(comm, lane, lanes), &packed_starts, packed)?;
+        disseminate(ctx, Team::of_lane(comm, lane, lanes), &packed_starts, &mut packed)?;
         for (share, &start) in shares_of(lane).zip(&packed_starts) {
             data[share.clone()].copy_from_slice(&packed[start..][..share.len()]);
         }

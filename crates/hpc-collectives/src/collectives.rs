@@ -1,7 +1,7 @@
 //! The calls, as methods of a `Comm`.
 
 use bytemuck::Pod;
-use hpc_comm::internal::progress::end_job_on_panic;
+use hpc_comm::internal::progress::{end_job_on_panic, time_call};
 use hpc_comm::{Comm, Request};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -149,6 +149,7 @@ pub trait Collectives: Sealed {
     /// [`sum_widening`](Self::sum_widening) into the caller's buffer, which an error leaves empty.
     /// Collective.
     fn sum_widening_into<T: Widen>(&self, data: &[T], into: &mut Vec<T::Wide>) -> Result<()> {
+        let _call = time_call(self.as_comm(), "sum_widening");
         Ok(widening::sum_widening(self.as_comm(), data, into)?)
     }
 
@@ -156,6 +157,7 @@ pub trait Collectives: Sealed {
     /// not fit. Partial sums may leave the range, so the outcome does not depend on their order.
     /// Collective, with the same type and length on all ranks.
     fn sum_checked<T: Integer>(&self, data: &mut [T]) -> Result<()> {
+        let _call = time_call(self.as_comm(), "sum_checked");
         widening::sum_checked(self.as_comm(), data)
     }
 
@@ -166,6 +168,7 @@ pub trait Collectives: Sealed {
     /// Every rank receives the same bits. Floating-point totals may differ from the dense sum's in
     /// their rounding, and in the sign of a zero.
     fn sum_sparse<T: Number>(&self, data: &mut [T]) -> Result<()> {
+        let _call = time_call(self.as_comm(), "sum_sparse");
         Ok(sparse::sum_sparse(self.as_comm(), data)?)
     }
 
@@ -185,6 +188,7 @@ pub trait Collectives: Sealed {
         terms: &[(u64, T)],
         into: &mut Vec<(u64, T)>,
     ) -> Result<()> {
+        let _call = time_call(self.as_comm(), "sum_sparse_list");
         Ok(sparse::list::sum_sparse_list(self.as_comm(), len, terms, into)?)
     }
 
@@ -192,12 +196,14 @@ pub trait Collectives: Sealed {
     /// any number of ranks. See [`ExactSum::to_f64`] for NaN, infinities and overflow. Collective,
     /// with the same type on all ranks.
     fn sum_exact<T: Float>(&self, terms: &[T]) -> Result<T> {
+        let _call = time_call(self.as_comm(), "sum_exact");
         Ok(exact::sum_exact(self.as_comm(), terms)?)
     }
 
     /// Merges each of the accumulators with that at the same index on all other ranks. Collective,
     /// with the same length on all ranks.
     fn allreduce_exact(&self, sums: &mut [ExactSum]) -> Result<()> {
+        let _call = time_call(self.as_comm(), "allreduce_exact");
         Ok(exact::allreduce_exact(self.as_comm(), sums)?)
     }
 
@@ -222,6 +228,7 @@ pub trait Collectives: Sealed {
         value: Option<T>,
         root: usize,
     ) -> Result<T> {
+        let _call = time_call(self.as_comm(), "broadcast_value");
         Ok(value::broadcast_value(self.as_comm(), value, root)?)
     }
 
@@ -295,6 +302,7 @@ pub trait Collectives: Sealed {
         root: usize,
         into: &mut Vec<T>,
     ) -> Result<()> {
+        let _call = time_call(self.as_comm(), "gather_values");
         Ok(value::gather_values(self.as_comm(), value, Some(root), into)?)
     }
 
@@ -400,6 +408,7 @@ pub trait Collectives: Sealed {
         value: &T,
         into: &mut Vec<T>,
     ) -> Result<()> {
+        let _call = time_call(self.as_comm(), "allgather_values");
         Ok(value::gather_values(self.as_comm(), value, None, into)?)
     }
 
@@ -478,6 +487,7 @@ pub trait Collectives: Sealed {
         outgoing: impl IntoIterator<Item = (usize, impl AsRef<[T]>)>,
         into: &mut SparseParts<T>,
     ) -> Result<()> {
+        let _call = time_call(self.as_comm(), "alltoall_sparse");
         Ok(irregular::alltoall_sparse(self.as_comm(), outgoing, into)?)
     }
 
@@ -496,6 +506,7 @@ pub trait Collectives: Sealed {
         answer: impl FnMut(usize, &Q) -> A,
         accept: impl FnMut(usize, A),
     ) -> Result<()> {
+        let _call = time_call(self.as_comm(), "request_reply");
         let comm = self.as_comm();
         let run = || request_reply::in_rounds(comm, requests.into_iter(), budget, answer, accept);
         // The program's code runs between the steps of a round, which the peers could not finish.
@@ -509,6 +520,7 @@ pub trait Collectives: Sealed {
     /// After an error each rank has its own items, perhaps in another order. `key` is called on other
     /// ranks' items too, and a panic in it may end the job.
     fn sort_by_key<T: Pod, K: Ord>(&self, items: &mut [T], key: impl Fn(&T) -> K) -> Result<()> {
+        let _call = time_call(self.as_comm(), "sort_by_key");
         Ok(sort::sort_by_key(self.as_comm(), items, key)?)
     }
 
@@ -518,6 +530,7 @@ pub trait Collectives: Sealed {
     /// not negative. A range differs from the mean by at most 1 %, or by the cost of one key. If
     /// all costs are zero, each item counts as one. Nothing moves, and no rank gathers the keys.
     fn balance(&self, keys: &[u64], costs: &[f64]) -> Result<Cuts> {
+        let _call = time_call(self.as_comm(), "balance");
         Ok(balance::balance(self.as_comm(), keys, costs)?)
     }
 
@@ -544,6 +557,7 @@ pub trait Collectives: Sealed {
         source: impl Into<Option<usize>>,
         into: &mut Vec<T>,
     ) -> Result<()> {
+        let _call = time_call(self.as_comm(), "sendrecv");
         sendrecv::sendrecv(self.as_comm(), data, dest.into(), source.into(), into)
     }
 }

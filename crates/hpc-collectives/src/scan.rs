@@ -4,7 +4,7 @@ use bytemuck::Pod;
 use hpc_comm::Comm;
 use hpc_comm::internal::bytes::Buffer;
 use hpc_comm::internal::collective::{CollectiveCtx, ShmAllgather, Signature, collective};
-use hpc_comm::internal::ranks::shm_groups;
+use hpc_comm::internal::ranks::{distances, shm_groups};
 
 use crate::bytes::{bytes_mut, is_one_shm_group};
 use crate::error::Result;
@@ -13,7 +13,7 @@ use crate::reduce::method::rides_in_header;
 use crate::reduce::signature;
 use crate::reduce::vector::{Origin, Reducer, kernel};
 use crate::shm_group::one_way_step;
-use crate::team::{Team, distances, segment_len};
+use crate::team::{Team, segment_len};
 use crate::transposed;
 
 /// The bytes that are scanned at a time: what a member can publish in one exchange.

@@ -2,7 +2,7 @@
 
 use hpc_comm::Comm;
 use hpc_comm::internal::collective::NativeTeam;
-use hpc_comm::internal::ranks::{Partition, shm_groups};
+use hpc_comm::internal::ranks::{Partition, distances, shm_groups};
 
 use crate::lanes::Lanes;
 
@@ -85,11 +85,6 @@ impl<'a> Team<'a> {
     pub fn distances(self) -> impl Iterator<Item = usize> {
         distances(self.count)
     }
-}
-
-/// 1, 2, 4 and so on, below `count`.
-pub(crate) fn distances(count: usize) -> impl Iterator<Item = usize> {
-    (0..usize::BITS).map(|bit| 1 << bit).take_while(move |&distance| distance < count)
 }
 
 /// A long call handles this many bytes at a time, inside and between nodes. A segment should stay

@@ -5,8 +5,8 @@
 //! has a parallel half on plain MPI.
 
 pub mod cg;
-mod clock;
 pub mod fft;
 pub mod md;
+mod observer;
 
-pub use clock::Clock;
+pub use observer::Observer;

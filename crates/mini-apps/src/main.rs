@@ -6,14 +6,15 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand, value_parser};
 use hpc_collectives::{Collectives, Max};
 use hpc_comm::{BoxError, Comm, CostModel, Sim};
-use mini_apps::{Clock, cg, fft, md};
+use mini_apps::{cg, fft, md};
 
-/// Three small parallel programs. They run under mpirun, or on HPC_RANKS threads
+/// Three small parallel programs. They run under mpirun, or on HPC_RANKS threads, and HPC_PROFILE=on
+/// says where their time went
 #[derive(Parser)]
 struct Arguments {
     #[command(subcommand)]
     app: App,
-    /// Predict the communication on so many nodes of a cluster, in the simulator
+    /// Predict the profile on so many nodes of a cluster, in the simulator
     #[arg(long, global = true, value_name = "NODES")]
     predict: Option<u16>,
     /// The ranks on each of those nodes
@@ -57,13 +58,15 @@ enum App {
 fn main() -> ExitCode {
     let Arguments { app, predict, ranks_per_node } = Arguments::parse();
     let program = |comm: &Comm| {
-        let clock = Clock::of(comm);
-        let report = run(comm, &app, &clock)?;
+        if predict.is_some() {
+            comm.start_profile()?;
+        }
+        let report = run(comm, &app)?;
         if comm.rank() == 0 {
-            println!(
-                "{report}\ncommunication and waiting on rank 0: {:.1?} a step",
-                clock.per_step()
-            );
+            println!("{report}");
+        }
+        if predict.is_some() {
+            comm.profile()?.inspect(|profile| println!("{profile}"));
         }
         Ok(())
     };
@@ -79,21 +82,21 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(comm: &Comm, app: &App, clock: &Clock<'_>) -> Result<String, BoxError> {
+fn run(comm: &Comm, app: &App) -> Result<String, BoxError> {
     Ok(match app {
         App::Cg { file, edge } => {
             let matrix = file
                 .as_deref()
                 .map_or(Ok(cg::Matrix::Stencil((*edge).into())), cg::Matrix::read)?;
-            let solver = cg::run(comm, &matrix, clock)?;
+            let solver = cg::run(comm, &matrix, comm)?;
             let error = solver.solution.iter().fold(0.0, |most: f64, x| most.max((x - 1.0).abs()));
             let (rows, error) = (matrix.rows(), comm.allreduce_one(error, Max)?);
             format!("{rows} rows, {} iterations, largest error {error:e}", solver.iterations)
         }
         App::Md { cells, epochs, snapshot, restart } => {
             let mut system = match restart {
-                Some(path) => md::restore(comm, path, clock)?,
-                None => md::System::new((*cells).into(), (comm.rank(), comm.size()), clock),
+                Some(path) => md::restore(comm, path, comm)?,
+                None => md::System::new((*cells).into(), (comm.rank(), comm.size()), comm),
             };
             md::run(comm, &mut system, (*epochs).into())?;
             snapshot.iter().try_for_each(|path| md::save(comm, &system, path))?;
@@ -102,8 +105,7 @@ fn run(comm: &Comm, app: &App, clock: &Clock<'_>) -> Result<String, BoxError> {
             format!("{atoms} atoms, energy from {first:.4} to {last:.4}")
         }
         App::Fft { shape } => {
-            let mut transform =
-                fft::Transform::new([0, 1, 2].map(|axis| shape[axis].into()), clock);
+            let mut transform = fft::Transform::new([0, 1, 2].map(|axis| shape[axis].into()), comm);
             format!(
                 "largest error {:e}",
                 comm.allreduce_one(fft::run(comm, &mut transform, 10)?, Max)?

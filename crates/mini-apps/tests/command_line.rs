@@ -115,3 +115,17 @@ for whole, halves in zip(load('whole.hdf5'), load('halves.hdf5')):
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
 }
+
+#[test]
+fn the_profile_has_the_phases_of_the_physics_beside_the_calls() {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_mini-apps"));
+    command.args(["md", "--cells", "3", "--epochs", "2"]);
+    let output = command.env("HPC_RANKS", "2").env("HPC_PROFILE", "on").output().unwrap();
+    let table = String::from_utf8(output.stderr).unwrap();
+    let count = |name: &str| {
+        let line = table.lines().find_map(|line| line.trim_start().strip_prefix(name));
+        line.unwrap_or_else(|| panic!("{name}: {table}")).split_whitespace().next().unwrap()
+    };
+    let names = ["forces", "GhostPlan::forward", "GhostPlan::reverse", "migrate", "allreduce"];
+    assert_eq!(names.map(count), ["20", "20", "20", "2", "1"]);
+}

@@ -6,8 +6,8 @@
 use std::ffi::{c_int, c_void};
 
 use hpc_benches::BoxError;
+use hpc_benches::Clock;
 use hpc_collectives::ExactSum;
-use mini_apps::Clock;
 use mini_apps::cg::{Matrix, Solver};
 use mpi_sys::*;
 

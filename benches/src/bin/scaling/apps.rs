@@ -1,7 +1,8 @@
 //! The mini-apps' predicted communication in a step, with the same work for each rank at every size.
 
+use hpc_benches::Clock;
 use hpc_comm::{BoxError, Comm, CostModel, Sim};
-use mini_apps::{Clock, cg, fft, md};
+use mini_apps::{cg, fft, md};
 
 const RANKS_PER_NODE: usize = 64;
 

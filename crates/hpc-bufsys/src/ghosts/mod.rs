@@ -8,6 +8,7 @@ use bytemuck::Pod;
 use hpc_collectives::Op;
 use hpc_comm::Comm;
 use hpc_comm::internal::collective::Signature;
+use hpc_comm::internal::progress::time_call;
 
 use self::round::Side;
 pub use self::round::{GhostRound, GhostSend};
@@ -49,12 +50,14 @@ impl GhostPlan {
     ///
     /// Collective. An index out of range is [`NoSuchEntry`](crate::Error::NoSuchEntry) on all ranks.
     pub fn from_global(comm: &Comm, owned: usize, wanted: &[u64]) -> Result<Self> {
+        let _call = time_call(comm, "GhostPlan::from_global");
         Self::from_owners(comm, owned, &owners_of(comm, owned, wanted)?)
     }
 
     /// A plan in which this rank has `owned` entries, and ghost `i` mirrors `wanted[i]`: a rank, and
     /// an index among that rank's entries. Collective, like [`from_global`](Self::from_global).
     pub fn from_owners(comm: &Comm, owned: usize, wanted: &[(usize, usize)]) -> Result<Self> {
+        let _call = time_call(comm, "GhostPlan::from_owners");
         Self::new(comm, Routes::from_owners(comm, owned, wanted)?)
     }
 
@@ -64,6 +67,7 @@ impl GhostPlan {
     ///
     /// Collective, like [`from_global`](Self::from_global).
     pub fn from_exports(comm: &Comm, owned: usize, exports: &[(usize, usize)]) -> Result<Self> {
+        let _call = time_call(comm, "GhostPlan::from_exports");
         let call = Signature::new("GhostPlan::from_exports");
         Self::new(comm, Routes::from_exports(comm, call, (owned, exports), None)?.0)
     }
@@ -76,6 +80,7 @@ impl GhostPlan {
     /// faster as long as no rank gains a peer, since the links stay. Collective. After an error the
     /// old plan holds.
     pub fn set_exports(&mut self, owned: usize, exports: &[(usize, usize)]) -> Result<()> {
+        let _call = time_call(&self.buffers.comm, "GhostPlan::set_exports");
         let (comm, id) = (self.buffers.comm.clone(), self.buffers.exchange.context.channel.id());
         let call = Signature::new("GhostPlan::set_exports").same("plan", id);
         let old = Some((&self.routes, &mut self.buffers));
@@ -101,6 +106,7 @@ impl GhostPlan {
     /// Gives each ghost its owner's value. It is one round, as in [`GhostSend::send`].
     #[inline]
     pub fn forward<T: Pod>(&mut self, own: &[T], ghosts: &mut [T]) -> Result<()> {
+        let _call = time_call(&self.buffers.comm, "GhostPlan::forward");
         let send = self.start_forward().expecting(Side::Ghosts, ghosts.len());
         send.field(own).send()?.copy_to(ghosts).map(drop)
     }
@@ -109,6 +115,7 @@ impl GhostPlan {
     /// arrival. It is one round, as in [`GhostSend::send`].
     #[inline]
     pub fn reverse<T: Pod>(&mut self, ghosts: &[T], own: &mut [T], op: impl Op<T>) -> Result<()> {
+        let _call = time_call(&self.buffers.comm, "GhostPlan::reverse");
         let send = self.start_reverse().expecting(Side::Own, own.len());
         send.field(ghosts).send()?.combine_with(own, op).map(drop)
     }

@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 use hpc_collectives::Op;
 use hpc_collectives::internal::combine;
-use hpc_comm::internal::progress::end_job_on_panic;
+use hpc_comm::internal::progress::{end_job_on_panic, time_call};
 
 use super::indices::Indices;
 use super::routes::{Route, Routes};
@@ -82,6 +82,7 @@ impl<'a> GhostSend<'a> {
     /// Adds a field: one value for each own entry in a forward round, or each ghost in a reverse one.
     #[inline]
     pub fn field<T: Pod>(self, values: &[T]) -> Self {
+        let _call = time_call(&self.buffers.comm, "the start of a ghost round");
         let from = self.from;
         let this = self.expecting(from, values.len());
         if this.problem.is_none() {
@@ -94,6 +95,7 @@ impl<'a> GhostSend<'a> {
 
     /// Adds a field whose entries differ in length. `list_of` gets the index of each entry that travels.
     pub fn lists<T: Pod, L: AsRef<[T]>>(self, mut list_of: impl FnMut(usize) -> L) -> Self {
+        let _call = time_call(&self.buffers.comm, "the start of a ghost round");
         for (mut buffer, route) in self.buffers.to_each().zip(&self.routes.each) {
             buffer.put_heading::<T>(self.from.topics()[1]);
             self.from
@@ -111,6 +113,7 @@ impl<'a> GhostSend<'a> {
     /// [`Error::PeerFailed`]. The next round works.
     #[inline]
     pub fn send(self) -> Result<GhostRound<'a>> {
+        let _call = time_call(&self.buffers.comm, "the start of a ghost round");
         let Self { buffers, routes, from, problem } = self;
         if let Some(error) = problem.map(|error| *error).or_else(|| buffers.take_refusal().err()) {
             return Err(send_failure(buffers, error));
@@ -188,6 +191,7 @@ impl GhostRound<'_> {
         topic: Topic,
         mut unpack: impl FnMut(&Indices, &mut Message<'_>) -> Result<()>,
     ) -> Result<&mut Self> {
+        let _call = time_call(&self.buffers.comm, "the end of a ghost round");
         self.finish()?;
         let inbound = &self.buffers.exchange.inbound;
         for (message, route) in inbound.declared_messages().zip(&mut self.routes.each) {

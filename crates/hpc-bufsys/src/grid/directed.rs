@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 use hpc_comm::Comm;
 use hpc_comm::internal::collective::Signature;
+use hpc_comm::internal::progress::time_call;
 
 use super::geometry::Grid;
 use crate::error::{Result, invalid};
@@ -115,6 +116,7 @@ impl<const N: usize> DirectedExchange<N> {
         &mut self,
         mut pack: impl FnMut([isize; N], &mut SendBuffer<'_>) -> Result<()>,
     ) -> Result<DirectedRound<'_, N>> {
+        let _call = time_call(&self.buffers.comm, "DirectedExchange::send_all");
         self.buffers.clear();
         for (mut buffer, arrivals) in self.buffers.to_each().zip(&self.peers) {
             for arrival in arrivals {

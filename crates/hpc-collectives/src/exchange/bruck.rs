@@ -6,13 +6,13 @@
 
 use hpc_comm::internal::bytes::Buffer;
 use hpc_comm::internal::collective::CollectiveCtx;
-use hpc_comm::internal::ranks::shm_groups;
+use hpc_comm::internal::ranks::{distances, shm_groups};
 
 use super::bundles::{Bundles, hand_over, sort_into};
 use super::part_header::{self, PartHeader};
 use crate::kinds;
 use crate::lanes::Lanes;
-use crate::team::{Team, distances};
+use crate::team::Team;
 
 /// Takes this rank's part headers, and returns those for it. The headers of all ranks hold
 /// `inline_bytes` of parts.

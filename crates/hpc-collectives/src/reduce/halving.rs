@@ -6,11 +6,12 @@ use std::ops::Range;
 
 use hpc_comm::internal::bytes::Buffer;
 use hpc_comm::internal::collective::CollectiveCtx;
+use hpc_comm::internal::ranks::distances;
 
 use super::vector::{Dense, Origin, Reducer, Vector};
 use crate::error::Result;
 use crate::kinds;
-use crate::team::{Team, distances};
+use crate::team::Team;
 
 /// Up to this many members, a root receives no more by a tree than by halving.
 const MOST_WITHOUT_HALVING: usize = 4;

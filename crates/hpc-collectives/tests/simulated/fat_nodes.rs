@@ -110,3 +110,24 @@ fn a_short_allreduce_reads_a_logarithm_of_the_nodes_flags_and_contributions() {
         assert!(bytes <= 24 << 10, "{bytes} bytes");
     }
 }
+
+/// Lanes divide a node's traffic among its ranks, and must not add to it.
+#[test]
+fn a_node_of_many_ranks_sends_no_more_than_a_node_of_one_in_sparse_sums_and_scans() {
+    let sparse = |comm: &Comm| {
+        let mut data = Vec::from_iter((0..1 << 15).map(|index| f64::from(index % 16 == 0)));
+        Ok(comm.sum_sparse(&mut data)?)
+    };
+    let scan = |comm: &Comm| Ok(comm.inclusive_scan(&mut vec![1_u64; 500], Sum)?);
+    let busiest_node = |per_node: usize, call: &dyn Fn(&Comm) -> Result<(), BoxError>| {
+        let all = traffic(&Vec::from_iter((0..4 * per_node).map(|rank| rank % 4)), call);
+        let of_node =
+            |node| all.iter().skip(node).step_by(4).map(|own| own.bytes_sent_off_node).sum::<u64>();
+        (0..4).map(of_node).max().unwrap()
+    };
+    let [one, eight] = [1, 8].map(|per_node| busiest_node(per_node, &sparse));
+    assert!(10 * eight <= 11 * one, "{eight} bytes against {one}");
+    // Interleaved operands must all be brought into rank order, and the results taken back.
+    let eight = busiest_node(8, &scan);
+    assert!(eight <= 2 * 8 * 4000, "{eight} bytes");
+}

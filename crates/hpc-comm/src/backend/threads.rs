@@ -14,6 +14,7 @@ use crate::base::ranks::Ranks;
 use crate::base::settings::{MOST_THREADS, Settings, checked_message_limit};
 use crate::comm::handle::Comm;
 use crate::lifecycle::connect;
+use crate::profile;
 use crate::progress::engine::Engine;
 use crate::progress::wait::Waiter;
 use crate::shm::segment::Sharing;
@@ -88,6 +89,7 @@ impl Threads {
         let mut settings = Settings::from_env()?;
         settings.message_limit =
             checked_message_limit(self.message_limit.unwrap_or(settings.message_limit))?;
+        settings.profile.check_folder()?;
         let queues = (0..self.ranks).map(|_| Queue::default()).collect();
         let job = Arc::new(Job { queues, ended: OnceLock::new(), watcher: Mutex::new(watcher) });
         let run_rank = |rank| {
@@ -104,7 +106,8 @@ impl Threads {
                     let started = unsafe { engine.thread.serve(&waiter.endpoint) };
                     started.map_err(|error| no_thread(rank, &error))?;
                 }
-                connect::whole(&waiter, Rc::new(nodes))
+                let whole = connect::whole(&waiter, Rc::new(nodes))?;
+                profile::job::start(&whole, &settings.profile, true).map(|()| whole)
             };
             let value = live(&engine.state, rank, connect, &program);
             let value = value.map(|value| (value, transport.surplus()));

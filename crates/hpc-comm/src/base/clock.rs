@@ -42,10 +42,16 @@ pub(crate) fn jiffy() -> u64 {
     (time.tv_sec as u64) << 10 | time.tv_nsec as u64 >> 20
 }
 
+/// The time in nanoseconds, on a clock that all processes of a node share.
+#[inline]
+pub(crate) fn nanoseconds() -> u64 {
+    let time = clock_gettime(ClockId::Monotonic);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
 /// A number above zero that falls with the time, and that all processes of a node can compare.
 pub(crate) fn seniority() -> u64 {
-    let time = clock_gettime(ClockId::Monotonic);
-    u64::MAX - (time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+    u64::MAX - nanoseconds()
 }
 
 /// How long this thread has been on a core.

@@ -61,6 +61,7 @@ pub fn spawn_collective<R: 'static>(
     name: &'static str,
     body: impl AsyncFnOnce(&mut CollectiveCtx<'_>) -> R + 'static,
 ) -> Result<Task<R>> {
+    let _call = comm.waiter().time_call(name);
     comm.engine().start_call()?;
     let (owned, ticket) = (comm.clone(), comm.turns().ticket());
     Ok(Task::spawn(comm.waiter(), name, async move {

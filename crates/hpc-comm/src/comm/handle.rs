@@ -16,6 +16,7 @@ use crate::progress::wait::Waiter;
 use crate::shm::arena::Arena;
 use crate::state::blame::Agreed;
 use crate::state::rank::RankState;
+use crate::state::timing::Region;
 
 /// A group of ranks that can communicate, on MPI, on threads or in the simulator.
 ///
@@ -41,6 +42,12 @@ pub(crate) struct CommData {
     pub arena: Option<Rc<Arena>>,
     pub turns: Turns,
     pub matcher: Rc<Matcher>,
+}
+
+impl Drop for CommData {
+    fn drop(&mut self) {
+        self.waiter.engine.state.spare_segments.borrow_mut().forget(self.channel.id());
+    }
 }
 
 impl Comm {
@@ -92,9 +99,26 @@ impl Comm {
     /// Every call does some of that. Make this one now and then during a long computation, if
     /// requests are pending or other nodes use this rank's windows.
     pub fn progress(&self) -> Result<()> {
+        let _call = self.waiter().time_call("progress");
         self.state().host.checkpoint()?;
         self.engine().catch_up();
         self.state().check_interruption()
+    }
+
+    /// Names a part of the program, which lasts until the guard is dropped. Local.
+    ///
+    /// A [profile](crate::profile) times it, and the report of a stuck job says which region each rank
+    /// is in. Regions nest, to a depth of 32, and may differ between ranks. They belong to the rank, so
+    /// any of its `Comm`s will do.
+    ///
+    /// ```
+    /// fn step(comm: &hpc_comm::Comm) {
+    ///     let _region = comm.region("forces"); // local; timed until dropped, when HPC_PROFILE is on
+    /// }
+    /// ```
+    #[inline]
+    pub fn region(&self, name: &str) -> Region {
+        Region::start(&self.engine().state, name)
     }
 
     /// This rank's clock under [`Sim::predict`](crate::Sim::predict), and `None` anywhere else.

@@ -76,6 +76,7 @@ macro_rules! calls {
         /// they must name the same `T`.
         pub fn isend<T: Pod>(&self, dest: usize, data: Vec<T>) -> Result<Request<Vec<T>>> {
             let messages @ Messages { comm, topic } = self.messages();
+            let _call = comm.waiter().time_call("isend");
             comm.engine().start_call()?;
             Ok(comm.0.matcher.post_send(messages.peer(dest)?, (topic, comm.rank()), data))
         }
@@ -138,6 +139,7 @@ macro_rules! calls {
         /// [`Request::wait`] returns the message's elements, and none of the old ones.
         pub fn irecv_into<T: Pod>(&self, source: usize, buffer: Vec<T>) -> Result<Request<Vec<T>>> {
             let messages @ Messages { comm, .. } = self.messages();
+            let _call = comm.waiter().time_call("irecv");
             comm.engine().start_call()?;
             let receive = comm.0.matcher.post_receive(messages.pattern(Some(source))?, buffer);
             Ok(Request::new(comm.waiter(), "recv", receive))
@@ -146,6 +148,7 @@ macro_rules! calls {
         /// Starts a [`recv_any`](Self::recv_any). [`Request::wait`] returns the source and the elements.
         pub fn irecv_any<T: Pod>(&self) -> Result<Request<(usize, Vec<T>)>> {
             let messages @ Messages { comm, .. } = self.messages();
+            let _call = comm.waiter().time_call("irecv");
             comm.engine().start_call()?;
             let receive = comm.0.matcher.post_receive::<T>(messages.pattern(None)?, Vec::new());
             Ok(Request::new(comm.waiter(), "recv", receive))

@@ -12,6 +12,18 @@ pub use crate::progress::request::request;
 pub use crate::progress::task::Task;
 use crate::progress::wait::Interruptible;
 pub use crate::progress::waitable::{Sealed, WaitLoop};
+pub use crate::state::timing::{TimedCall, TimedFiles};
+
+/// Gives the profile a line called `name`, for a call that has several waits or work of its own.
+#[inline(always)]
+pub fn time_call(comm: &Comm, name: &'static str) -> TimedCall {
+    comm.waiter().time_call(name)
+}
+
+/// Has the profile count this rank's work as time in the file system.
+pub fn time_files(comm: &Comm) -> TimedFiles {
+    TimedFiles::start(&comm.engine().state)
+}
 
 /// The one wait loop: calls `poll` until it returns a value. `what` names the wait in reports.
 ///
@@ -75,8 +87,9 @@ pub fn thread_work_token(comm: &Comm) -> std::sync::Arc<()> {
     comm.state().work_on_threads.clone()
 }
 
-/// For a poll that waits for another thread: the wait loop then parks, and leaves it the core.
+/// For a poll that waits for a thread's file I/O: the wait loop then parks, and leaves it the core.
 pub fn note_awaited_thread(comm: &Comm) {
+    comm.state().awaits_files.set(true);
     comm.state().backoff.wants_nap.set(true);
 }
 

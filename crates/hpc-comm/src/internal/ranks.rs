@@ -8,6 +8,7 @@ pub use crate::base::ranks::Members;
 pub use crate::base::table::Table;
 pub use crate::collective::tables::shares_tables;
 use crate::comm::handle::Comm;
+pub use crate::net::barrier::distances;
 pub use crate::state::report::name_ranks;
 
 /// The groups of ranks that share memory.

@@ -9,6 +9,7 @@ use crate::collective::context::collective;
 use crate::collective::signature::Signature;
 use crate::comm::handle::Comm;
 use crate::net::inbox::kinds;
+use crate::profile;
 use crate::progress::wait::Interruptible;
 use crate::state::report::{Gone, name_ranks};
 
@@ -21,6 +22,7 @@ pub(crate) fn finish(whole: &Comm) -> Result<()> {
     // From here on the rank stays inside the library.
     whole.engine().thread.stop();
     endpoint.state.gone.replace(Some(Gone::FromProgram));
+    profile::job::report(whole, NAME)?;
     let unreceived = collective(whole, NAME, async |ctx| {
         let call = Signature::new(NAME);
         ctx.agree(&call).await?;

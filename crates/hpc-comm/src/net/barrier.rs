@@ -10,7 +10,8 @@ use crate::base::buffer::Buffer;
 use crate::base::future::until;
 use crate::shm::tree;
 
-fn distances(count: usize) -> impl Iterator<Item = usize> {
+/// 1, 2, 4 and so on, below `count`.
+pub fn distances(count: usize) -> impl Iterator<Item = usize> {
     (0..usize::BITS).map(|bit| 1 << bit).take_while(move |&distance| distance < count)
 }
 
@@ -59,7 +60,7 @@ impl Channel {
 
     /// Ends an exchange in which nobody knows who sends to them (Hoefler's NBX).
     ///
-    /// When it returns, all that any rank sent with `send_synchronous` before its own `nbx_finish`
+    /// When it returns, all that any rank sent synchronously or as a parcel before its own `nbx_finish`
     /// is in the inboxes. A peer may be one exchange ahead by then, so alternate the kinds.
     pub async fn nbx_finish(&self) {
         self.flush().await;

@@ -11,6 +11,8 @@ use super::service::{Served, Service};
 use crate::base::buffer::Buffer;
 use crate::base::future::until;
 use crate::base::group::Group;
+use crate::base::ranks::Ranks;
+use crate::record::recorder::Direction;
 use crate::shm::allgather::MOST_WITHOUT_TREE;
 use crate::shm::segment::Sharing;
 use crate::state::host::Cue;
@@ -255,14 +257,36 @@ impl Channel {
         let state = &self.port.endpoint.state;
         state.traffic.borrow_mut().add_sent(bytes, self.group.is_off_node(dest));
         state.note_progress();
+        self.count_for_profile(dest, Direction::Sent, bytes);
     }
 
-    /// Records reads of shared memory as traffic. A flag counts as a message.
+    /// Adds a message to the profile's traffic between this rank and `peer`.
+    #[inline(always)]
+    pub(crate) fn count_for_profile(&self, peer: usize, direction: Direction, bytes: usize) {
+        if self.port.endpoint.state.is_recording() {
+            self.count_by_address(peer, direction, bytes);
+        }
+    }
+
+    #[cold]
+    fn count_by_address(&self, peer: usize, direction: Direction, bytes: usize) {
+        self.port.endpoint.count_for_profile(self.address(peer), direction, bytes);
+    }
+
+    /// Records reads of flags in shared memory as traffic. Each counts as a message.
     #[inline]
-    pub(super) fn count_read(&self, flags: usize, bytes: usize) {
-        let mut traffic = self.port.endpoint.state.traffic.borrow_mut();
-        traffic.messages_received += flags as u64;
-        traffic.bytes_received += bytes as u64;
+    pub(super) fn count_flags_read(&self, flags: usize) {
+        self.port.endpoint.state.traffic.borrow_mut().messages_received += flags as u64;
+    }
+
+    /// Records as traffic a read of what the member at `index` of a shm group has published.
+    #[inline]
+    pub(super) fn count_part_read(&self, members: &Ranks, index: usize, bytes: usize) {
+        let state = &self.port.endpoint.state;
+        state.traffic.borrow_mut().bytes_received += bytes as u64;
+        if state.is_recording() && bytes > 0 {
+            self.count_by_address(members.get(index), Direction::Fetched, bytes);
+        }
     }
 
     /// The receiving side of [`Channel::count_sent`].

@@ -13,8 +13,9 @@ use serde::de::DeserializeOwned;
 use super::counts::{Class, DeliveryCounts, Tally};
 use super::effort::Effort;
 use super::inbox::{Inbox, Message, Trailer, Unsent, kinds};
-use super::intake::{Pumper, SharedIntake, Whole};
+use super::intake::{Intake, Pumper, SharedIntake, Whole};
 use super::outbox::Outbox;
+use super::prefetch::Upcoming;
 use super::preposted_table::PrepostedTable;
 use super::retired_windows::WindowEntries;
 use super::transfer::Carrier;
@@ -22,6 +23,8 @@ use crate::base::buffer::{Buffer, decode};
 use crate::base::error::Error;
 use crate::base::hash::mix;
 use crate::base::ranks::Ranks;
+use crate::base::settings::profile::ProfileSettings;
+use crate::record::recorder::Direction;
 use crate::state::notices::Topic;
 use crate::state::rank::RankState;
 use crate::transport::messages::Transport;
@@ -60,8 +63,6 @@ pub(crate) struct Endpoint {
     pub counts: DeliveryCounts,
     pub windows: WindowEntries,
     pub(super) intake: SharedIntake,
-    /// Whether the progress thread pumps the intake too. It is the same on all ranks.
-    has_thread: Cell<bool>,
     inboxes: RefCell<BTreeMap<u64, Weak<Inbox>>>,
     pub(super) alarms: RefCell<BTreeMap<u64, Alarm>>,
     control: RefCell<VecDeque<(usize, Buffer)>>,
@@ -70,6 +71,8 @@ pub(crate) struct Endpoint {
     is_ending: Cell<bool>,
     /// Whether a poll since the last pump found a transfer outside the channels unfinished.
     other_transfers: Cell<bool>,
+    /// Set on the one endpoint whose end reports the job's profile.
+    pub profile: OnceCell<Box<ProfileSettings>>,
 }
 
 impl Endpoint {
@@ -82,11 +85,10 @@ impl Endpoint {
     ) -> Rc<Self> {
         let message_limit = state.settings.message_limit;
         let endpoint = Rc::new(Self {
-            intake: SharedIntake::new(Carrier { transport: transport.twin(), message_limit }),
-            has_thread: Cell::default(),
+            intake: SharedIntake::new(Carrier::new(transport.twin(), message_limit)),
             state: Rc::clone(state),
             all: Rc::clone(all),
-            carrier: Carrier { transport, message_limit },
+            carrier: Carrier::new(transport, message_limit),
             address,
             size: job_ranks.len(),
             job_ranks,
@@ -100,6 +102,7 @@ impl Endpoint {
             outbox: RefCell::new(Outbox::new(tags::PIECES)),
             is_ending: Cell::default(),
             other_transfers: Cell::default(),
+            profile: OnceCell::new(),
         });
         all.0.borrow_mut().push(Rc::downgrade(&endpoint));
         endpoint
@@ -129,13 +132,15 @@ impl Endpoint {
 
     /// The intake, for a progress thread. From now on [`Endpoint::has_thread`].
     pub fn share_intake(&self) -> SharedIntake {
-        self.has_thread.set(true);
+        self.carrier.has_thread.set(true);
+        self.intake.lock().carrier.has_thread.set(true);
         self.intake.clone()
     }
 
+    /// Whether the progress thread pumps the intake too. It is the same on all ranks.
     #[inline]
     pub fn has_thread(&self) -> bool {
-        self.has_thread.get()
+        self.carrier.has_thread.get()
     }
 
     pub fn with_intake_locked<R>(&self, body: impl FnOnce() -> R) -> R {
@@ -153,7 +158,18 @@ impl Endpoint {
         self.has_thread() && self.intake.lock().prefetches.contains((source, serial))
     }
 
-    /// For use inside a poll: the data of such a send.
+    /// Leaves a paced send of `source` to the intake, which goes on asking for its pieces while the rank
+    /// is away.
+    pub fn prefetch_if_paced(&self, source: usize, send: Upcoming) {
+        if self.carrier.is_paced(send.tag as Tag, send.len as usize)
+            && !self.is_prefetched(source, send.serial)
+        {
+            let Intake { carrier, prefetches, tally, .. } = &mut *self.intake.lock();
+            prefetches.start(carrier, tally, source, send);
+        }
+    }
+
+    /// For use inside a poll: the data of a send that is prefetched.
     pub fn take_prefetched(&self, source: usize, serial: u64) -> Option<Buffer> {
         self.intake.lock().prefetches.take((source, serial))
     }
@@ -215,8 +231,11 @@ impl Endpoint {
         match kind {
             kinds::CONTROL => return self.control.borrow_mut().push_back((address, data)),
             kinds::NOTICE => return self.state.notices.print(&data),
-            _ => self.state.note_progress(),
+            // Its sender may be a progress thread, which records nothing.
+            kinds::ANSWER => self.count_for_profile(address, Direction::Fetched, data.len()),
+            _ => {}
         }
+        self.state.note_progress();
         // A channel opens before peers may use it, so an unknown one is closed.
         if kind == kinds::ALARM {
             let alarm = self.alarms.borrow().get(&channel).cloned();
@@ -225,6 +244,13 @@ impl Endpoint {
             }
         } else if let Some(inbox) = self.inboxes.borrow().get(&channel).and_then(Weak::upgrade) {
             inbox.borrow_mut().push_back(Message { source: source as usize, kind, data });
+        }
+    }
+
+    #[inline]
+    pub(super) fn count_for_profile(&self, peer: usize, direction: Direction, bytes: usize) {
+        if peer != self.address {
+            self.state.record(|recorder| recorder.count(self.job_rank(peer), direction, bytes));
         }
     }
 

@@ -29,6 +29,7 @@ pub(crate) mod kinds {
     pub const ALARM: Kind = FIRST_RESERVED + 8;
     /// A message that ends with an [`Upcoming`](crate::net::prefetch::Upcoming).
     pub const LONG: Kind = FIRST_RESERVED + 9;
+    pub const PROFILE: Kind = FIRST_RESERVED + 10;
 }
 
 /// Ends each message of a channel.

@@ -42,7 +42,7 @@ pub(super) enum Pumper {
 
 pub(super) struct Intake {
     /// Its own, so that the rank can send without the lock.
-    carrier: Carrier,
+    pub carrier: Carrier,
     arrivals: Vec<Arrival>,
     pub arrivals_started: u64,
     /// Scratch space of a pump: the sources of unfinished arrivals, ascending.
@@ -103,7 +103,7 @@ impl Intake {
         if trailer.kind == kinds::ANNOUNCEMENT {
             let [len, tag] = data.pop::<[u64; 2]>();
             let whole = Buffer::with_len(len as usize);
-            arrival.transfer = Transfer::receive(carrier, source, tag as Tag, whole);
+            arrival.transfer = Transfer::receive_in_pace(carrier, source, tag as Tag, whole);
             return self.advance_arrival(arrival, pumper);
         }
         if trailer.kind == kinds::LONG {

@@ -40,7 +40,7 @@ impl Outbox {
     ) {
         data.push(trailer);
         let mut tag = tags::INBOX;
-        if data.len() > carrier.message_limit {
+        if data.len() > carrier.message_limit || carrier.is_paced(self.pieces_tag, data.len()) {
             let mut announcement = Buffer::new();
             announcement.push([data.len() as u64, self.pieces_tag.into()]);
             announcement.push(Trailer { kind: kinds::ANNOUNCEMENT, ..trailer });

@@ -44,7 +44,7 @@ impl Prefetches {
         let Some(into) = is_affordable.then(|| Buffer::try_with_len(len)).flatten() else { return };
         self.bytes += len;
         (tally.acknowledgements, tally.has_moved) = (tally.acknowledgements + 1, true);
-        let transfer = Transfer::receive(carrier, source, send.tag as Tag, into);
+        let transfer = Transfer::receive_in_pace(carrier, source, send.tag as Tag, into);
         self.moving.insert((source, send.serial), transfer);
     }
 

@@ -23,7 +23,7 @@ pub(crate) const SETTLED: u64 = 2;
 pub struct ShmAllgather {
     pub(crate) member: Member,
     pub(super) channel: Channel,
-    ranks: Ranks,
+    pub(super) ranks: Ranks,
     /// Copies of the last parts, if one of them was longer than the capacity.
     assembled: Vec<Buffer>,
     copier: Copier,
@@ -31,7 +31,7 @@ pub struct ShmAllgather {
 
 /// What the members published in the last exchange. What a call hands out counts as traffic.
 #[derive(Clone, Copy)]
-pub struct Parts<'a>(&'a Member, &'a [Buffer], &'a Channel);
+pub struct Parts<'a>(&'a Member, &'a [Buffer], &'a Channel, &'a Ranks);
 
 impl<'a> Parts<'a> {
     /// The bytes of the member at `index`, aligned to at least 32.
@@ -60,7 +60,7 @@ impl<'a> Parts<'a> {
     #[inline]
     fn counted(self, index: usize, bytes: &'a [u8]) -> &'a [u8] {
         if index != self.0.index() && self.1.is_empty() {
-            self.2.count_read(0, bytes.len());
+            self.2.count_part_read(self.3, index, bytes.len());
         }
         bytes
     }
@@ -99,7 +99,7 @@ impl ShmAllgather {
     /// What all members published in the last exchange.
     #[inline]
     pub fn parts(&self) -> Parts<'_> {
-        Parts(&self.member, &self.assembled, &self.channel)
+        Parts(&self.member, &self.assembled, &self.channel, &self.ranks)
     }
 
     #[inline]
@@ -111,7 +111,7 @@ impl ShmAllgather {
     #[inline]
     pub fn split(&mut self) -> (Parts<'_>, &mut [u8]) {
         let (member, draft) = self.member.split();
-        (Parts(member, &self.assembled, &self.channel), draft)
+        (Parts(member, &self.assembled, &self.channel, &self.ranks), draft)
     }
 
     /// The space for what this rank publishes in the next exchange.
@@ -149,7 +149,7 @@ impl ShmAllgather {
     /// Waits for what a child publishes in the coming step. The caller counts the bytes that it reads.
     pub(super) async fn of_child(&self, child: usize) -> (Summary, &[u8]) {
         let found = until(|| self.member.of_child(child).or_else(|| self.note_late(child))).await;
-        self.channel.count_read(1, 0);
+        self.channel.count_flags_read(1);
         found
     }
 
@@ -161,7 +161,7 @@ impl ShmAllgather {
         self.channel.count_sent(self.channel.group().rank, len.min(self.capacity()));
         until(|| self.member.try_finish().then_some(()).or_else(|| self.note_late(0))).await;
         let flags = if self.has_tree() { (self.index() > 0).into() } else { self.members() - 1 };
-        self.channel.count_read(flags, 0);
+        self.channel.count_flags_read(flags);
     }
 
     /// In a tree, the wait is for the flag of the member at `awaited`.

@@ -52,7 +52,7 @@ impl ShmAllgather {
             let (theirs, bytes) = self.of_child(child).await;
             summary = summary.merge(theirs);
             if summary.fingerprint != 0 && summary.longest <= self.capacity() {
-                self.channel.count_read(0, bytes.len());
+                self.channel.count_part_read(&self.ranks, child, bytes.len());
                 merge(value, bytes);
                 (summary.longest, merged) = (summary.longest.max(value.len()), merged + 1);
             }

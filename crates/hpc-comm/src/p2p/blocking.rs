@@ -85,6 +85,7 @@ impl Matcher {
     }
 
     pub fn send(&self, peer: &Rc<Peer>, message: Outgoing<'_>) -> Result<()> {
+        let _call = self.waiter.time_call("send");
         self.waiter.wait("send", Interruptible::No, || self.has_room(peer, message))?;
         if let Some(announced) = self.start_send(peer, message) {
             self.block_on("send", self.send_long(peer, message, announced))?;
@@ -93,6 +94,7 @@ impl Matcher {
     }
 
     pub fn receive(self: &Rc<Self>, pattern: &Pattern, room: &mut dyn Room) -> Result<Envelope> {
+        let _call = self.waiter.time_call("recv");
         let poll = || self.poll_receive(pattern, room);
         match self.waiter.wait("recv", Interruptible::Yes, poll)?? {
             Accepted { envelope, rest: None } => Ok(envelope),

@@ -13,6 +13,7 @@ use super::room::{bytes_of, bytes_of_mut};
 use super::sending::Outgoing;
 use crate::base::error::{Error, Result};
 use crate::base::future::until;
+use crate::net::prefetch::Upcoming;
 use crate::net::transfer::Transfer;
 use crate::progress::request::{Operation, Request, request};
 use crate::progress::task::Task;
@@ -117,6 +118,10 @@ impl<T: Pod> Posted for Receive<T> {
             _ => return,
         };
         let (owned, mut elements) = (Rc::clone(matcher), self.elements.take());
+        if let Route::Transport(tag, serial) = route {
+            let send = Upcoming { serial, tag: tag.into(), len: size_of_val(&elements[..]) as u64 };
+            matcher.waiter.endpoint.prefetch_if_paced(peer.address, send);
+        }
         let task = Task::spawn(&matcher.waiter, "recv", async move {
             match route {
                 Route::Pieces(number) => {

@@ -12,6 +12,7 @@ pub(crate) mod queue;
 pub(crate) mod request;
 pub(crate) mod scheduler;
 mod service;
+mod stopwatch;
 mod stuck;
 mod survey;
 pub(crate) mod task;

@@ -4,10 +4,12 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use super::engine::Engine;
+use super::stopwatch::WaitStopwatch;
 use super::watchdog::{PATIENCE, Timer};
 use crate::base::error::Result;
 use crate::base::ranks::Ranks;
 use crate::net::endpoint::Endpoint;
+use crate::state::timing::TimedCall;
 use crate::transport::messages::Transport;
 
 /// Whether a peer's failure in an open epoch ends a wait. Not so in mid-protocol.
@@ -45,7 +47,14 @@ impl Waiter {
         Self { engine: Rc::clone(engine), endpoint }
     }
 
-    /// Calls `poll` until it returns a value. `what` names the wait in reports.
+    /// Times a call for the profile.
+    #[inline(always)]
+    pub fn time_call(&self, name: &'static str) -> TimedCall {
+        TimedCall::start(&self.engine.state, name)
+    }
+
+    /// Calls `poll` until it returns a value. `what` names the wait in reports, and in the profile
+    /// unless it is part of a call that is being timed.
     #[inline]
     pub fn wait<R>(
         &self,
@@ -53,6 +62,7 @@ impl Waiter {
         interruptible: Interruptible,
         mut poll: impl FnMut() -> Option<R>,
     ) -> Result<R> {
+        let _call = self.time_call(what);
         self.engine.start_call()?;
         if let Some(value) = poll() {
             return Ok(value);
@@ -66,8 +76,14 @@ impl Waiter {
     }
 
     /// One turn of the wait loop, for a caller that polls by itself.
-    pub fn poll<R>(&self, what: &str, poll: impl FnOnce() -> Option<R>) -> Result<Option<R>> {
+    pub fn poll<R>(
+        &self,
+        what: &'static str,
+        poll: impl FnOnce() -> Option<R>,
+    ) -> Result<Option<R>> {
         let (engine, state) = (&*self.engine, &*self.engine.state);
+        let _call = self.time_call(what);
+        let mut stopwatch = WaitStopwatch::start(&self.endpoint);
         state.host.checkpoint()?;
         let timer = engine.polls.borrow_mut().start(&engine.endpoints, &self.endpoint);
         engine.serve_if_due();
@@ -80,7 +96,17 @@ impl Waiter {
                 engine.polls.borrow_mut().timer = Some(timer);
                 value?
             }
-            None => poll(),
+            None => match &mut stopwatch {
+                Some(stopwatch) => {
+                    let (mut poll, mut value) = (Some(poll), None);
+                    stopwatch.end_turn(false, &mut || {
+                        value = poll.take().and_then(|poll| poll());
+                        value.is_some()
+                    });
+                    value
+                }
+                None => poll(),
+            },
         };
         let may_yield = state.backoff.may_yield() && state.host.simulator().is_none();
         engine.polls.borrow_mut().end(value.is_none() && may_yield);
@@ -100,6 +126,7 @@ impl Waiter {
         assert!(!engine.tasks.is_running(), "a reduction's closure must not communicate");
         let simulator = state.host.simulator();
         let mut timer = Timer::new(state, PATIENCE);
+        let mut stopwatch = WaitStopwatch::start(&self.endpoint);
         let (mut seen, mut misses, mut turns) = (None, 0_u32, 0_u32);
         loop {
             let worked = seen.replace(state.activity.get()) != seen;
@@ -129,13 +156,20 @@ impl Waiter {
             } else {
                 let now = Instant::now();
                 state.backoff.rest(now, timer.update(state, now), self.endpoint.is_transferring());
+                stopwatch.iter().for_each(WaitStopwatch::end_rest);
                 state.host.checkpoint()?;
                 engine.advance(wants_messages || misses >= state.backoff.spins() + QUIET_RESTS);
                 true
             };
             let is_done = match has_read_time && timer.is_due(&engine.endpoints, &self.endpoint) {
                 true => self.poll_watched(what, &mut timer, || poll().then_some(()))?.is_some(),
-                false => poll(),
+                false => match &mut stopwatch {
+                    Some(stopwatch) => {
+                        let may_rest = simulator.is_some() || misses >= state.backoff.spins() - 1;
+                        stopwatch.end_turn(may_rest, poll)
+                    }
+                    None => poll(),
+                },
             };
             if is_done {
                 return Ok(());

@@ -13,6 +13,7 @@ mod memfd;
 mod prefetch;
 pub(crate) mod ring;
 pub(crate) mod segment;
+pub(crate) mod spares;
 pub(crate) mod stripes;
 pub(crate) mod tree;
 

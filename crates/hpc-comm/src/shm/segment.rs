@@ -61,7 +61,7 @@ static NEXT_TOKEN: AtomicU64 = AtomicU64::new(1);
 pub(crate) struct Segment {
     base: *mut u8,
     len: usize,
-    _owner: Arc<dyn Any + Send + Sync>,
+    owner: Arc<dyn Any + Send + Sync>,
 }
 
 // SAFETY: a segment only hands out raw pointers, and its owner is `Send` and `Sync`.
@@ -146,7 +146,17 @@ impl Segment {
             .map_err(|()| cannot_allocate(len, &io::ErrorKind::OutOfMemory.into()))?;
         let start = bytes.as_mut_ptr();
         let base = start.wrapping_add(start.addr().wrapping_neg() % PAGE);
-        Ok(Self { base, len, _owner: Arc::new(bytes) })
+        Ok(Self { base, len, owner: Arc::new(bytes) })
+    }
+
+    /// A handle whose clones [`Segment::is_last`] counts, without those of the ranks in this process.
+    pub(super) fn counted_apart(self) -> Self {
+        Self { owner: Arc::new(self.owner), ..self }
+    }
+
+    /// Whether all other clones of this handle have been dropped.
+    pub(super) fn is_last(&mut self) -> bool {
+        Arc::get_mut(&mut self.owner).is_some()
     }
 
     #[inline]
@@ -184,7 +194,7 @@ impl Segment {
 
     fn mapped(file: &File, location: &Location, own: Range<usize>) -> io::Result<Self> {
         let map = memfd::map(file, location.len as usize, own)?;
-        Ok(Self { base: map.as_mut_ptr(), len: map.len(), _owner: Arc::new(map) })
+        Ok(Self { base: map.as_mut_ptr(), len: map.len(), owner: Arc::new(map) })
     }
 }
 

@@ -60,6 +60,10 @@ pub(crate) trait Simulator {
     /// Under a cost model: moves the rank's clock on by `work`, and returns its time.
     fn spend(&self, work: Duration) -> Option<Duration>;
 
+    /// The nanoseconds since the job started: simulated ones under a cost model, and otherwise real ones.
+    /// If the program `has_worked`, the model first charges it for that.
+    fn clock(&self, has_worked: bool) -> u64;
+
     /// A seeded order among things that MPI may take in any.
     fn shuffle(&self, ranks: &mut [usize]);
 }

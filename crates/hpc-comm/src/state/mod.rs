@@ -5,4 +5,6 @@ pub(crate) mod blame;
 pub(crate) mod host;
 pub(crate) mod notices;
 pub(crate) mod rank;
+mod regions;
 pub(crate) mod report;
+pub(crate) mod timing;

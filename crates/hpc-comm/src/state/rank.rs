@@ -1,6 +1,6 @@
 //! The state that all `Comm`s of one rank share.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -10,11 +10,15 @@ use super::backoff::Backoff;
 use super::blame::AgreedErrors;
 use super::host::{Cue, Host};
 use super::notices::Notices;
+use super::regions::OpenRegions;
 use super::report::{Gone, Wait};
+use crate::base::clock::nanoseconds;
 use crate::base::error::{Error, Result};
 use crate::base::in_progress::InProgress;
 use crate::base::settings::Settings;
 use crate::base::traffic::Traffic;
+use crate::record::recorder::Recorder;
+use crate::shm::spares::SpareSegments;
 
 /// How long a rank leaves it to another to print an error that both have, and to end the job.
 const TIME_TO_REPORT: Duration = Duration::from_secs(2);
@@ -51,6 +55,7 @@ pub(crate) struct RankState {
     pub has_remote_peers: Cell<bool>,
     pub agreed_errors: AgreedErrors,
     pub notices: Notices,
+    pub spare_segments: RefCell<SpareSegments>,
     pub backoff: Backoff,
     /// Each piece of work that another thread does for this rank holds a clone.
     pub work_on_threads: Arc<()>,
@@ -63,6 +68,11 @@ pub(crate) struct RankState {
     pub cue: Cell<Option<Cue>>,
     /// Collects whom the running poll waits for, when somebody wants to know.
     awaited: RefCell<Option<Awaited>>,
+    pub(super) regions: RefCell<OpenRegions>,
+    /// Set once a profile has started.
+    pub recorder: OnceCell<Box<RefCell<Recorder>>>,
+    /// Set by a poll that waits for a thread's file I/O, for the profile.
+    pub awaits_files: Cell<bool>,
 }
 
 impl RankState {
@@ -81,6 +91,7 @@ impl RankState {
             has_remote_peers: Cell::default(),
             agreed_errors: AgreedErrors::default(),
             notices: Notices::default(),
+            spare_segments: RefCell::default(),
             backoff: Backoff::new(settings.wait),
             settings,
             work_on_threads: Arc::default(),
@@ -89,6 +100,9 @@ impl RankState {
             wants_messages: Cell::default(),
             cue: Cell::default(),
             awaited: RefCell::default(),
+            regions: RefCell::default(),
+            recorder: OnceCell::new(),
+            awaits_files: Cell::default(),
         })
     }
 
@@ -176,12 +190,48 @@ impl RankState {
 
     /// Runs a `poll` of the wait called `what`, and collects what it found itself waiting for.
     pub fn with_awaited<R>(&self, what: &str, poll: impl FnOnce() -> R) -> (R, Wait) {
-        let outer = self.awaited.replace(Some(Awaited::default()));
-        let value = poll();
-        let Awaited { addresses, details } = self.awaited.replace(outer).unwrap_or_default();
-        match Vec::from_iter(details).join("; ").as_str() {
-            "" => (value, Wait::new(what, addresses)),
-            details => (value, Wait::new(&format!("{what} ({details})"), addresses)),
+        let (value, Awaited { addresses, details }) = self.collect_awaited(poll);
+        let mut what = what.to_owned();
+        if !details.is_empty() {
+            what = format!("{what} ({})", Vec::from_iter(details).join("; "));
         }
+        if let Some(path) = self.regions.borrow().path() {
+            what = format!("{what} in region {path:?}");
+        }
+        (value, Wait::new(&what, addresses))
+    }
+
+    /// Runs `poll`, and returns the addresses that it found itself waiting for.
+    pub fn with_awaited_addresses<R>(&self, poll: impl FnOnce() -> R) -> (R, Vec<usize>) {
+        let (value, awaited) = self.collect_awaited(poll);
+        (value, awaited.addresses)
+    }
+
+    fn collect_awaited<R>(&self, poll: impl FnOnce() -> R) -> (R, Awaited) {
+        let outer = self.awaited.replace(Some(Awaited::default()));
+        (poll(), self.awaited.replace(outer).unwrap_or_default())
+    }
+
+    #[inline(always)]
+    pub fn is_recording(&self) -> bool {
+        self.recorder.get().is_some()
+    }
+
+    /// Lends out the recorder, if a profile has started.
+    #[inline(always)]
+    pub fn record<R>(&self, body: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
+        self.recorder.get().map(|recorder| body(&mut recorder.borrow_mut()))
+    }
+
+    /// A reading of the profile's clock.
+    #[inline]
+    pub fn time(&self) -> u64 {
+        self.host.simulator().map_or_else(nanoseconds, |simulator| simulator.clock(false))
+    }
+
+    /// The same, where the program's own code may have run since the last.
+    #[inline]
+    pub fn time_after_work(&self) -> u64 {
+        self.host.simulator().map_or_else(nanoseconds, |simulator| simulator.clock(true))
     }
 }

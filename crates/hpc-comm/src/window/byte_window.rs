@@ -18,6 +18,7 @@ use crate::collective::context::{CollectiveCtx, collective};
 use crate::collective::signature::Signature;
 use crate::comm::handle::Comm;
 use crate::shm::segment::{Segment, check_room};
+use crate::shm::spares::Shape;
 use crate::shm::stripes::Layout;
 use crate::transport::native::NativeType;
 
@@ -181,6 +182,16 @@ fn start_serving(window: &Shared, handler: Handler) {
     unsafe { window.channel.serve(Box::new(server), neighbours) };
 }
 
+/// The zeroed segment of an earlier window, if the whole shm group has let go of the same one. A header
+/// exchange must follow before it is used.
+async fn take_spare(ctx: &mut CollectiveCtx<'_>, shape: &Shape) -> Option<Segment> {
+    let (spares, shm) = (&ctx.comm().state().spare_segments, ctx.shm.as_mut()?);
+    let found = spares.borrow_mut().find(shape);
+    let agreed = shm.publish_checked(found.unwrap_or(0), &[]).await;
+    // SAFETY: all members have named this segment, and the caller's header exchange is a barrier.
+    (agreed != 0).then(|| unsafe { spares.borrow().take_over(agreed) })
+}
+
 /// Gives each shm group one segment. Where that fails, each rank of the group takes private memory
 /// and counts as a group of its own. Returns the groups, and this rank's memory.
 async fn allocate(
@@ -192,7 +203,13 @@ async fn allocate(
     let (shm_groups, shm_group) = (&comm.0.shm_groups, comm.shm_groups().part_of(rank));
     let layout = Layout::new(shm_groups.members(shm_group).iter().map(|rank| lens.of(rank)));
     let (index, total) = (shm_groups.index_in_part(rank), layout.total());
-    let segment = ctx.shm_group_segment(total, layout.bytes_of(index)).await;
+    let shape = Shape { comm: comm.channel().id(), len: total, own: layout.bytes_of(index) };
+    let (number, spare) = (ctx.new_id().max(1), take_spare(ctx, &shape).await);
+    let is_new = spare.is_none() && ctx.shm.is_some();
+    let segment = match spare {
+        Some(spare) => Ok(Some(spare)),
+        None => ctx.shm_group_segment(total, shape.own.clone()).await,
+    };
     let mut failed = Buffer::new();
     if segment.is_err() {
         failed.push(shm_group);
@@ -201,7 +218,14 @@ async fn allocate(
     let failed = BTreeSet::<usize>::from_iter(bytemuck::cast_slice(&failed).iter().copied());
     let (segment, cause) = segment.map_or_else(|cause| (None, Err(cause)), |own| (own, Ok(())));
     let memory = match segment.filter(|_| !failed.contains(&shm_group)) {
-        Some(segment) => Ok(Memory::new(segment, layout, index)),
+        Some(mut segment) => {
+            if is_new {
+                let members = shm_groups.members(shm_group).len();
+                let mut spares = comm.state().spare_segments.borrow_mut();
+                segment = spares.keep(number, shape, members, segment);
+            }
+            Ok(Memory::new(segment, layout, index))
+        }
         None => {
             let layout = Layout::new([lens.of(rank)].into_iter());
             // The parts may each fit the node's memory, and still not all together.

@@ -15,6 +15,7 @@ use crate::base::lengths::Lengths;
 use crate::comm::handle::Comm;
 use crate::progress::task::Task;
 use crate::progress::wait::Interruptible;
+use crate::record::recorder::Direction;
 use crate::shm::atomics::Access;
 use crate::transport::native::NativeCall;
 use crate::transport::window::NativeWindow;
@@ -159,8 +160,11 @@ impl Epoch {
 
     /// Records an operation on a direct target as traffic and as progress.
     #[inline(always)]
-    pub fn count_direct(&self, sent: Option<usize>, received: Option<usize>) {
+    pub fn count_direct(&self, target: usize, sent: Option<usize>, received: Option<usize>) {
+        let channel = &self.window.channel;
         self.comm().state().count_nearby(sent, received);
+        sent.inspect(|&bytes| channel.count_for_profile(target, Direction::Sent, bytes));
+        received.inspect(|&bytes| channel.count_for_profile(target, Direction::Fetched, bytes));
     }
 
     /// Records a direct or native operation as traffic and as progress.
@@ -171,6 +175,7 @@ impl Epoch {
         }
         if received > 0 {
             self.window.channel.count_received(target, received);
+            self.window.channel.count_for_profile(target, Direction::Fetched, received);
         }
     }
 

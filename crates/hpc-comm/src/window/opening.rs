@@ -95,6 +95,7 @@ impl Epoch {
     /// come, since each runs a closure.
     fn leave(&self, is_closure: bool) -> Result<()> {
         let (window, comm) = (&self.window, self.comm());
+        let _call = comm.waiter().time_call(EXIT);
         let verdict = self.agree_on_exit(is_closure);
         let has_heard = window.failure.borrow().is_some();
         window.stop_listening();

@@ -19,7 +19,7 @@ impl Epoch {
         self.comm().engine().tick()?;
         self.window.memory.unlocked(index, offset..offset + data.len(), |words| words.store(data));
         self.window.has_plain_stores.set(true);
-        self.count_direct(Some(data.len()), None);
+        self.count_direct(target, Some(data.len()), None);
         Ok(true)
     }
 
@@ -40,7 +40,7 @@ impl Epoch {
         };
         self.comm().engine().tick()?;
         self.window.memory.unlocked(index, offset..offset + into.len(), |words| words.load(into));
-        self.count_direct(None, Some(into.len()));
+        self.count_direct(target, None, Some(into.len()));
         Ok(true)
     }
 
@@ -77,7 +77,7 @@ impl Epoch {
         }
         self.comm().engine().tick()?;
         self.window.memory.unlocked(index, range, |words| words.fetch_add(value));
-        self.count_direct(Some(value.len()), Some(value.len()));
+        self.count_direct(target, Some(value.len()), Some(value.len()));
         Ok(true)
     }
 

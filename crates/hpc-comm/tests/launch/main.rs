@@ -6,6 +6,8 @@ mod endings;
 mod hosts;
 mod limits;
 mod one_sided;
+mod profile;
+mod profile_page;
 #[cfg(feature = "mpi")]
 mod progress_thread;
 mod resources;
@@ -24,6 +26,8 @@ fn main() -> ExitCode {
         (hosts::SCENARIOS, hosts::checks()),
         (limits::SCENARIOS, limits::checks()),
         (one_sided::SCENARIOS, one_sided::checks()),
+        (profile::SCENARIOS, profile::checks()),
+        (profile_page::SCENARIOS, profile_page::checks()),
         #[cfg(feature = "mpi")]
         (progress_thread::SCENARIOS, progress_thread::checks()),
         (resources::SCENARIOS, resources::checks()),

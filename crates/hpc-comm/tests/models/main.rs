@@ -8,6 +8,7 @@ mod loom_memory;
 mod messages;
 mod mpi_windows;
 mod panics;
+mod profile;
 mod progress_thread;
 mod schedules;
 mod stuck_jobs;

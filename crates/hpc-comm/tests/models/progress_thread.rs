@@ -2,7 +2,9 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use hpc_comm::internal::progress::{has_thread, stay_away};
+use hpc_comm::internal::bytes::Buffer;
+use hpc_comm::internal::collective::{Signature, collective};
+use hpc_comm::internal::progress::{has_thread, stay_away, wait};
 use hpc_comm::{BoxError, Comm, Sim, Threads};
 
 /// The sends end before rank 0 comes back, and it takes them in another order. They all get the same
@@ -61,4 +63,44 @@ fn only_a_job_on_several_nodes_that_asks_for_threads_gets_them() {
         let expected = [is_asked_for && ranks_per_node == 1; 2];
         assert_eq!(job.run(|comm| Ok(has_thread(comm))).unwrap(), expected);
     }
+}
+
+/// With a limit of 1,000 bytes, these messages are paced.
+#[test]
+fn paced_messages_cross_whole_by_every_kind_of_receive() {
+    let message = |rank: usize, round: usize| {
+        Vec::from_iter((0..30_000 + round).map(|at| (at * (rank + 1)) as u32))
+    };
+    let exchange = |comm: &Comm| {
+        let (peer, mut channel) = (1 - comm.rank(), None);
+        collective(comm, "a test", async |ctx| {
+            channel = Some(ctx.open_channel());
+            ctx.agree(&Signature::new("a test")).await
+        })?;
+        let channel = channel.expect("the call has opened it");
+        for round in 0..4 {
+            let (early, own) =
+                ((round % 2 == 0).then(|| comm.irecv(peer)), message(comm.rank(), round));
+            channel.send(peer, 0, Buffer::copy_of(bytemuck::cast_slice(&own)));
+            let sent = comm.isend(peer, own)?;
+            (0..40 * (round / 2)).try_for_each(|_| stay_away(comm))?;
+            let received: Vec<u32> =
+                early.map_or_else(|| comm.recv(peer), |early| early?.wait())?;
+            let mail = wait(comm, "a test", || channel.take(peer, 0))?;
+            assert!(received == message(peer, round) && *mail == *bytemuck::cast_slice(&received));
+            sent.wait()?;
+        }
+        Ok(wait(comm, "a test", || channel.is_flushed().then_some(()))?)
+    };
+    for seed in 0..10 {
+        let sim =
+            Sim::new(2).ranks_per_node(1).seed(seed).message_limit(1000).progress_thread(true);
+        if seed < 8 { sim } else { sim.with_watchdogs() }.run(exchange).unwrap();
+    }
+    Threads::new(2)
+        .ranks_per_node(1)
+        .message_limit(1000)
+        .progress_thread(true)
+        .run(exchange)
+        .unwrap();
 }

@@ -18,6 +18,7 @@ pub fn tests() -> Vec<RankTest> {
         windows_can_be_dropped_in_any_order,
         a_window_beyond_memory_is_an_error_on_all,
         a_lease_keeps_others_out,
+        a_new_window_is_zero_and_shares_nothing_with_one_that_any_rank_still_has,
     ];
     let several = rank_tests![epochs_on_different_windows_are_an_error];
     any.into_iter().chain(several.into_iter().map(|test| test.at_least_ranks(2))).collect()
@@ -137,5 +138,23 @@ fn a_lease_keeps_others_out(comm: &Comm) -> Outcome {
     assert!(std::panic::catch_unwind(peek).is_err());
     drop(lease);
     assert_eq!(window.local()[10], 5);
+    Ok(())
+}
+
+/// Small windows take over each other's segments.
+fn a_new_window_is_zero_and_shares_nothing_with_one_that_any_rank_still_has(
+    comm: &Comm,
+) -> Outcome {
+    let (mut random, mut kept) = (fastrand::Rng::with_seed(comm.rank() as u64), Vec::new());
+    for round in 1..40 {
+        // The ranks' parts change places while their sum stays.
+        let len_of = |rank: usize| 5000 * (1 + (rank + usize::from(round) / 10) % 2);
+        let (mut window, (next, _)) = (window(comm, len_of(comm.rank()))?, ring(comm));
+        assert!(window.local().iter().all(|&byte| byte == 0));
+        window.epoch(|epoch| Ok(epoch.put(next, 0, &vec![round; len_of(next)])?))?;
+        kept.push((round, window));
+        assert!(kept.iter().all(|(round, old)| old.local().iter().all(|byte| byte == round)));
+        kept.retain(|_| random.u8(..4) == 0);
+    }
     Ok(())
 }

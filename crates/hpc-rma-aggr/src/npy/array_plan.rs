@@ -9,6 +9,7 @@ use std::rc::Rc;
 use bytemuck::cast_slice;
 use hpc_comm::internal::collective::{Signature, agree};
 use hpc_comm::internal::errors::agreed;
+use hpc_comm::internal::progress::time_call;
 use hpc_comm::{Comm, ErrorKind};
 
 use super::element;
@@ -80,6 +81,7 @@ impl<T: Scalar> ArrayPlan<T> {
         block: &Block,
         topology: Option<Box<dyn Topology>>,
     ) -> Result<Self> {
+        let _call = time_call(comm, "ArrayPlan::new");
         let cause = match block.shape.len() {
             ..=MOST_AXES => block.check().err(),
             axes => Some(format!("has {axes} axes, and NumPy allows {MOST_AXES}")),
@@ -130,6 +132,7 @@ impl<T: Scalar> ArrayPlan<T> {
     ///
     /// Collective: all ranks must pass the same `path`. All get the same [`Stats`] or error.
     pub fn create(&mut self, path: impl AsRef<Path>, data: &[T]) -> Result<Stats> {
+        let _call = time_call(&self.comm, "ArrayPlan::create");
         self.check(path.as_ref(), data, true)?;
         self.own.1.create(path, &[&self.header, cast_slice(data)])
     }
@@ -140,6 +143,7 @@ impl<T: Scalar> ArrayPlan<T> {
     /// Collective: all ranks must pass the same `path`. All get the same error, or each gets a
     /// [`PendingCreate`], whose [`wait`](PendingCreate::wait) puts the file in place.
     pub fn icreate(&mut self, path: impl AsRef<Path>, data: &[T]) -> Result<PendingCreate> {
+        let _call = time_call(&self.comm, "ArrayPlan::icreate");
         self.check(path.as_ref(), data, true)?;
         self.own.1.icreate(path, &[&self.header, cast_slice(data)])
     }
@@ -151,6 +155,7 @@ impl<T: Scalar> ArrayPlan<T> {
     /// Collective: all ranks must pass the same `path`. All get the same [`Stats`] or error. After
     /// an error that names a value, `data` holds arbitrary numbers.
     pub fn read(&mut self, path: impl AsRef<Path>, data: &mut [T]) -> Result<Stats> {
+        let _call = time_call(&self.comm, "ArrayPlan::read");
         let path = path.as_ref();
         self.check(path, data, false)?;
         let (header, start) = Header::read_with_bytes(&self.comm, path)?;

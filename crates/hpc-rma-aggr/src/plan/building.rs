@@ -6,6 +6,7 @@ use std::path::Path;
 use hpc_comm::Comm;
 use hpc_comm::internal::collective::{CollectiveCtx, Signature, collective};
 use hpc_comm::internal::errors::agreed;
+use hpc_comm::internal::progress::time_call;
 use hpc_comm::internal::window::{ByteWindow, RmaRoute};
 use serde::{Deserialize, Serialize};
 
@@ -89,6 +90,7 @@ pub(crate) fn make(
     extents: &[Extent],
     topology: Option<&dyn Topology>,
 ) -> Result<Plan> {
+    let _call = time_call(comm, "Plan::new");
     build(comm, config, extents, topology, true)
 }
 

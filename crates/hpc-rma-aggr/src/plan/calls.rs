@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use hpc_comm::internal::collective::{Signature, collective};
+use hpc_comm::internal::progress::time_call;
 use tracing::debug_span;
 
 use super::opening::Target;
@@ -26,6 +27,7 @@ impl Plan {
     /// An error means the old one, unless it says that only the folder could not be synced.
     /// Temporary files that killed jobs have left in the folder are removed.
     pub fn create(&mut self, path: impl AsRef<Path>, data: &[&[u8]]) -> Result<Stats> {
+        let _call = time_call(&self.comm, "Plan::create");
         self.start(Mode::Create, path.as_ref(), Target::ANY, Data::source(data))?.finish()
     }
 
@@ -38,6 +40,7 @@ impl Plan {
     /// It waits for the file only as far as the data exceeds the
     /// [budget](crate::Config::background_budget). The plan is free for other calls meanwhile.
     pub fn icreate(&mut self, path: impl AsRef<Path>, data: &[&[u8]]) -> Result<PendingCreate> {
+        let _call = time_call(&self.comm, "Plan::icreate");
         self.start(Mode::Background, path.as_ref(), Target::ANY, Data::source(data))
             .map(PendingCreate)
     }
@@ -50,6 +53,7 @@ impl Plan {
     /// Equal copies of the file in folders that the ranks do not share are refused, provided that
     /// rank 0 can make a temporary file beside its own.
     pub fn update(&mut self, path: impl AsRef<Path>, data: &[&[u8]]) -> Result<Stats> {
+        let _call = time_call(&self.comm, "Plan::update");
         self.start(Mode::Update, path.as_ref(), Target::ANY, Data::source(data))?.finish()
     }
 
@@ -60,6 +64,7 @@ impl Plan {
     /// Bad arguments and a file that is too short change nothing. After a fault in mid-read, the
     /// slices hold arbitrary bytes.
     pub fn read(&mut self, path: impl AsRef<Path>, data: &mut [&mut [u8]]) -> Result<Stats> {
+        let _call = time_call(&self.comm, "Plan::read");
         self.start(Mode::Read, path.as_ref(), Target::ANY, Data::sink(data))?.finish()
     }
 

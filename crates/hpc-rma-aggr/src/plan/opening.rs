@@ -4,6 +4,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use hpc_comm::internal::collective::Signature;
+use hpc_comm::internal::progress::time_files;
 
 use super::Plan;
 use super::agreement::{agree_on, publish};
@@ -31,6 +32,7 @@ impl Target<'_> {
 impl Started {
     /// Collective.
     pub(super) fn open(&mut self, plan: &Plan, target: Target<'_>) -> Result<()> {
+        let _files = time_files(&plan.comm);
         let header = match target {
             Target::StartingWith(header) => header,
             Target::Open(file) => {

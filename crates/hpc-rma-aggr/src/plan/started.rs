@@ -58,6 +58,7 @@ impl Started {
     /// Syncs the file if the call is to: at once, or behind the queued background writes.
     pub fn sync(&mut self) {
         if self.syncs {
+            let _files = progress::time_files(&self.comm);
             let (file, rank, bytes) = (Arc::clone(&self.file), self.comm.rank(), self.bytes[0]);
             let span = debug_span!("sync", rank, bytes, route = "direct");
             let sync = move || span.in_scope(|| file.sync());
@@ -81,6 +82,7 @@ impl Started {
     /// in place.
     pub fn finish(mut self) -> Result<Stats> {
         let (began, _entered) = (Instant::now(), self.span.clone().entered());
+        let _files = progress::time_files(&self.comm);
         self.backlog.as_mut().map_or(Ok(()), Backlog::finish)?;
         if self.mode != Mode::Read {
             self.file.close_after_writing();
@@ -130,6 +132,7 @@ impl PendingCreate {
     ///
     /// Collective: all ranks must wait for the same write. All get the same [`Stats`] or error.
     pub fn wait(self) -> Result<Stats> {
+        let _call = progress::time_call(&self.0.comm, "PendingCreate::wait");
         self.0.finish()
     }
 }

@@ -179,6 +179,7 @@ impl<'a> Aggregator<'a> {
                 span.in_scope(|| coverage::runs_to_read(&round, &claims, read));
             })
         };
+        let _files = progress::time_files(comm);
         active.io = Some(match self.worker {
             Some(worker) => worker.submit(comm, work),
             None => {

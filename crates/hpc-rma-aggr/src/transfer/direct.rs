@@ -41,6 +41,7 @@ pub(crate) fn reads_of(comm: &Comm, pattern: &Pattern) -> u64 {
 
 impl Transfer<'_, '_> {
     pub fn move_directly(&mut self, patterns: &[Placed]) -> Result {
+        let _files = progress::time_files(self.comm);
         for placed @ Placed { pattern, start } in patterns {
             let (rank, bytes) = (self.comm.rank(), pattern.bytes());
             let _span = tracing::debug_span!("io", rank, bytes, route = "direct").entered();

@@ -5,4 +5,5 @@ mod crashes;
 mod growth;
 mod networks;
 mod pages;
+mod profile;
 mod strategies;

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 use hpc_comm::Comm;
+use hpc_comm::internal::progress::time_call;
 
 use super::layout::Layout;
 use crate::copy::{Extent, Input, Output, Sink, Source};
@@ -36,16 +37,19 @@ impl<'a, T: Pod> ArrayRma<'a, T> {
 
     /// Copies `data` to `patch`. One-sided.
     pub fn put(&self, patch: &[Range<usize>], data: impl Source<T>) -> Result<()> {
+        let _call = time_call(self.comm(), "put");
         self.owners.store(patch, Action::Put, data.input())
     }
 
     /// Copies `patch` to `into`. One-sided.
     pub fn get(&self, patch: &[Range<usize>], mut into: impl Sink<T>) -> Result<()> {
+        let _call = time_call(self.comm(), "get");
         self.owners.fetch(patch, into.output())
     }
 
     /// Copies the elements at `indices`, such as `&[[0, 5], [7, 2]]`, to `into`. One-sided.
     pub fn gather(&self, indices: &[impl AsRef<[usize]>], into: &mut [T]) -> Result<()> {
+        let _call = time_call(self.comm(), "ArrayRma::gather");
         let shares = self.share_out(indices, into.len())?;
         // A non-blocking get could overtake this rank's earlier puts.
         shares.keys().try_for_each(|&owner| self.rma.flush(owner))?;
@@ -62,6 +66,7 @@ impl<'a, T: Pod> ArrayRma<'a, T> {
     /// Copies `values` to the elements at `indices`. Where an index repeats, the last value stays.
     /// One-sided.
     pub fn scatter(&self, indices: &[impl AsRef<[usize]>], values: &[T]) -> Result<()> {
+        let _call = time_call(self.comm(), "ArrayRma::scatter");
         let put = |(owner, share): (usize, Share)| {
             self.rma.put(owner, &share.offsets, share.pick(values))
         };
@@ -101,6 +106,7 @@ impl<'a, T: Pod> ArrayRma<'a, T> {
 impl<T: Number> ArrayRma<'_, T> {
     /// Adds `scale * data` to `patch`. One-sided.
     pub fn accumulate(&self, patch: &[Range<usize>], data: impl Source<T>, scale: T) -> Result<()> {
+        let _call = time_call(self.comm(), "accumulate");
         let action = Action::Accumulate(Update::scaled_sum(scale));
         self.owners.store(patch, action, data.input())
     }
@@ -112,6 +118,7 @@ impl<T: Number> ArrayRma<'_, T> {
         data: impl Source<T>,
         op: Op,
     ) -> Result<()> {
+        let _call = time_call(self.comm(), "accumulate");
         let action = Action::Accumulate(Update::new::<T>(op));
         self.owners.store(patch, action, data.input())
     }
@@ -123,6 +130,7 @@ impl<T: Number> ArrayRma<'_, T> {
         values: &[T],
         scale: T,
     ) -> Result<()> {
+        let _call = time_call(self.comm(), "ArrayRma::scatter_add");
         let add = |(owner, share): (usize, Share)| {
             self.rma.accumulate(owner, &share.offsets, share.pick(values), scale)
         };

@@ -16,6 +16,7 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
     /// that had not started that update would get its values, so after such a failure all ranks
     /// should go on with a copy from [`redistribute`](Self::redistribute).
     pub fn update_ghosts(&mut self) -> Result<()> {
+        let _call = progress::time_call(self.comm(), "update_ghosts");
         self.iupdate_ghosts()?.wait()
     }
 
@@ -36,6 +37,7 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn iupdate_ghosts(&mut self) -> Result<GhostUpdate<'_, T, D>> {
+        let _call = progress::time_call(self.comm(), "iupdate_ghosts");
         let (exchange, stored) = self.exchange_and_bytes();
         let span = exchange.start(stored)?;
         Ok(GhostUpdate { array: self, span })
@@ -83,6 +85,7 @@ impl<T: Pod, D: Dimension> GhostUpdate<'_, T, D> {
 
     /// Waits until all ghosts are up to date.
     pub fn wait(self) -> Result<()> {
+        let _call = progress::time_call(self.array.comm(), "GhostUpdate::wait");
         let (exchange, stored) = self.array.exchange_and_bytes();
         self.span.in_scope(|| exchange.finish(stored))
     }

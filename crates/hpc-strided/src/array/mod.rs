@@ -14,6 +14,7 @@ use std::ops::Range;
 use bytemuck::Pod;
 use hpc_collectives::internal::best_grid;
 use hpc_comm::internal::collective::{CheckedArg, Signature, agree};
+use hpc_comm::internal::progress::time_call;
 use hpc_comm::{BoxError, Comm};
 use ndarray::{ArrayBase, ArrayView, ArrayViewMut, Dimension, IntoDimension, RawData, Slice};
 
@@ -91,6 +92,7 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
         distribution: &Distribution,
         ghosts: &[Ghosts],
     ) -> Result<Self> {
+        let _call = time_call(comm, "DistributedArray::new");
         let axes = distribution.shape().len();
         let layout = match D::NDIM.unwrap_or(axes) {
             0 => Err(Error::InvalidArgument("a distributed array needs an axis".to_owned())),

@@ -5,6 +5,7 @@ use std::ops::Range;
 use bytemuck::Pod;
 use hpc_comm::Comm;
 use hpc_comm::internal::collective::{Signature, agree};
+use hpc_comm::internal::progress::time_call;
 use hpc_comm::internal::ranks::{has_same_ranks, shm_groups};
 use ndarray::Dimension;
 
@@ -22,12 +23,14 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
     /// Returns a copy with the same shape and ghost widths, in another distribution. Collective,
     /// with the same `distribution` on all ranks.
     pub fn redistribute(&self, distribution: &Distribution) -> Result<Self> {
+        let _call = time_call(self.comm(), "redistribute");
         self.transpose(&Vec::from_iter(0..self.block.len()), distribution)
     }
 
     /// Copies the elements to `dest`, which has the same shape and ranks. Collective: all ranks
     /// pass the same two arrays.
     pub fn redistribute_into(&self, dest: &mut Self) -> Result<()> {
+        let _call = time_call(self.comm(), "redistribute");
         self.transpose_into(&Vec::from_iter(0..self.block.len()), dest)
     }
 
@@ -48,6 +51,7 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn transpose(&self, axes: &[usize], distribution: &Distribution) -> Result<Self> {
+        let _call = time_call(self.comm(), "transpose");
         agree(self.comm(), &self.signature(axes, distribution, self.comm()))?;
         let ghosts = Vec::from_iter(axes.iter().map(|&axis| self.ghosts()[axis]));
         let mut dest = Self::with_ghosts(self.comm(), distribution, &ghosts)?;
@@ -59,6 +63,7 @@ impl<T: Pod, D: Dimension> DistributedArray<T, D> {
     ///
     /// The ghosts of `dest` stay as they are.
     pub fn transpose_into(&self, axes: &[usize], dest: &mut Self) -> Result<()> {
+        let _call = time_call(self.comm(), "transpose");
         let comm = self.comm();
         let call = dest.window.bytes.check(self.signature(axes, dest.distribution(), dest.comm()));
         let len = self.distribution().shape().iter().product::<usize>();

@@ -62,7 +62,11 @@ pub(super) fn run(
         run_beside_counters(router, operation, result)?;
     }
     let bytes = (bytes > 0).then_some(bytes);
-    epoch.count_direct(bytes.filter(|_| operand.is_some()), bytes.filter(|_| action.has_result()));
+    epoch.count_direct(
+        target,
+        bytes.filter(|_| operand.is_some()),
+        bytes.filter(|_| action.has_result()),
+    );
     Ok(())
 }
 

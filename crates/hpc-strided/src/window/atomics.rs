@@ -13,6 +13,7 @@ impl<T: Number> Rma<'_, T> {
     /// Adds `amount` to the element `index` of `target`, and returns its old value. One-sided.
     #[inline]
     pub fn fetch_add(&self, target: usize, index: usize, amount: T) -> Result<T> {
+        let _call = progress::time_call(self.comm(), "fetch_add");
         let (router, mut value) = (&self.router, amount);
         if T::KIND.is_integer()
             && let Some(offset) = router.small_run::<T>(
@@ -33,6 +34,7 @@ impl<T: Number> Rma<'_, T> {
 
     /// Stores `new` in the element `index` of `target`, and returns its old value. One-sided.
     pub fn swap(&self, target: usize, index: usize, new: T) -> Result<T> {
+        let _call = progress::time_call(self.comm(), "swap");
         self.router.atomic(target, index, Action::Fetch(Update::new::<T>(Op::Replace)), &[new])
     }
 
@@ -46,6 +48,7 @@ impl<T: Number> Rma<'_, T> {
         flag: usize,
         value: T,
     ) -> Result<()> {
+        let _call = progress::time_call(self.comm(), "put_with_flag");
         self.router.check_index(target, flag)?;
         self.put(target, at, data)?;
         self.accumulate_with(target, [flag], [value], Op::Replace)?;
@@ -69,6 +72,7 @@ impl<T: Integer> Rma<'_, T> {
     /// Stores `new` in the element `index` of `target` if that holds `expected`. Returns its old
     /// value either way. One-sided.
     pub fn compare_swap(&self, target: usize, index: usize, expected: T, new: T) -> Result<T> {
+        let _call = progress::time_call(self.comm(), "compare_swap");
         self.router.atomic(target, index, Action::CompareSwap(T::KIND), &[new, expected])
     }
 }

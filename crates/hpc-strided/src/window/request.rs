@@ -40,6 +40,7 @@ impl<B> Request<'_, B> {
 
     /// Waits until the operation has taken effect, and returns its buffer. One-sided.
     pub fn wait(mut self) -> Result<B> {
+        let _call = progress::time_call(self.router.epoch.comm(), "the end of a one-sided call");
         self.transfer.finish(&self.router, (self.output)(&mut self.buffer).as_mut())?;
         Ok(self.buffer)
     }
@@ -129,6 +130,7 @@ impl Router<'_> {
         operand: Option<Input<'_>>,
         mut result: Option<Output<'_>>,
     ) -> Result<Transfer> {
+        let _call = progress::time_call(self.epoch.comm(), "the start of a one-sided call");
         let extent = result.as_ref().map(Output::extent);
         self.checked(target, at, action, operand, extent, |operation| {
             self.start(operation, Mode::NonBlocking, result.as_mut())

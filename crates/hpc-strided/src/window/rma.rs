@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 use hpc_comm::Comm;
+use hpc_comm::internal::progress::time_call;
 use hpc_comm::internal::window::Epoch;
 
 use super::mutex::{MutexGuard, MutexTable, Mutexes, base};
@@ -57,6 +58,7 @@ impl<'a, T: Pod> Rma<'a, T> {
     /// reused.
     #[inline]
     pub fn put(&self, target: usize, at: impl Selection, data: impl Source<T>) -> Result<()> {
+        let _call = time_call(self.comm(), "put");
         let (router, at, data) = (&self.router, at.elements(), data.input());
         if let Some((offset, bytes)) =
             router.small_run::<T>(target, &at, data.extent()).zip(data.as_packed())
@@ -70,6 +72,7 @@ impl<'a, T: Pod> Rma<'a, T> {
     /// Copies the elements `at` of `target` to `into`. One-sided: it returns once `into` is filled.
     #[inline]
     pub fn get(&self, target: usize, at: impl Selection, mut into: impl Sink<T>) -> Result<()> {
+        let _call = time_call(self.comm(), "get");
         let (router, at, mut into) = (&self.router, at.elements(), into.output());
         if let Some((offset, bytes)) =
             router.small_run::<T>(target, &at, into.extent()).zip(into.as_packed())
@@ -83,18 +86,21 @@ impl<'a, T: Pod> Rma<'a, T> {
     /// Waits until this rank's operations on `target` have taken effect. One-sided.
     #[inline]
     pub fn flush(&self, target: usize) -> Result<()> {
+        let _call = time_call(self.comm(), "flush");
         self.router.check_rank(target)?;
         Ok(self.router.epoch.flush(Some(target))?)
     }
 
     /// Waits until all of this rank's operations have taken effect. One-sided.
     pub fn flush_all(&self) -> Result<()> {
+        let _call = time_call(self.comm(), "flush");
         Ok(self.router.epoch.flush(None)?)
     }
 
     /// Waits until all ranks have called it, and their operations so far have taken effect.
     /// Collective.
     pub fn barrier(&self) -> Result<()> {
+        let _call = time_call(self.comm(), "Rma::barrier");
         let sync = || self.router.epoch.native().inspect(|native| native.sync());
         self.flush_all()?;
         sync();
@@ -124,12 +130,14 @@ impl<'a, T: Pod> Rma<'a, T> {
     /// # Ok::<(), hpc_comm::Error>(())
     /// ```
     pub fn lock(&self, rank: usize, mutex: usize) -> Result<MutexGuard<'a>> {
+        let _call = time_call(self.comm(), "lock");
         self.mutexes().lock((rank, mutex))
     }
 
     /// Takes the mutex number `mutex` of `rank` if it is free, and returns its guard. Returns
     /// `None` without waiting if any rank holds it. One-sided.
     pub fn try_lock(&self, rank: usize, mutex: usize) -> Result<Option<MutexGuard<'a>>> {
+        let _call = time_call(self.comm(), "try_lock");
         self.mutexes().try_lock((rank, mutex))
     }
 }
@@ -144,6 +152,7 @@ impl<T: Number> Rma<'_, T> {
         data: impl Source<T>,
         scale: T,
     ) -> Result<()> {
+        let _call = time_call(self.comm(), "accumulate");
         let action = Action::Accumulate(Update::scaled_sum(scale));
         self.router.store(target, at.elements(), action, data.input())
     }
@@ -157,6 +166,7 @@ impl<T: Number> Rma<'_, T> {
         data: impl Source<T>,
         op: Op,
     ) -> Result<()> {
+        let _call = time_call(self.comm(), "accumulate");
         let action = Action::Accumulate(Update::new::<T>(op));
         self.router.store(target, at.elements(), action, data.input())
     }
@@ -171,6 +181,7 @@ impl<T: Number> Rma<'_, T> {
         op: Op,
         mut old: impl Sink<T>,
     ) -> Result<()> {
+        let _call = time_call(self.comm(), "fetch_accumulate");
         let action = Action::Fetch(Update::new::<T>(op));
         self.router.fetch(target, at.elements(), action, Some(data.input()), old.output())
     }
@@ -182,6 +193,7 @@ impl<T: Number> Rma<'_, T> {
         at: impl Selection,
         mut into: impl Sink<T>,
     ) -> Result<()> {
+        let _call = time_call(self.comm(), "atomic_get");
         self.router.fetch(target, at.elements(), Action::AtomicGet(T::KIND), None, into.output())
     }
 }

@@ -3,6 +3,7 @@
 mod distributions;
 mod growth;
 mod interruptions;
+mod profile;
 mod progress_thread;
 mod sections;
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use hpc_collectives::ExactSum;
 
 use super::matrix::Matrix;
-use crate::clock::Clock;
+use crate::observer::Observer;
 
 /// The iteration ends when the residual has shrunk by this factor.
 const TOLERANCE: f64 = 1e-10;
@@ -24,7 +24,7 @@ pub struct Solver<'a> {
     pub ghosts: Vec<u64>,
     /// How many iterations have been made.
     pub iterations: usize,
-    clock: &'a Clock<'a>,
+    observer: &'a dyn Observer,
     most_iterations: usize,
     /// Each row's values, with their indices in `direction`.
     rows: Vec<Box<[(usize, f64)]>>,
@@ -45,7 +45,7 @@ fn dot(a: &[f64], b: &[f64]) -> [ExactSum; 1] {
 
 impl<'a> Solver<'a> {
     /// Starts from zero, with the `own` rows of `matrix`.
-    pub fn new(matrix: &Matrix, own: Range<usize>, clock: &'a Clock<'a>) -> Self {
+    pub fn new(matrix: &Matrix, own: Range<usize>, observer: &'a dyn Observer) -> Self {
         let mut rows = Vec::from_iter(own.clone().map(|row| matrix.row(row).into_boxed_slice()));
         let columns = rows.iter().flatten().map(|&(column, _)| column);
         let mut ghosts = Vec::from_iter(
@@ -61,7 +61,7 @@ impl<'a> Solver<'a> {
         Self {
             solution: vec![0.0; own.len()],
             iterations: 0,
-            clock,
+            observer,
             most_iterations: 100 + 10 * matrix.rows(),
             residual: rows.iter().map(|row| row.iter().map(|(_, value)| value).sum()).collect(),
             direction: vec![0.0; own.len() + ghosts.len()],
@@ -81,8 +81,8 @@ impl<'a> Solver<'a> {
 
     /// The next direction of search, whose ghosts the caller must fill. `None` once it has converged.
     pub fn next_direction(&mut self) -> Result<Option<Halves<'_>>, String> {
-        let (_physics, now) = (self.clock.physics(), self.dot[0].to_f64());
-        self.clock.end_step(self.iterations <= WARM_UP);
+        let (_physics, now) = (self.observer.physics("direction"), self.dot[0].to_f64());
+        self.observer.end_step(self.iterations <= WARM_UP);
         let [first, last] = self.squares.unwrap_or([now; 2]);
         self.squares = Some([first, now]);
         if !first.is_normal() {
@@ -104,7 +104,7 @@ impl<'a> Solver<'a> {
 
     /// Multiplies the direction by the matrix, and returns the dot product of the two vectors.
     pub fn multiply(&mut self) -> Share<'_> {
-        let _physics = self.clock.physics();
+        let _physics = self.observer.physics("product");
         for (product, row) in self.product.iter_mut().zip(&self.rows) {
             *product = row.iter().map(|&(column, value)| value * self.direction[column]).sum();
         }
@@ -114,7 +114,7 @@ impl<'a> Solver<'a> {
 
     /// Moves along the direction, and returns the new [`residual`](Self::residual).
     pub fn advance(&mut self) -> Result<Share<'_>, String> {
-        let _physics = self.clock.physics();
+        let _physics = self.observer.physics("update");
         let step = self.squares.unwrap_or_default()[1] / self.dot[0].to_f64();
         if !(step.is_finite() && step > 0.0) {
             return Err("the matrix is not positive definite".to_owned());

@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::{ArrayView3, ArrayViewMut3};
 use rustfft::FftPlannerScalar;
 
-use crate::clock::Clock;
+use crate::observer::Observer;
 
 /// An element of the array.
 pub type Complex = rustfft::num_complex::Complex<f64>;
@@ -20,7 +20,7 @@ type Terms = [[Vec<Complex>; 3]; 2];
 pub struct Transform<'a> {
     /// The lengths along x, y and z.
     pub shape: [usize; 3],
-    clock: &'a Clock<'a>,
+    observer: &'a dyn Observer,
     planner: FftPlannerScalar<f64>,
     input: Terms,
     starts: usize,
@@ -32,19 +32,19 @@ fn value(terms: &Terms, [x, y, z]: [usize; 3]) -> Complex {
 
 impl<'a> Transform<'a> {
     /// The `shape` must have no zero.
-    pub fn new(shape: [usize; 3], clock: &'a Clock<'a>) -> Self {
+    pub fn new(shape: [usize; 3], observer: &'a dyn Observer) -> Self {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut sequence =
             |len| Vec::from_iter((0..len).map(|_| Complex::new(rng.f64() - 0.5, rng.f64() - 0.5)));
         let input = [(); 2].map(|()| shape.map(&mut sequence));
-        Self { shape, clock, planner: FftPlannerScalar::new(), input, starts: 0 }
+        Self { shape, observer, planner: FftPlannerScalar::new(), input, starts: 0 }
     }
 
     /// Fills a `block` of the axes x, y, z with the input, and transforms it along z.
     pub fn start(&mut self, block: &[Range<usize>], mut lines: ArrayViewMut3<'_, Complex>) {
-        let _physics = self.clock.physics();
+        let _physics = self.observer.physics("first pass");
         self.starts += 1;
-        self.clock.end_step(self.starts <= WARM_UP);
+        self.observer.end_step(self.starts <= WARM_UP);
         for ((x, y, z), element) in lines.indexed_iter_mut() {
             *element = value(&self.input, [block[0].start + x, block[1].start + y, z]);
         }
@@ -53,7 +53,7 @@ impl<'a> Transform<'a> {
 
     /// Transforms `lines`, which must be contiguous.
     pub fn along_last_axis(&mut self, lines: ArrayViewMut3<'_, Complex>) {
-        let _physics = self.clock.physics();
+        let _physics = self.observer.physics("later passes");
         self.transform(lines);
     }
 
@@ -89,10 +89,18 @@ mod tests {
 
     use super::*;
 
+    struct Nobody;
+
+    impl Observer for Nobody {
+        fn start_physics(&self, _: &str) -> Option<hpc_comm::Region> {
+            None
+        }
+    }
+
     #[test]
     fn the_expected_spectrum_is_the_sum_that_defines_it() {
-        let (shape, clock) = ([3, 4, 5], Clock::default());
-        let mut fft = Transform::new(shape, &clock);
+        let shape = [3, 4, 5];
+        let mut fft = Transform::new(shape, &Nobody);
         let (spectrum, all) = (fft.spectrum(), || (0..60).map(|n| [n / 20, n / 5 % 4, n % 5]));
         for wave in all() {
             let turns = |at: [usize; 3]| {

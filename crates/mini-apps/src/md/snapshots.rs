@@ -8,7 +8,7 @@ use hpc_rma_aggr::hdf5::{Reader, Snapshot};
 
 use super::space::{Atom, CELLS, REACH, Space, Vector};
 use super::system::System;
-use crate::clock::Clock;
+use crate::observer::Observer;
 
 const POSITIONS: &str = "PartType1/Coordinates";
 const VELOCITIES: &str = "PartType1/Velocities";
@@ -27,7 +27,11 @@ pub fn save(comm: &Comm, md: &System<'_>, path: &Path) -> Result<(), BoxError> {
 }
 
 /// Reads what [`save`] has written. Each rank gets an even share of the atoms. Collective.
-pub fn restore<'a>(comm: &Comm, path: &Path, clock: &'a Clock<'a>) -> Result<System<'a>, BoxError> {
+pub fn restore<'a>(
+    comm: &Comm,
+    path: &Path,
+    observer: &'a dyn Observer,
+) -> Result<System<'a>, BoxError> {
     let mut file = Reader::open(comm, &Config::from_env()?, path)?;
     let (time, edge): (_, f64) =
         (file.attribute("Header", "Time")?, file.attribute("Header", "BoxSize")?);
@@ -49,5 +53,5 @@ pub fn restore<'a>(comm: &Comm, path: &Path, clock: &'a Clock<'a>) -> Result<Sys
     let atom =
         |((position, velocity), id)| Atom { position, velocity, id, cell: space.cell_of(position) };
     let atoms = positions.into_iter().zip(velocities).zip(ids).map(atom).collect();
-    Ok(System::at(time, space, atoms, clock))
+    Ok(System::at(time, space, atoms, observer))
 }

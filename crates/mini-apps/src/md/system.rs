@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::space::{Atom, CUTOFF, REACH, Space, Vector};
-use crate::clock::Clock;
+use crate::observer::Observer;
 
 /// The steps between two migrations.
 pub const STEPS_IN_AN_EPOCH: usize = 10;
@@ -18,7 +18,7 @@ pub struct System<'a> {
     pub history: Vec<[f64; 2]>,
     /// The box.
     pub space: Space,
-    clock: &'a Clock<'a>,
+    observer: &'a dyn Observer,
     start: f64,
     /// Since the time `start`.
     steps: usize,
@@ -42,19 +42,24 @@ fn lennard_jones(distance: f64) -> (f64, f64) {
 
 impl<'a> System<'a> {
     /// The start in a box of so many `cells` along each axis. The atoms are dealt out with no regard to place.
-    pub fn new(cells: usize, (rank, ranks): (usize, usize), clock: &'a Clock<'a>) -> Self {
+    pub fn new(cells: usize, (rank, ranks): (usize, usize), observer: &'a dyn Observer) -> Self {
         let space = Space::new(cells);
         let atoms = space.droplet(rank, ranks);
-        Self::at(0.0, space, atoms, clock)
+        Self::at(0.0, space, atoms, observer)
     }
 
-    pub(super) fn at(start: f64, space: Space, atoms: Vec<Atom>, clock: &'a Clock<'a>) -> Self {
+    pub(super) fn at(
+        start: f64,
+        space: Space,
+        atoms: Vec<Atom>,
+        observer: &'a dyn Observer,
+    ) -> Self {
         let (history, positions, forces, pairs) = Default::default();
         Self {
             atoms,
             history,
             space,
-            clock,
+            observer,
             start,
             steps: 0,
             positions,
@@ -77,7 +82,7 @@ impl<'a> System<'a> {
     /// If the load is due to be balanced: the cells in which this rank has atoms, and what those cost.
     pub fn costs_if_due(&self) -> Option<(Vec<u64>, Vec<f64>)> {
         self.history.len().is_multiple_of(EPOCHS_BETWEEN_BALANCES).then_some(())?;
-        let (_physics, mut work) = (self.clock.physics(), vec![1.0; self.atoms.len()]);
+        let (_physics, mut work) = (self.observer.physics("costs"), vec![1.0; self.atoms.len()]);
         self.pairs.iter().for_each(|&[own, _]| work[own as usize] += 1.0);
         let mut costs = BTreeMap::new();
         self.atoms
@@ -89,7 +94,7 @@ impl<'a> System<'a> {
 
     /// Each other rank that needs one of this `rank`'s atoms, with that atom's index, by rank.
     pub fn exports(&self, rank: usize, owner: impl Fn(u64) -> usize) -> Vec<(usize, usize)> {
-        let (_physics, mut exports) = (self.clock.physics(), Vec::new());
+        let (_physics, mut exports) = (self.observer.physics("exports"), Vec::new());
         for (index, atom) in self.atoms.iter().enumerate() {
             let owners = self.space.half_shell(atom.position, false).map(&owner);
             exports.extend(owners.filter(|&other| other != rank).map(|other| (other, index)));
@@ -101,7 +106,7 @@ impl<'a> System<'a> {
 
     /// The own atoms' positions, and the place for those of so many `ghosts`, which the caller must fill.
     pub fn positions(&mut self, ghosts: usize) -> (&[Vector], &mut [Vector]) {
-        let _physics = self.clock.physics();
+        let _physics = self.observer.physics("positions");
         self.positions.resize(self.atoms.len() + ghosts, [0.0; 3]);
         let (own, ghosts) = self.positions.split_at_mut(self.atoms.len());
         own.iter_mut().zip(&self.atoms).for_each(|(position, atom)| *position = atom.position);
@@ -126,7 +131,7 @@ impl<'a> System<'a> {
 
     /// The forces on the ghosts, which the caller must add to their owners', and those on the own atoms.
     pub fn forces(&mut self) -> (&[Vector], &mut [Vector]) {
-        let _physics = self.clock.physics();
+        let _physics = self.observer.physics("forces");
         if self.steps.is_multiple_of(STEPS_IN_AN_EPOCH) {
             self.find_pairs();
         }
@@ -153,7 +158,7 @@ impl<'a> System<'a> {
 
     /// Moves the atoms by one step.
     pub fn advance(&mut self) {
-        let (_physics, mut energy) = (self.clock.physics(), self.potential);
+        let (_physics, mut energy) = (self.observer.physics("integration"), self.potential);
         let moved = |start: Vector, rate: Vector, time: f64| {
             [0, 1, 2].map(|axis| start[axis] + time * rate[axis])
         };
@@ -168,6 +173,6 @@ impl<'a> System<'a> {
             self.history.push([energy, self.atoms.len() as f64]);
         }
         self.steps += 1;
-        self.clock.end_step(self.steps <= EPOCHS_BETWEEN_BALANCES * STEPS_IN_AN_EPOCH);
+        self.observer.end_step(self.steps <= EPOCHS_BETWEEN_BALANCES * STEPS_IN_AN_EPOCH);
     }
 }

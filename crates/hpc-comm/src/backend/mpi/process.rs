@@ -16,10 +16,12 @@ use crate::base::clock::{Stopwatch, timed_out};
 use crate::base::error::{BoxError, Error, ErrorKind, Result};
 use crate::base::group::Partition;
 use crate::base::ranks::Ranks;
+use crate::base::settings::profile::ProfileSettings;
 use crate::base::settings::{self, Settings};
 use crate::comm::handle::Comm;
 use crate::lifecycle::connect;
 use crate::lifecycle::finish::finish;
+use crate::profile;
 use crate::progress::engine::Engine;
 use crate::progress::wait::Waiter;
 use crate::shm::segment::Sharing;
@@ -195,12 +197,16 @@ fn complete(engine: &Engine, mut request: MPI_Request) -> Result<()> {
     Ok(())
 }
 
-/// Under another MPI's launcher, each process is silently rank 0 of 1.
-fn check_launcher() -> Result<()> {
+fn world_size() -> usize {
     // SAFETY: MPI is initialized.
     let size: c_int = unsafe { ask!(MPI_Comm_size(ffi::RSMPI_COMM_WORLD)) };
+    size as usize
+}
+
+/// Under another MPI's launcher, each process is silently rank 0 of 1.
+fn check_launcher() -> Result<()> {
     match settings::launcher() {
-        Some((variable, ranks)) if ranks > 1 && size == 1 => Err(Error::Launcher {
+        Some((variable, ranks)) if ranks > 1 && world_size() == 1 => Err(Error::Launcher {
             cause: format!(
                 "the launcher started {ranks} ranks (says {variable}), but MPI sees only one: \
                  this program was built with {}, and needs the launcher of that MPI",
@@ -228,6 +234,8 @@ struct Row {
     message_limit: c_int,
     wants_thread: c_int,
     thread_level: c_int,
+    wants_profile: c_int,
+    wants_trace: c_int,
 }
 
 /// Makes the `Comm` of all ranks of `host`. Collective.
@@ -238,6 +246,7 @@ pub(super) fn adopt(
     Adoption { wants_thread, is_run }: Adoption,
 ) -> Result<Comm> {
     check_launcher()?;
+    let own_profile = &engine.state.settings.profile;
     // SAFETY: `host` is a live intracommunicator. Each result outlives the wait for its call, and
     // the table has a row of integers for each rank.
     let (raw, rank, table) = unsafe {
@@ -255,6 +264,8 @@ pub(super) fn adopt(
             message_limit: ffi::int(engine.state.settings.message_limit),
             wants_thread: wants_thread.into(),
             thread_level: ask!(MPI_Query_thread()),
+            wants_profile: own_profile.is_on.into(),
+            wants_trace: own_profile.has_trace.into(),
         };
         let (int, ints) =
             (ffi::datatype(NativeType::I32), ffi::int(size_of::<Row>() / size_of::<c_int>()));
@@ -274,6 +285,14 @@ pub(super) fn adopt(
         engine.state.agreed_errors.remember(Agreed { text, error: error.clone(), is_reporter });
         return settings.and(Err(error));
     }
+    // A launcher may pass the variables only to the ranks on its own node, so the first rank decides.
+    let (is_on, has_trace) = (table[0].wants_profile != 0, table[0].wants_trace != 0);
+    let wanted = ProfileSettings { is_on, has_trace, ..own_profile.clone() };
+    let is_whole_job = table.len() == world_size();
+    let settings = settings.and_then(|()| match is_whole_job && rank == 0 {
+        true => wanted.check_folder(),
+        false => Ok(()),
+    });
     let transport = Box::new(MpiTransport::new(raw, has_thread));
     let job_ranks = Ranks::new(table.iter().map(|row| row.job_rank as usize));
     let waiter = Waiter::new(engine, transport, rank, job_ranks);
@@ -286,7 +305,7 @@ pub(super) fn adopt(
     let whole = connect::whole(&waiter, Rc::new(nodes))?;
     ROOTS.with(|roots| roots.borrow_mut().push(Root { raw, whole: whole.clone(), is_run }));
     whole.agree(settings)?;
-    Ok(whole)
+    profile::job::start(&whole, &wanted, is_whole_job).map(|()| whole)
 }
 
 /// Checks what must hold before the ranks can exchange a message of ours, even to agree on an error.

@@ -4,6 +4,7 @@ use crate::backend::layout::Layout;
 use crate::backend::life::STACK_SIZE;
 use crate::base::error::{Error, Result};
 use crate::base::group::Partition;
+use crate::base::settings::profile::ProfileSettings;
 use crate::base::settings::{LARGEST_MESSAGE_LIMIT, RmaRoute, Settings, checked_message_limit};
 
 const MOST_RANKS: usize = 65_536;
@@ -22,8 +23,8 @@ const MOST_RANKS: usize = 65_536;
 /// assert!(report.contains("ranks 0-63: in recv, waiting for rank+1"), "{report}");
 /// ```
 ///
-/// It ignores the `HPC_*` variables. Ranks share the thread's thread-local values, and must not
-/// hold a lock across a communication call.
+/// Of the `HPC_*` variables it reads only those of the [profile](crate::profile). Ranks share the
+/// thread's thread-local values, and must not hold a lock across a communication call.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Sim {
@@ -166,7 +167,10 @@ impl Sim {
         }
         let message_limit = checked_message_limit(self.message_limit)?;
         let rma = (self.mpi_windows && self.progress_thread).then_some(RmaRoute::Mpi);
+        let profile = ProfileSettings::from_env()?;
+        profile.check_folder()?;
         Ok(Settings {
+            profile,
             shared_memory: self.shared_memory,
             rma,
             message_limit,

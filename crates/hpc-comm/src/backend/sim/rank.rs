@@ -15,6 +15,8 @@ use crate::backend::life::Refusals;
 use crate::base::error::{Error, Result};
 use crate::base::traffic::Traffic;
 use crate::net::intake::SharedIntake;
+use crate::record::recorder::Recorder;
+use crate::record::samples::Activity;
 use crate::shm::segment::Sharing;
 use crate::state::host::{Cue, Host, Simulator};
 use crate::state::rank::RankState;
@@ -87,10 +89,11 @@ pub(super) struct Rank {
     refusals: Refusals,
     /// The rank's own clock, if its watchdog runs.
     time: Cell<Option<Instant>>,
+    job_start: Instant,
 }
 
 impl Rank {
-    pub fn new(world: &Rc<RefCell<World>>, rank: usize, sim: &Sim) -> Rc<Self> {
+    pub fn new(world: &Rc<RefCell<World>>, rank: usize, sim: &Sim, job_start: Instant) -> Rc<Self> {
         Rc::new(Self {
             world: Rc::clone(world),
             rank,
@@ -107,6 +110,7 @@ impl Rank {
             is_counting: Cell::new(true),
             refusals: Refusals::default(),
             time: Cell::new(sim.has_watchdogs.then(Instant::now)),
+            job_start,
         })
     }
 
@@ -133,10 +137,15 @@ impl Rank {
     pub fn end_real_work(&self) {
         self.with_timing(|timing| {
             timing.spend(self.rank, SHORTEST_CALL);
-            self.turn_start
-                .take()
-                .inspect(|start| timing.spend_real_work(self.rank, start.elapsed()));
+            self.turn_start.take().map(|start| timing.spend_real_work(self.rank, start.elapsed()))
         });
+    }
+
+    /// In a profile, the other ranks' turns count as waiting.
+    fn end_lap(&self, activity: fn(&Recorder) -> Activity) {
+        if let Some(state) = self.state.get().and_then(Weak::upgrade) {
+            state.record(|recorder| recorder.end_lap(self.clock(false), activity(recorder)));
+        }
     }
 
     fn check_job(&self) -> Result<()> {
@@ -175,11 +184,13 @@ impl Rank {
         }
         self.with_timing(|_| ());
         requeue(&mut self.world.borrow_mut(), self.rank);
+        self.end_lap(|recorder| recorder.work);
         let spans = leave_spans();
         // SAFETY: this rank has the turn, so the body that set this is running, here or further up
         // in a nested simulation.
         unsafe { &*self.yielder.get() }.suspend(());
         self.turn_start.set(self.is_timed.then(Instant::now));
+        self.end_lap(|recorder| recorder.obstacle);
         if !spans.is_empty() {
             tracing::dispatcher::get_default(|dispatch| {
                 spans.iter().rev().for_each(|span| dispatch.enter(span))
@@ -263,6 +274,18 @@ impl Simulator for Rank {
             timing.spend(self.rank, work);
             Duration::from_nanos(timing.clock(self.rank))
         })
+    }
+
+    fn clock(&self, has_worked: bool) -> u64 {
+        let simulated = self.with_timing(|timing| {
+            if let Some(start) = self.turn_start.get().filter(|_| has_worked)
+                && timing.spend_real_work(self.rank, start.elapsed())
+            {
+                self.turn_start.set(Some(Instant::now()));
+            }
+            timing.clock(self.rank)
+        });
+        simulated.unwrap_or_else(|| self.job_start.elapsed().as_nanos() as u64)
     }
 
     fn shuffle(&self, ranks: &mut [usize]) {

@@ -3,6 +3,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::time::Instant;
 
 use super::builder::{Sim, SimError};
 use super::cost_model::{CostModel, Prediction};
@@ -15,6 +16,7 @@ use crate::base::ranks::Ranks;
 use crate::base::settings::Settings;
 use crate::comm::handle::Comm;
 use crate::lifecycle::connect;
+use crate::profile;
 use crate::progress::engine::Engine;
 use crate::progress::wait::Waiter;
 use crate::state::report::summarize;
@@ -69,7 +71,8 @@ fn schedule<T>(
     let (has_threads, [last_start, last_end]) =
         (sim.has_threads(nodes), &[const { Cell::new(None) }; 2]);
     let world = Rc::new(RefCell::new(World::new(nodes, sim, model)));
-    let ranks: Vec<_> = (0..sim.ranks).map(|rank| Rank::new(&world, rank, sim)).collect();
+    let start = Instant::now();
+    let ranks: Vec<_> = (0..sim.ranks).map(|rank| Rank::new(&world, rank, sim, start)).collect();
     let mut fibres = Vec::new();
     for (address, rank) in ranks.iter().enumerate() {
         let life = move || {
@@ -89,7 +92,10 @@ fn schedule<T>(
                 rank.calls_left.set(None);
                 result
             };
-            let connect = || connect::whole(&waiter, Rc::clone(nodes));
+            let connect = || {
+                let whole = connect::whole(&waiter, Rc::clone(nodes))?;
+                profile::job::start(&whole, &settings.profile, true).map(|()| whole)
+            };
             let value = live(&engine.state, address, connect, counted_program)
                 .map(|value| (value, transport.surplus()));
             rank.intake.take();

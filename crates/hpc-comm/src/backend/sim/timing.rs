@@ -81,10 +81,13 @@ impl<E: Ord> Timing<E> {
         self.clocks[rank] = self.clock(rank).saturating_add(nanos(time));
     }
 
-    pub fn spend_real_work(&mut self, rank: usize, time: Duration) {
-        if time >= SHORTEST_REAL_WORK {
+    /// Returns whether `time` was long enough to count.
+    pub fn spend_real_work(&mut self, rank: usize, time: Duration) -> bool {
+        let counts = time >= SHORTEST_REAL_WORK;
+        if counts {
             self.spend(rank, time.mul_f64(self.model.work_factor));
         }
+        counts
     }
 
     /// Charges `rank` for its part in some `traffic`, apart from the time on the network.

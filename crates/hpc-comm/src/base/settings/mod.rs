@@ -1,13 +1,15 @@
 //! The `HPC_*` environment variables, and those that reveal a launcher.
 
 mod launcher;
+pub(crate) mod profile;
 pub(crate) mod spelling;
 mod time;
 
 use std::time::Duration;
 
 pub(crate) use self::launcher::launcher;
-use self::spelling::{means_no_limit, parse_variable, size, switch};
+use self::profile::ProfileSettings;
+use self::spelling::{means_no_limit, parse_variable, size, switch, variable};
 use super::error::{Error, Result};
 
 /// How one-sided operations reach ranks that share no memory with this one.
@@ -42,6 +44,7 @@ pub(crate) struct Settings {
     pub wait: Option<WaitPolicy>,
     /// `HPC_PROGRESS`, which overrides what the program asks for.
     pub progress_thread: Option<bool>,
+    pub profile: ProfileSettings,
 }
 
 impl Default for Settings {
@@ -53,6 +56,7 @@ impl Default for Settings {
             message_limit: LARGEST_MESSAGE_LIMIT,
             wait: None,
             progress_thread: None,
+            profile: ProfileSettings::default(),
         }
     }
 }
@@ -87,6 +91,7 @@ impl Settings {
                 .unwrap_or(LARGEST_MESSAGE_LIMIT),
             wait: variable("HPC_WAIT", "spin, yield, sleep or auto", wait)?,
             progress_thread: variable("HPC_PROGRESS", "thread, off or auto", progress)?,
+            profile: ProfileSettings::from_env()?,
         })
     }
 
@@ -111,17 +116,4 @@ pub(crate) fn thread_ranks() -> Result<Option<usize>> {
     };
     let expected = "a whole number from 1 to 4096, or auto";
     parse_variable("HPC_RANKS", std::env::var_os("HPC_RANKS"), expected, count)
-}
-
-/// `auto` and `default` count as unset.
-fn variable<T>(
-    name: &'static str,
-    expected: &'static str,
-    parse: impl FnOnce(&str) -> Option<T>,
-) -> Result<Option<T>> {
-    let parse = |text: &str| match text {
-        "auto" | "default" => Some(None),
-        _ => parse(text).map(Some),
-    };
-    parse_variable(name, std::env::var_os(name), expected, parse).map(Option::flatten)
 }

@@ -18,6 +18,19 @@ pub fn parse_variable<T>(
     }
 }
 
+/// `auto` and `default` count as unset.
+pub(super) fn variable<T>(
+    name: &'static str,
+    expected: &'static str,
+    parse: impl FnOnce(&str) -> Option<T>,
+) -> Result<Option<T>> {
+    let parse = |text: &str| match text {
+        "auto" | "default" => Some(None),
+        _ => parse(text).map(Some),
+    };
+    parse_variable(name, std::env::var_os(name), expected, parse).map(Option::flatten)
+}
+
 /// For [`parse_variable`]: on or off, in the usual words.
 pub fn switch(text: &str) -> Option<bool> {
     match text {

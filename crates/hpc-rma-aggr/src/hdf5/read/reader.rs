@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use hpc_comm::internal::collective::Signature;
 use hpc_comm::internal::errors::agreed;
+use hpc_comm::internal::progress::time_call;
 use hpc_comm::{Comm, ErrorKind};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -56,6 +57,7 @@ struct Found {
 impl Reader {
     /// Collective: all ranks must pass the same `config` and `path`.
     pub fn open(comm: &Comm, config: &Config, path: impl AsRef<Path>) -> Result<Self> {
+        let _call = time_call(comm, "Reader::open");
         const NAME: &str = "Reader::open";
         let (path, fault) = (path.as_ref(), config.check().err().map(Fault::Plan));
         agree_on(comm, config.same_in(call_on(NAME, path)), path, fault)?;
@@ -121,6 +123,7 @@ impl Reader {
     /// `T` may take up any of the last axes: 10 rows of a dataset in the shape `[n, 3]` are 10 of
     /// `[f64; 3]`, or 30 of `f64`.
     pub fn rows<T: Element>(&mut self, dataset: &str) -> Result<Vec<T>> {
+        let _call = time_call(&self.comm, "Reader::rows");
         let found = self.find::<T>("Reader::rows", dataset)?;
         let (rows, ranks) = (found.numbers.shape.first().copied().unwrap_or(0), self.comm.size());
         let start = |rank: usize| rank * (rows / ranks) + rank.min(rows % ranks);
@@ -132,6 +135,7 @@ impl Reader {
 
     /// The `rows` of a dataset, as [`rows`](Self::rows) gives them. Each rank may ask for any.
     pub fn row_range<T: Element>(&mut self, dataset: &str, rows: Range<usize>) -> Result<Vec<T>> {
+        let _call = time_call(&self.comm, "Reader::row_range");
         let found = self.find::<T>("Reader::row_range", dataset)?;
         self.read_new(&found, found.rows::<T>(rows))
     }
@@ -139,6 +143,7 @@ impl Reader {
     /// A `block` of a dataset, in row-major order. Each rank may ask for any. The dataset must have
     /// the shape of the block's array, followed by the axes of `T`.
     pub fn array<T: Element>(&mut self, dataset: &str, block: &Block) -> Result<Vec<T>> {
+        let _call = time_call(&self.comm, "Reader::array");
         let found = self.find::<T>("Reader::array", dataset)?;
         self.read_new(&found, found.block::<T>(block))
     }
@@ -151,6 +156,7 @@ impl Reader {
         block: &Block,
         elements: &mut [T],
     ) -> Result<()> {
+        let _call = time_call(&self.comm, "Reader::array");
         let found = self.find::<T>("Reader::array_into", dataset)?;
         let selection = found.block::<T>(block).and_then(|(block, len)| match elements.len() {
             given if given == len => Ok((block, elements)),

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use hpc_comm::Comm;
+use hpc_comm::internal::progress::time_call;
 
 use super::contents::Contents;
 use super::transfer::{self, KeptPlan};
@@ -89,6 +90,7 @@ impl<'a> Snapshot<'a> {
     ///
     /// Collective: all ranks must pass the same `path`. All get the same [`Stats`] or error.
     pub fn create(self, path: impl AsRef<Path>) -> Result<Stats> {
+        let _call = time_call(&self.comm, "Snapshot::create");
         self.start("Snapshot::create", Mode::Create, path.as_ref())?.finish()
     }
 
@@ -98,6 +100,7 @@ impl<'a> Snapshot<'a> {
     /// Collective: all ranks must pass the same `path`. All get the same error, or each gets a
     /// [`PendingCreate`], whose [`wait`](PendingCreate::wait) puts the file in place.
     pub fn icreate(self, path: impl AsRef<Path>) -> Result<PendingCreate> {
+        let _call = time_call(&self.comm, "Snapshot::icreate");
         self.start("Snapshot::icreate", Mode::Background, path.as_ref()).map(PendingCreate)
     }
 

@@ -1,9 +1,10 @@
-//! Tells the time that a program spends on communication from that of its physics.
+//! Tells the time that a mini-app spends on communication from that of its physics.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use hpc_comm::Comm;
+use hpc_comm::{Comm, Region};
+use mini_apps::Observer;
 
 /// Runs whenever the physics does not.
 pub struct Clock<'a> {
@@ -14,15 +15,6 @@ pub struct Clock<'a> {
     since: Cell<Duration>,
     communication: Cell<Duration>,
     steps: Cell<u32>,
-}
-
-/// Stops the clock until it is dropped.
-pub(crate) struct Physics<'a>(&'a Clock<'a>);
-
-impl Default for Clock<'_> {
-    fn default() -> Self {
-        Self::lining_up(&|| ())
-    }
 }
 
 impl<'a> Clock<'a> {
@@ -36,7 +28,7 @@ impl<'a> Clock<'a> {
     /// A clock that shows simulated time where the simulator predicts it, and otherwise real time.
     pub fn of(comm: &'a Comm) -> Self {
         let since = comm.simulated_time().unwrap_or_default().into();
-        Self { rank: Some(comm), since, ..Self::default() }
+        Self { rank: Some(comm), since, ..Self::lining_up(&|| ()) }
     }
 
     fn now(&self) -> Duration {
@@ -47,24 +39,23 @@ impl<'a> Clock<'a> {
     pub fn per_step(&self) -> Duration {
         self.communication.get() / self.steps.get().max(1)
     }
+}
 
-    pub(crate) fn physics(&'a self) -> Physics<'a> {
+impl Observer for Clock<'_> {
+    fn start_physics(&self, _: &str) -> Option<Region> {
         self.communication.update(|time| time + (self.now() - self.since.get()));
-        Physics(self)
+        None
     }
 
-    /// Ends a step. One that `is_warm_up` drops the time so far.
-    pub(crate) fn end_step(&self, is_warm_up: bool) {
+    fn end_physics(&self) {
+        (self.after_physics)();
+        self.since.set(self.now());
+    }
+
+    fn end_step(&self, is_warm_up: bool) {
         self.steps.update(|steps| steps + 1);
         if is_warm_up {
             _ = (self.communication.take(), self.steps.take());
         }
-    }
-}
-
-impl Drop for Physics<'_> {
-    fn drop(&mut self) {
-        (self.0.after_physics)();
-        self.0.since.set(self.0.now());
     }
 }
