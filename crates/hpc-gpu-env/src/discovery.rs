@@ -36,6 +36,28 @@ impl View {
         }
     }
 
+    /// The view of what a vendor's `runtime` has listed, which is `None` if it is not installed.
+    ///
+    /// `variables` select its GPUs. The first is always quoted, and the others if they are set.
+    pub(crate) fn of_runtime(
+        runtime: &str,
+        variables: &[&str],
+        gpus: Result<Option<Vec<Gpu>>, String>,
+    ) -> Result<Self, String> {
+        let quote = |&name: &&str| match std::env::var_os(name) {
+            Some(value) => Some(format!("{name}={value:?}")),
+            None => (name == variables[0]).then(|| format!("{name} unset")),
+        };
+        let mut visibility = Vec::from_iter(variables.iter().filter_map(quote)).join(", ");
+        // A runtime may refuse to start on some values of the variables.
+        let gpus = gpus.map_err(|cause| format!("{cause} ({visibility})"))?;
+        // The variables alone would not explain why such a rank sees nothing.
+        if gpus.is_none() {
+            visibility += &format!(", no {runtime} found");
+        }
+        Ok(Self { visibility: Some(visibility), ..Self::new(gpus.unwrap_or_default()) })
+    }
+
     pub(crate) fn check(&self) -> Result<(), Error> {
         let count = self.gpus.len();
         if count > MOST_GPUS {
@@ -68,8 +90,9 @@ fn cpus_of_this_thread() -> CpuSet {
     (0..std::thread::available_parallelism().map_or(0, usize::from)).collect()
 }
 
-/// A way for a rank to find its devices: [`Nvidia`](crate::Nvidia), your own for another vendor,
-/// or a fixed [`View`] in a test.
+/// A way for a rank to find its devices: [`Nvidia`](crate::Nvidia), [`Amd`](crate::Amd),
+/// [`Intel`](crate::Intel), [`AnyVendor`](crate::AnyVendor), your own for another vendor, or a
+/// fixed [`View`] in a test.
 pub trait Discovery {
     /// What the calling rank sees. Local: it must not communicate.
     ///

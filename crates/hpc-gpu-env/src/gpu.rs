@@ -20,18 +20,19 @@ pub enum ComputeMode {
     Prohibited,
 }
 
-/// A GPU or a MIG instance, as one rank sees it.
+/// A GPU, or a part of one such as a MIG instance or a tile, as one rank sees it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Gpu {
-    /// Its number in this rank's own list, as CUDA counts. Other ranks may count differently.
+    /// Its number in this rank's own list, as CUDA, HIP or Level Zero counts. Other ranks may count
+    /// differently.
     pub ordinal: usize,
     /// Its identity. Where a node's GPUs all report the same, such as zeros, their PCI addresses
     /// tell them apart.
     pub uuid: Uuid,
     /// The product's name.
     pub name: Option<String>,
-    /// Such as `0000:3b:00.0`. The MIG instances of one GPU all have the same.
+    /// Such as `0000:3b:00.0`. The MIG instances or tiles of one GPU all have the same.
     pub pci_address: Option<String>,
     /// The size of its memory.
     pub memory_bytes: Option<u64>,

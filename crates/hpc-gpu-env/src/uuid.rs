@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 ///
 /// It is printed, parsed and serialized as `nvidia-smi -L` shows it and `CUDA_VISIBLE_DEVICES`
 /// takes it: after `GPU-`, or after `MIG-` for what is known to be a MIG instance. Comparisons use
-/// all of the bytes, and not that prefix.
+/// all of the bytes, and not that prefix. Other vendors' UUIDs are printed in the same way.
 ///
 /// ```
 /// let uuid = hpc_gpu_env::Uuid::from_bytes([0xab; 16]);

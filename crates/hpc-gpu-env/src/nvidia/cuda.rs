@@ -1,7 +1,6 @@
 //! Calls into the CUDA driver, through `cudarc`.
 #![allow(unsafe_code)]
 
-use std::ffi::CStr;
 use std::sync::Arc;
 
 use cudarc::driver::result::{self, device};
@@ -9,7 +8,7 @@ use cudarc::driver::sys::{self, CUcomputemode, CUdevice_attribute, CUresult};
 use cudarc::driver::{CudaContext, DriverError};
 
 use super::library;
-use crate::{ComputeMode, Error, Gpu, Uuid};
+use crate::{ComputeMode, Error, Gpu, Uuid, loader};
 
 /// The GPUs that this process sees, by ordinal.
 pub(super) fn list() -> Result<Vec<Gpu>, String> {
@@ -36,7 +35,8 @@ impl Gpu {
     ///
     /// The GPU is looked up by its UUID, so a value that was stored by a process with other
     /// ordinals still opens the same device, or fails with [`Error::NotVisible`]. A UUID of
-    /// zeros, or one that several GPUs have, counts only with the PCI address.
+    /// zeros, or one that several GPUs have, counts only with the PCI address. Another vendor's GPU
+    /// is never visible to CUDA.
     pub fn open_context(&self) -> Result<Arc<CudaContext>, Error> {
         let (uuid, pci_key) = (self.uuid, self.pci_key());
         let error = |cause| Error::Context { uuid, cause };
@@ -87,7 +87,7 @@ fn pci_address(handle: sys::CUdevice) -> Option<String> {
     unsafe { sys::cuDeviceGetPCIBusId(text.as_mut_ptr().cast(), text.len() as i32, handle) }
         .result()
         .ok()?;
-    Some(CStr::from_bytes_until_nul(&text).ok()?.to_str().ok()?.to_ascii_lowercase())
+    Some(loader::text(&text)?.to_ascii_lowercase())
 }
 
 fn failed(function: &'static str) -> impl Fn(DriverError) -> String {

@@ -6,8 +6,9 @@
 
 use std::sync::OnceLock;
 
-use hpc_comm::internal::errors::describe;
 use libloading::Library;
+
+use crate::loader;
 
 /// The name under which every driver is installed.
 const DRIVER: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
@@ -41,37 +42,17 @@ pub(super) fn is_installed() -> Result<bool, String> {
 
 fn load() -> Result<Vec<Library>, String> {
     // SAFETY: only NVIDIA's libraries go by these names, and their initializers ask nothing of us.
-    let open = |name: &str| unsafe { Library::new(name) }.map_err(|error| cause(&error));
-    let mut loaded = match open(DRIVER) {
-        Ok(driver) => vec![driver],
-        Err(cause) if is_damaged(&cause) => {
-            return Err(format!("the CUDA driver cannot be loaded: {cause}"));
-        }
-        Err(cause) => {
-            tracing::debug!(cause, "there is no CUDA driver");
-            return Ok(Vec::new());
-        }
-    };
-    loaded.extend(open(DEVELOPMENT_LINK));
+    let open = |name: &str| unsafe { loader::open_first(&[name]) };
+    let driver = open(DRIVER).map_err(|cause| format!("the CUDA driver cannot be loaded: {cause}"));
+    let Some(driver) = driver? else { return Ok(Vec::new()) };
+    let mut loaded = vec![driver];
+    loaded.extend(open(DEVELOPMENT_LINK).ok().flatten());
     let used = &loaded[loaded.len() - 1];
     for function in FUNCTIONS {
         // SAFETY: the address is never used, so its type does not matter.
-        if let Err(error) = unsafe { used.get::<*const ()>(function) } {
-            let cause = cause(&error);
+        if let Err(cause) = unsafe { loader::function::<*const ()>(used, function) } {
             return Err(format!("the CUDA driver is damaged, or older than CUDA 11.4: {cause}"));
         }
     }
     Ok(loaded)
-}
-
-fn cause(error: &libloading::Error) -> String {
-    describe(std::error::Error::source(error).unwrap_or(error))
-}
-
-/// glibc starts its message with the bare name only if it found no file, or only one of another
-/// word size. Otherwise it names the file's path, or the dependency that is missing. The rest of
-/// the message may be translated.
-fn is_damaged(cause: &str) -> bool {
-    cfg!(all(target_os = "linux", target_env = "gnu"))
-        && (!cause.starts_with(DRIVER) || cause.contains("ELFCLASS"))
 }
