@@ -1,61 +1,51 @@
-//! Shows which GPU and CPUs every rank of a job would get, and what is wrong with that.
+//! Shows which GPU and CPUs every rank of a job would get, or runs a program on them.
 
+#[cfg(target_os = "linux")]
+mod exec;
+mod options;
 mod report;
 mod survey;
 mod warnings;
 
 use std::io::Write;
-use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use clap::Parser;
 use hpc_gpu_env::hpc_comm::{self, BoxError, Comm};
-use hpc_gpu_env::{ComputeMode, Config, Discovery, Nvidia, Policy, View};
+use hpc_gpu_env::{ComputeMode, Discovery, Vendor, View};
 
+use options::{Options, VendorName};
 use report::Report;
 use survey::{Rank, installed};
 
-/// Shows the GPU and the CPUs that every rank of a job would get.
-///
-/// Start it as you would the real job, under mpirun or srun with the same options. It warns about
-/// idle GPUs, shared GPUs, ranks without a GPU and ranks far from their GPU.
-#[derive(Parser)]
-#[command(version)]
-struct Options {
-    /// What to do on a node with too few GPUs
-    #[arg(long, value_enum, default_value = "private", ignore_case = true)]
-    policy: PolicyName,
-    /// How many GPUs each rank asks for
-    #[arg(long, default_value = "1", value_name = "COUNT")]
-    gpus_per_rank: NonZeroUsize,
-    /// Print one JSON document, warnings included, in place of the table
-    #[arg(long)]
-    json: bool,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum PolicyName {
-    /// Surplus ranks get no GPU
-    Private,
-    /// Fail, and name the ranks that compete
-    Require,
-    /// Share GPUs evenly, except those in exclusive mode
-    Share,
-}
-
 fn main() -> ExitCode {
-    let options = match Options::try_parse() {
-        Ok(options) => options,
+    match Options::try_parse() {
+        Ok(options) if options.command.is_some() => exec::main(Some(options)),
+        Ok(options) => report(&options),
         Err(help) if !help.use_stderr() => help.exit(),
         Err(error) => {
             _ = error.print();
+            if options::mentions_exec() {
+                return exec::main(None);
+            }
             // If only some ranks left before starting MPI, MPICH would let the rest wait for ever.
-            return hpc_comm::run(|_| Err("its command line is wrong".into()));
+            hpc_comm::run(|_| Err("its command line is wrong".into()))
         }
-    };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod exec {
+    pub fn main(_: Option<super::Options>) -> super::ExitCode {
+        eprintln!("error: `hpc-gpu-env exec` needs Linux");
+        super::ExitCode::from(125)
+    }
+}
+
+fn report(options: &Options) -> ExitCode {
     hpc_comm::run(|comm| {
-        let Some(ranks) = gather(comm, survey(comm, &options)?)? else { return Ok(()) };
-        let warnings = warnings::find(&ranks, options.gpus_per_rank.get());
+        let Some(ranks) = gather(comm, survey(comm, options)?)? else { return Ok(()) };
+        let warnings = warnings::find(&ranks, options.demand.gpus_per_rank.get());
         let report = Report { ranks, warnings };
         let text = if options.json { report.json()? } else { report.table()? };
         match std::io::stdout().write_all(text.as_bytes()) {
@@ -66,34 +56,30 @@ fn main() -> ExitCode {
 }
 
 /// A discovery that has been made already, so that its view can be reported too.
-struct Discovered(Result<View, BoxError>);
+struct Discovered(Result<(Option<Vendor>, View), BoxError>);
 
 impl Discovery for Discovered {
     fn discover(&self) -> Result<View, BoxError> {
-        self.0.as_ref().cloned().map_err(|error| error.to_string().into())
+        self.0.as_ref().map(|(_, view)| view.clone()).map_err(|error| error.to_string().into())
     }
 }
 
 fn survey(comm: &Comm, options: &Options) -> Result<Rank, BoxError> {
-    let policy = match options.policy {
-        PolicyName::Private => Policy::Private,
-        PolicyName::Require => Policy::Require,
-        PolicyName::Share => Policy::Share,
-    };
-    let config = Config::default().policy(policy).gpus_per_rank(options.gpus_per_rank.get());
-    let discovered = Discovered(Nvidia.discover());
-    let assignment = hpc_gpu_env::assign(comm, &config, &discovered)?;
-    let view = discovered.0?;
+    let discovered = Discovered(options.vendor.unwrap_or(VendorName::Nvidia).discover());
+    let assignment = hpc_gpu_env::assign(comm, &options.demand.config(), &discovered)?;
+    let (vendor, view) = discovered.0?;
     let prohibited = view.gpus.iter().filter(|gpu| gpu.compute_mode == ComputeMode::Prohibited);
+    let is_about_nvidia = vendor.is_none_or(|vendor| vendor == Vendor::Nvidia);
     Ok(Rank {
         rank: comm.rank(),
         node: comm.node(),
         host: view.host,
         assignment,
+        vendor,
         visibility: view.visibility,
         visible: view.gpus.iter().map(|gpu| gpu.uuid).collect(),
         prohibited: prohibited.map(|gpu| gpu.uuid).collect(),
-        installed: (comm.node_rank() == 0).then(installed).flatten(),
+        installed: (is_about_nvidia && comm.node_rank() == 0).then(installed).flatten(),
         seen: view.gpus,
     })
 }

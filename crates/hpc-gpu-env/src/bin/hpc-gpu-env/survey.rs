@@ -1,6 +1,6 @@
 //! What the program learns of each rank and of its node.
 
-use hpc_gpu_env::{Assignment, Gpu, Uuid};
+use hpc_gpu_env::{Assignment, Gpu, Uuid, Vendor};
 use nvml_wrapper::{Device, Nvml};
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +11,7 @@ pub struct Rank {
     pub host: String,
     #[serde(flatten)]
     pub assignment: Assignment,
+    pub vendor: Option<Vendor>,
     pub visibility: Option<String>,
     pub visible: Vec<Uuid>,
     /// Those of `visible` whose compute mode prohibits all use.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hpc_gpu_env::hpc_comm::internal::ranks::name_ranks;
-use hpc_gpu_env::{ComputeMode, Gpu, Uuid};
+use hpc_gpu_env::{ComputeMode, Gpu, Uuid, Vendor};
 use serde::Serialize;
 
 use crate::survey::Rank;
@@ -139,8 +139,12 @@ fn double_booked(job: &[Rank]) -> impl Iterator<Item = Warning> {
     let mut addresses = BTreeMap::<Uuid, usize>::new();
     seen.iter().for_each(|&(uuid, _)| *addresses.entry(uuid).or_default() += 1);
     // A UUID that names no single GPU is found at the same addresses on every host.
-    let is_vague = |uuid: Uuid| addresses[&uuid] > 1 || uuid.as_bytes() == &[0; 16];
-    let users = users(job, |rank, gpu| (identity(gpu), is_vague(gpu.uuid).then_some(&rank.host)));
+    // Intel's driver may make a UUID of the PCI address alone.
+    let is_vague = |rank: &Rank, uuid: Uuid| {
+        addresses[&uuid] > 1 || uuid.as_bytes() == &[0; 16] || rank.vendor == Some(Vendor::Intel)
+    };
+    let users =
+        users(job, |rank, gpu| (identity(gpu), is_vague(rank, gpu.uuid).then_some(&rank.host)));
     users.into_iter().filter(move |(_, ranks)| spans_nodes(ranks)).map(|(((uuid, _), _), ranks)| {
         let message = format!(
             "{} share {uuid} without knowing it, since MPI puts them on different nodes",
