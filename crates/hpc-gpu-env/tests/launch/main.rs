@@ -1,4 +1,4 @@
-//! Whole processes: the real `cudarc` and NVML code, against stand-ins for NVIDIA's libraries.
+//! Whole processes: the real discovery code, against stand-ins for the vendors' libraries.
 
 #[cfg(target_os = "linux")]
 mod conditions;
@@ -11,7 +11,11 @@ mod doubles;
 #[cfg(target_os = "linux")]
 mod drivers;
 #[cfg(target_os = "linux")]
+mod exec;
+#[cfg(target_os = "linux")]
 mod program;
+#[cfg(target_os = "linux")]
+mod vendors;
 
 #[cfg(target_os = "linux")]
 fn main() -> std::process::ExitCode {
@@ -21,11 +25,18 @@ fn main() -> std::process::ExitCode {
         ("own", contexts::open_own),
         ("stored", contexts::open_stored),
     ];
-    let checks = [drivers::checks(), program::checks(), contexts::checks(), dependent::checks()];
+    let checks = [
+        drivers::checks(),
+        program::checks(),
+        contexts::checks(),
+        dependent::checks(),
+        vendors::checks(),
+        exec::checks(),
+    ];
     test_launch::main(&scenarios, checks.concat())
 }
 
 #[cfg(not(target_os = "linux"))]
 fn main() {
-    println!("skipped: the stand-ins for NVIDIA's libraries need Linux");
+    println!("skipped: the stand-ins for the vendors' libraries need Linux");
 }
