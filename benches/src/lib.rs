@@ -84,4 +84,5 @@ pub fn run_alone(cases: Cases) -> ExitCode {
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/testing.md")]
 #[doc = include_str!("../../docs/scaling.md")]
+#[doc = include_str!("../../docs/profiling.md")]
 struct Manual;

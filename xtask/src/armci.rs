@@ -14,10 +14,10 @@ use crate::cargo;
 pub struct Options {
     /// openmpi, mpich, or the prefix of another installation
     #[arg(long, default_value = "openmpi")]
-    mpi: String,
+    pub mpi: String,
     /// The folder that gets lib/ and include/
     #[arg(long, value_name = "DIR")]
-    prefix: PathBuf,
+    pub prefix: PathBuf,
 }
 
 pub fn run(options: &Options) -> Result<()> {

@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use test_launch::{Installation, Launcher, workspace};
 
+use crate::armci;
 use crate::cargo::{self, succeed};
 
 const CRATES: [&str; 6] =
@@ -24,6 +25,26 @@ fn main() -> Result<(), BoxError> {
     assert_eq!(comm.allreduce_one(1_i32, Sum)?, universe.world().size());
     universe.world().barrier();
     Ok(())
+}
+"#;
+
+/// Each rank adds one to a counter on rank 0.
+const ARMCI_PROGRAM: &str = r#"
+#include <armci.h>
+#include <message.h>
+
+int main(void) {
+    ARMCI_Init();
+    int before, *counters[2];
+    ARMCI_Malloc((void **)counters, sizeof(int));
+    *counters[armci_msg_me()] = 0;
+    ARMCI_Barrier();
+    ARMCI_Rmw(ARMCI_FETCH_AND_ADD, &before, counters[0], 1, 0);
+    ARMCI_Barrier();
+    int total = ARMCI_GetValueInt(counters[0], 0);
+    ARMCI_Free(counters[armci_msg_me()]);
+    ARMCI_Finalize();
+    return total != 2;
 }
 "#;
 
@@ -76,12 +97,13 @@ pub fn run(options: &Options) -> Result<()> {
         [("git", Source::Git), ("a package", Source::Packages(packages.clone()))]
     {
         for name in CRATES {
+            let readme = fs::read_to_string(packages.join(name).join("README.md"))?;
+            let example = code_blocks(&readme, "rust").next();
             let example =
-                first_example(&fs::read_to_string(packages.join(name).join("README.md"))?)
-                    .with_context(|| format!("the README of {name} has no example"))?;
+                example.with_context(|| format!("the README of {name} has no example"))?;
             for features in [&[][..], &["mpi"]] {
                 let dependency = source.dependency(name, features)?;
-                let lock = outsider.try_project(&dependency, &example, !features.is_empty())?;
+                let lock = outsider.try_project(&dependency, example, !features.is_empty())?;
                 let has_cuda = lock.contains("\"cudarc\"") || lock.contains("\"nvml-wrapper\"");
                 ensure!(
                     has_cuda == (name == "hpc-gpu-env"),
@@ -98,11 +120,16 @@ pub fn run(options: &Options) -> Result<()> {
     println!("ok      hpc-collectives inside an rsmpi program");
     outsider.install_the_binary()?;
     println!("ok      cargo install hpc-gpu-env");
+    outsider.follow_the_tutorial()?;
+    println!("ok      the tutorial");
+    outsider.link_armci(&options.mpi)?;
+    println!("ok      a C program on hpc-armci, through pkg-config");
     Ok(())
 }
 
-fn first_example(readme: &str) -> Option<String> {
-    Some(readme.split_once("```rust\n")?.1.split_once("```")?.0.to_owned())
+/// The blocks of code in one language on a page of Markdown.
+fn code_blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str> {
+    page.split("```").filter_map(move |piece| piece.strip_prefix(language)?.strip_prefix('\n'))
 }
 
 struct Outsider<'a> {
@@ -151,6 +178,38 @@ impl Outsider<'_> {
         let launcher = Launcher { mpi: uses_mpi.then(|| self.mpi.clone()), nodes: 1 };
         succeed(&mut launcher.job(2, &built[0].path).in_folder(project.path()).command())?;
         Ok(fs::read_to_string(project.path().join("Cargo.lock"))?)
+    }
+
+    fn follow_the_tutorial(&self) -> Result<()> {
+        let page = fs::read_to_string(workspace().join("docs/tutorial.md"))?;
+        std::os::unix::fs::symlink(workspace(), self.scratch.join("this-workspace"))?;
+        succeed(&mut self.cargo(self.scratch, "new --quiet heat"))?;
+        let project = self.scratch.join("heat");
+        for (file, language) in [("Cargo.toml", "toml"), ("src/main.rs", "rust")] {
+            fs::write(project.join(file), String::from_iter(code_blocks(&page, language)))?;
+        }
+        succeed(&mut self.cargo(&project, "test --quiet"))?;
+        let built = cargo::build(&mut self.cargo(&project, "build --quiet --features mpi"))?;
+        let launcher = Launcher { mpi: Some(self.mpi.clone()), nodes: 1 };
+        let outcome = launcher.job(2, &built[0].path).in_folder(&project).run();
+        let is_as_told = !outcome.stdout.is_empty() && page.contains(&outcome.stdout);
+        ensure!(outcome.succeeded && is_as_told, "the tutorial's program: {outcome}");
+        Ok(())
+    }
+
+    /// Follows the README of `hpc-armci`.
+    fn link_armci(&self, mpi: &str) -> Result<()> {
+        let (prefix, program) = (self.scratch.join("armci"), self.scratch.join("counter"));
+        armci::run(&armci::Options { mpi: mpi.to_owned(), prefix: prefix.clone() })?;
+        fs::write(program.with_extension("c"), ARMCI_PROGRAM)?;
+        let mut shell = Command::new("sh");
+        self.mpi.select_for(&mut shell);
+        shell.args(["-c", r#""$MPICC" counter.c $(pkg-config --cflags --libs armci) -o counter"#]);
+        succeed(
+            shell.current_dir(self.scratch).env("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig")),
+        )?;
+        let launcher = Launcher { mpi: Some(self.mpi.clone()), nodes: 1 };
+        succeed(&mut launcher.job(2, program).env("LD_LIBRARY_PATH", prefix.join("lib")).command())
     }
 
     fn install_the_binary(&self) -> Result<()> {

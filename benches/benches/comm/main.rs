@@ -3,6 +3,7 @@
 
 mod communicators;
 mod messages;
+mod regions;
 
 fn main() -> std::process::ExitCode {
     test_launch::on_two_ranks(cfg!(feature = "mpi"), || hpc_benches::run(cases))
@@ -10,5 +11,6 @@ fn main() -> std::process::ExitCode {
 
 fn cases(suite: &mut hpc_benches::Suite<'_>) -> Result<(), hpc_benches::BoxError> {
     messages::measure(suite)?;
-    communicators::measure(suite)
+    communicators::measure(suite)?;
+    regions::measure(suite)
 }

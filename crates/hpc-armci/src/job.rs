@@ -7,8 +7,8 @@ use std::io::Write;
 use std::mem::ManuallyDrop;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
+use hpc_comm::internal::errors::{TIME_TO_FORWARD_OUTPUT, TIME_TO_REPORT};
 use hpc_comm::mpi::environment::{is_finalized, is_initialized};
 use hpc_comm::mpi::ffi::{self, MPI_Comm};
 use hpc_comm::mpi::raw::FromRaw;
@@ -16,11 +16,6 @@ use hpc_comm::mpi::topology::SimpleCommunicator;
 use hpc_comm::{Comm, Options};
 
 use crate::error::{Result, ensure};
-
-/// A launcher may drop the last output of a rank that aborts at once.
-const TIME_TO_FORWARD_OUTPUT: Duration = Duration::from_millis(100);
-/// How long the other ranks leave it to the first to report an error that all have.
-const TIME_TO_REPORT: Duration = Duration::from_secs(2);
 
 /// Whether some thread is between `ARMCI_Init` and `ARMCI_Finalize`.
 pub static IS_RUNNING: AtomicBool = AtomicBool::new(false);

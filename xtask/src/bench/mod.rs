@@ -29,7 +29,7 @@ pub struct Options {
     #[arg(long, default_value = "1", value_delimiter = ',')]
     nodes: Vec<NonZeroUsize>,
     /// Build and run one crate's benchmarks only
-    #[arg(long, value_parser = ["comm", "collectives", "bufsys", "strided", "rma-aggr", "apps", "progress", "armci"])]
+    #[arg(long, value_parser = ["comm", "collectives", "bufsys", "strided", "rma-aggr", "apps", "progress", "armci", "profile"])]
     suite: Option<String>,
     /// The folder for bench.json, bench.md and bench.svg [default: target/bench]
     #[arg(long, value_name = "DIR")]
@@ -111,6 +111,8 @@ fn measure(
             "armci" => Launcher::THREADS
                 .job(1, &suite.path)
                 .env(row::LAYOUT_VARIABLE, serde_json::to_string(&(&launcher, ranks))?),
+            "profile" if nodes > 1 => continue,
+            "profile" => Launcher::THREADS.job(1, &suite.path),
             _ => launcher.job(ranks, &suite.path),
         };
         let mut job = job

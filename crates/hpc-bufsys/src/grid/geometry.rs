@@ -7,6 +7,7 @@ use hpc_collectives::internal::best_grid;
 use hpc_comm::Comm;
 use hpc_comm::internal::collective::{Signature, agree};
 use hpc_comm::internal::ranks::nodes;
+use hpc_comm::internal::ranks::{even_part_of, even_start};
 
 use super::numbering::place_along_curve;
 use crate::error::{Result, invalid};
@@ -99,8 +100,7 @@ impl<const N: usize> Grid<N> {
     pub fn share(&self, rank: usize, extent: [usize; N]) -> [Range<usize>; N] {
         let coordinates = self.coordinates(rank);
         from_fn(|axis| {
-            let (each, more) = (extent[axis] / self.shape[axis], extent[axis] % self.shape[axis]);
-            let start = |at: usize| each * at + at.min(more);
+            let start = |at| even_start(extent[axis], self.shape[axis], at);
             coordinates.map_or(0..0, |at| start(at[axis])..start(at[axis] + 1))
         })
     }
@@ -108,13 +108,7 @@ impl<const N: usize> Grid<N> {
     /// The rank whose [`share`](Self::share) of `extent` holds `index`, or `None` if that is outside.
     pub fn owner(&self, index: [usize; N], extent: [usize; N]) -> Option<usize> {
         (0..N).all(|axis| index[axis] < extent[axis]).then_some(())?;
-        self.rank_at(from_fn(|axis| {
-            let (each, more) = (extent[axis] / self.shape[axis], extent[axis] % self.shape[axis]);
-            match index[axis].checked_sub(each * more + more) {
-                Some(rest) => more + rest / each,
-                None => index[axis] / (each + 1),
-            }
-        }))
+        self.rank_at(from_fn(|axis| even_part_of(extent[axis], self.shape[axis], index[axis])))
     }
 
     /// The ranks that differ from this one only `along` the axes named, in their order on the grid: a

@@ -24,7 +24,7 @@ pub(super) struct Batches {
     budget: usize,
     pub item_size: usize,
     largest: usize,
-    /// Each [slot](super::routes)'s open batch, whose capacity is its room, and the slots that have one.
+    /// Each [slot](super::hops)'s open batch, whose capacity is its room, and the slots that have one.
     open: Vec<Vec<u8>>,
     in_use: BTreeSet<usize>,
     closed: VecDeque<Batch>,

@@ -11,8 +11,8 @@ use hpc_comm::internal::progress::{self, Task};
 use hpc_comm::{BoxError, Comm};
 
 use super::batches::{Batch, Batches};
+use super::hops::Hops;
 use super::quiet::{Quiet, Sponsor};
-use super::routes::Routes;
 use crate::error::{Error, Result, check_rank};
 
 const BATCH: Kind = 0;
@@ -63,7 +63,7 @@ pub(super) type Handler<'a> = dyn FnMut(&mut Engine, &[u8]) -> Result<(), BoxErr
 
 pub(super) struct Engine {
     batches: Batches,
-    routes: Routes,
+    hops: Hops,
     /// What it forwards for the other ranks of its node, if it does.
     forwarding: Option<Batches>,
     /// The batches that wait for room there.
@@ -79,11 +79,11 @@ pub(super) struct Engine {
 }
 
 impl Engine {
-    pub fn new(comm: &Comm, channel: Channel, routes: Routes, batches: Batches) -> Self {
+    pub fn new(comm: &Comm, channel: Channel, hops: Hops, batches: Batches) -> Self {
         Self {
-            forwarding: routes.is_by_node.then(|| batches.empty_twin()),
+            forwarding: hops.is_by_node.then(|| batches.empty_twin()),
             unforwarded: VecDeque::new(),
-            routes,
+            hops,
             batches,
             comm: comm.clone(),
             channel,
@@ -98,18 +98,18 @@ impl Engine {
     /// Adds `item` if its batch is open and has room.
     #[inline(always)]
     pub fn try_append(&mut self, dest: usize, item: &[u8]) -> bool {
-        if !self.routes.is_by_node {
+        if !self.hops.is_by_node {
             return self.batches.try_append(dest, item, &[]);
         }
         dest < self.comm.size() && {
-            let (slot, suffix) = (self.routes.slot_for(dest), (dest as Destination).to_ne_bytes());
+            let (slot, suffix) = (self.hops.slot_for(dest), (dest as Destination).to_ne_bytes());
             self.batches.try_append(slot, item, &suffix[..self.suffix_len(slot)])
         }
     }
 
     #[inline]
     fn suffix_len(&self, slot: usize) -> usize {
-        if self.routes.is_forwarded(slot) { size_of::<Destination>() } else { 0 }
+        if self.hops.is_forwarded(slot) { size_of::<Destination>() } else { 0 }
     }
 
     /// Adds an item that needs more room. With a `handler` it waits for the budget, serving peers.
@@ -120,7 +120,7 @@ impl Engine {
         mut handler: Option<&mut Handler<'_>>,
     ) -> Result<()> {
         check_rank(dest, self.comm.size())?;
-        let slot = self.routes.slot_for(dest);
+        let slot = self.hops.slot_for(dest);
         let needed = item.len() + self.suffix_len(slot);
         loop {
             if self.is_stopped {
@@ -242,9 +242,8 @@ impl Engine {
                 data.chunks_exact(size + size_of::<Destination>()).filter(|_| !self.is_stopped)
             {
                 let (item, dest) = record.split_at(size);
-                let slot = self
-                    .routes
-                    .slot_for(bytemuck::pod_read_unaligned::<Destination>(dest) as usize);
+                let slot =
+                    self.hops.slot_for(bytemuck::pod_read_unaligned::<Destination>(dest) as usize);
                 while !forwarding.try_append(slot, item, &[]) {
                     forwarding.try_make_room(slot, size, false);
                 }
@@ -270,8 +269,8 @@ impl Engine {
 
     fn send(&mut self, Batch { slot, mut items, room }: Batch, is_forwarding: bool) {
         items.push(Charge::new(room, is_forwarding));
-        let kind = if self.routes.is_forwarded(slot) { TO_FORWARD } else { BATCH };
-        self.channel.send(self.routes.rank_of(slot), kind, items);
+        let kind = if self.hops.is_forwarded(slot) { TO_FORWARD } else { BATCH };
+        self.channel.send(self.hops.rank_of(slot), kind, items);
         self.report.batches_sent += 1;
     }
 

@@ -2,8 +2,8 @@
 
 mod batches;
 mod engine;
+mod hops;
 mod quiet;
-mod routes;
 
 use std::marker::PhantomData;
 
@@ -15,7 +15,7 @@ use hpc_comm::{BoxError, Comm, ErrorKind};
 use self::batches::Batches;
 pub use self::engine::StreamStats;
 use self::engine::{Engine, Handler};
-use self::routes::Routes;
+use self::hops::Hops;
 use crate::error::Result;
 
 /// Where the closures of a [`stream`] push their items.
@@ -112,11 +112,11 @@ fn span(comm: &Comm) -> tracing::Span {
 }
 
 fn start(comm: &Comm, call: Signature, budget: usize, item_size: usize) -> Result<Engine> {
-    let routes = Routes::new(comm);
-    let batches = Batches::new(routes.slots(), budget, item_size);
+    let hops = Hops::new(comm);
+    let batches = Batches::new(hops.slots(), budget, item_size);
     collective(comm, "stream", async |ctx| {
         let channel = ctx.open_channel();
         ctx.agree(&call.failing(batches.as_ref().err())).await?;
-        Ok(Engine::new(comm, channel, routes, batches?))
+        Ok(Engine::new(comm, channel, hops, batches?))
     })
 }

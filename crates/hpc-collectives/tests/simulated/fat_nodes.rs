@@ -127,7 +127,8 @@ fn a_node_of_many_ranks_sends_no_more_than_a_node_of_one_in_sparse_sums_and_scan
     };
     let [one, eight] = [1, 8].map(|per_node| busiest_node(per_node, &sparse));
     assert!(10 * eight <= 11 * one, "{eight} bytes against {one}");
-    // Interleaved operands must all be brought into rank order, and the results taken back.
+    // Interleaved operands must all be brought into rank order, and the results taken back. The scan
+    // between the nodes adds less than a third pass.
     let eight = busiest_node(8, &scan);
-    assert!(eight <= 2 * 8 * 4000, "{eight} bytes");
+    assert!(eight < 3 * 8 * 4000, "{eight} bytes");
 }

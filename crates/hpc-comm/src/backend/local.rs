@@ -15,12 +15,12 @@ use crate::transport::tags::Tag;
 use crate::transport::window::RawWindow;
 
 pub(super) enum Packet {
-    Data(Envelope),
+    Data(Letter),
     /// A receive has matched the send with this handle.
     Receipt(Handle),
 }
 
-pub(super) struct Envelope {
+pub(super) struct Letter {
     source: usize,
     pub tag: Tag,
     pub data: Buffer,
@@ -66,7 +66,7 @@ enum Operation {
 /// What waits for a match under one tag, oldest first.
 #[derive(Default)]
 struct Unmatched {
-    envelopes: VecDeque<Envelope>,
+    letters: VecDeque<Letter>,
     /// The source and handle of each receive.
     receives: VecDeque<(usize, Handle)>,
 }
@@ -80,13 +80,13 @@ struct State {
 }
 
 impl State {
-    fn pair(&mut self, wire: &impl Wire, handle: Handle, envelope: Envelope) {
+    fn pair(&mut self, wire: &impl Wire, handle: Handle, letter: Letter) {
         self.surplus -= 1;
         if let Operation::Receiving(into) = self.operations[handle.0] {
-            self.operations[handle.0] = Operation::Matched(into, envelope.data);
+            self.operations[handle.0] = Operation::Matched(into, letter.data);
         }
-        if let Some(send) = envelope.receipt {
-            wire.post(envelope.source, Packet::Receipt(send));
+        if let Some(send) = letter.receipt {
+            wire.post(letter.source, Packet::Receipt(send));
         }
     }
 }
@@ -132,25 +132,24 @@ impl<W: Wire> Transport for Local<W> {
         let handle = Handle(state.operations.insert(operation));
         // SAFETY: the caller vouches for `data`.
         let data = Buffer::copy_of(unsafe { &*data });
-        let envelope =
-            Envelope { source: self.address, tag, data, receipt: waits.then_some(handle) };
-        self.wire.post(dest, Packet::Data(envelope));
+        let letter = Letter { source: self.address, tag, data, receipt: waits.then_some(handle) };
+        self.wire.post(dest, Packet::Data(letter));
         handle
     }
 
     fn probe(&self, tag: Tag) -> Option<(usize, usize)> {
         let state = self.state();
-        let envelope = state.unmatched.get(&tag)?.envelopes.front()?;
-        Some((envelope.source, envelope.data.len()))
+        let letter = state.unmatched.get(&tag)?.letters.front()?;
+        Some((letter.source, letter.data.len()))
     }
 
     unsafe fn receive(&self, source: usize, tag: Tag, into: *mut [u8]) -> Handle {
         let mut state = self.state();
         let handle = Handle(state.operations.insert(Operation::Receiving(into)));
-        let Unmatched { envelopes, receives } = state.unmatched.entry(tag).or_default();
-        let index = envelopes.iter().position(|envelope| envelope.source == source);
-        match index.and_then(|index| envelopes.remove(index)) {
-            Some(envelope) => state.pair(&self.wire, handle, envelope),
+        let Unmatched { letters, receives } = state.unmatched.entry(tag).or_default();
+        let index = letters.iter().position(|letter| letter.source == source);
+        match index.and_then(|index| letters.remove(index)) {
+            Some(letter) => state.pair(&self.wire, handle, letter),
             None => receives.push_back((source, handle)),
         }
         handle
@@ -185,13 +184,13 @@ impl<W: Wire> Transport for Local<W> {
         for packet in arrived.drain(..) {
             match packet {
                 Packet::Receipt(send) => state.operations[send.0] = Operation::Sent,
-                Packet::Data(envelope) => {
-                    let Unmatched { envelopes, receives } =
-                        state.unmatched.entry(envelope.tag).or_default();
-                    let index = receives.iter().position(|&(source, _)| source == envelope.source);
+                Packet::Data(letter) => {
+                    let Unmatched { letters, receives } =
+                        state.unmatched.entry(letter.tag).or_default();
+                    let index = receives.iter().position(|&(source, _)| source == letter.source);
                     match index.and_then(|index| receives.remove(index)) {
-                        Some((_, handle)) => state.pair(&self.wire, handle, envelope),
-                        None => envelopes.push_back(envelope),
+                        Some((_, handle)) => state.pair(&self.wire, handle, letter),
+                        None => letters.push_back(letter),
                     }
                 }
             }

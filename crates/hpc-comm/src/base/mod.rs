@@ -4,6 +4,7 @@ pub(crate) mod buffer;
 pub(crate) mod clock;
 pub(crate) mod cores;
 pub(crate) mod error;
+pub(crate) mod even;
 pub(crate) mod future;
 pub(crate) mod group;
 pub(crate) mod hash;

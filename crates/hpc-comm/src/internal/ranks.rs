@@ -3,6 +3,7 @@
 //! A *shm group* is a group of ranks that share memory. It is a whole node, unless `HPC_SHM=off` is
 //! set or a rank cannot attach; that rank is then a group of its own.
 
+pub use crate::base::even::{even_part_of, even_start};
 pub use crate::base::group::Partition;
 pub use crate::base::ranks::Members;
 pub use crate::base::table::Table;

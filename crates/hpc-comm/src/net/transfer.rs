@@ -117,6 +117,11 @@ impl Pieces {
         Some(self.bytes)
     }
 
+    fn outstanding(&mut self, transport: &dyn Transport) -> usize {
+        self.test(transport);
+        self.handles.len() - self.finished
+    }
+
     fn is_done(&self) -> bool {
         self.finished == self.handles.len()
     }
@@ -168,8 +173,8 @@ impl<H: Heap> Transfer<H> {
 
     #[inline(never)]
     fn ask_for_more(&mut self, carrier: &Carrier) {
-        self.pieces.test(&*carrier.transport);
-        while self.pieces.handles.len() - self.pieces.finished < PACED_PIECES
+        // A piece that has arrived already wakes nobody, so this goes on until one is outstanding.
+        while self.pieces.outstanding(&*carrier.transport) < PACED_PIECES
             && let Some(Unasked { source, tag, rest, piece_len }) = self.unasked.as_deref_mut()
         {
             // SAFETY: `rest` is the part of our memory that no receive has been given. As in `send`,

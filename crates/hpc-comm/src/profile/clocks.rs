@@ -1,19 +1,13 @@
 //! Aligns the ranks' clocks, down a tree, by Cristian's method.
 
+use super::messages::{receive, send};
 use crate::base::buffer::Buffer;
 use crate::base::clock::nanoseconds;
 use crate::net::channel::Channel;
-use crate::net::inbox::kinds;
 use crate::shm::tree;
 
 /// The quickest of these round trips decides. The error is at most half of it, on each level of the tree.
 const ROUND_TRIPS: usize = 8;
-
-/// Sends a message that a profile does not count.
-pub(super) fn send(channel: &Channel, dest: usize, data: Buffer) {
-    channel.post(dest, kinds::PROFILE, data, false, channel.unsent());
-    channel.endpoint().state.note_progress();
-}
 
 /// Collective. Returns what this rank's clock showed when that of rank 0 showed its `origin`.
 pub(super) async fn align(channel: &Channel, mut origin: u64) -> u64 {
@@ -23,7 +17,7 @@ pub(super) async fn align(channel: &Channel, mut origin: u64) -> u64 {
         for _ in 0..ROUND_TRIPS {
             let asked = nanoseconds();
             send(channel, parent, Buffer::new());
-            let [since, theirs] = channel.receive(parent, kinds::PROFILE).await.pop::<[u64; 2]>();
+            let [since, theirs] = receive(channel, parent).await.pop::<[u64; 2]>();
             latest = latest.min(nanoseconds().saturating_sub(since));
             (earliest, parents) = (earliest.max(asked.saturating_sub(since)), theirs);
         }
@@ -34,7 +28,7 @@ pub(super) async fn align(channel: &Channel, mut origin: u64) -> u64 {
     // The last children have the deepest subtrees.
     for child in Vec::from_iter(tree::children(rank, size)).into_iter().rev() {
         for _ in 0..ROUND_TRIPS {
-            channel.receive(child, kinds::PROFILE).await;
+            receive(channel, child).await;
             let answer = [nanoseconds().saturating_sub(origin), origin];
             send(channel, child, Buffer::copy_of(bytemuck::bytes_of(&answer)));
         }

@@ -2,9 +2,10 @@
 
 use std::cell::RefCell;
 
-use super::clocks::{align, send};
+use super::clocks::align;
 use super::figures::Profile;
 use super::merge::merge;
+use super::messages::{receive, send};
 use super::share::Share;
 use crate::base::buffer::{Buffer, decode};
 use crate::base::error::Result;
@@ -12,7 +13,6 @@ use crate::collective::context::collective;
 use crate::collective::signature::Signature;
 use crate::comm::handle::Comm;
 use crate::net::channel::Channel;
-use crate::net::inbox::kinds;
 use crate::record::recorder::Recorder;
 use crate::record::samples::Samples;
 use crate::shm::tree;
@@ -36,7 +36,8 @@ impl Comm {
     /// Gives rank 0 the [profile](crate::profile) of these ranks until now. Collective.
     ///
     /// The other ranks get `None`, and so does rank 0 unless all record one. The figures cover the
-    /// calls on all of each rank's `Comm`s, and the recording goes on.
+    /// calls on all of each rank's `Comm`s, and the recording goes on. Who was late is known only if
+    /// the ranks have started it together.
     pub fn profile(&self) -> Result<Option<Profile>> {
         const NAME: &str = "profile";
         let shares = collective(self, NAME, async |ctx| {
@@ -63,6 +64,7 @@ pub(super) async fn start_recording(comm: &Comm) {
     // Samples compare only among ranks that have one origin, so the largest `Comm` sets it.
     if recorder.aligned_ranks < comm.size() {
         (recorder.samples, recorder.aligned_ranks) = (samples(), comm.size());
+        recorder.aligned_by = (comm.job_rank(0), comm.channel().id());
     }
 }
 
@@ -74,7 +76,7 @@ pub(super) async fn gather(channel: &Channel, own: Option<Share>) -> Option<Vec<
     drop(own);
     all.push(all.len());
     for child in tree::children(rank, size) {
-        all.extend_from_slice(&channel.receive(child, kinds::PROFILE).await);
+        all.extend_from_slice(&receive(channel, child).await);
     }
     if let Some(parent) = tree::parent(rank) {
         send(channel, parent, all);

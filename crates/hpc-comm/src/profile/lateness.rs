@@ -10,6 +10,9 @@ const ABSENT: Sample = Sample { scope: 0, activity: Activity::Absent };
 
 /// `region_of` has the region of each rank's scopes. The samples must have one period.
 pub(super) fn lateness(shares: &[Share], region_of: &[Vec<usize>]) -> Vec<Lateness> {
+    if shares.iter().any(|share| share.aligned_by != shares[0].aligned_by) {
+        return Vec::new();
+    }
     let ranks =
         BTreeMap::from_iter(shares.iter().enumerate().map(|(rank, own)| (own.job_rank, rank)));
     // A rank's waiting is known exactly. The samples only divide it among the causes.

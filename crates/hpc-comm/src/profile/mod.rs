@@ -35,6 +35,7 @@ pub(crate) mod job;
 mod json;
 mod lateness;
 mod merge;
+mod messages;
 mod page;
 mod share;
 mod table;

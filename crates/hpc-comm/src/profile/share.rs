@@ -23,6 +23,8 @@ pub(super) struct Share {
     pub node: usize,
     pub scopes: Vec<Scope>,
     pub samples: Samples,
+    /// Samples are of the same instants only where this is equal.
+    pub aligned_by: (usize, u64),
     pub heaviest_pairs: Flows,
     pub blocks: Flows,
     /// In the job's time.
@@ -65,7 +67,8 @@ impl Share {
             }
             let (job_rank, node, samples) =
                 (comm.job_rank(rank), comm.node(), recorder.samples.clone());
-            Self { job_rank, node, scopes, samples, heaviest_pairs, blocks, timeline: None }
+            let (aligned_by, timeline) = (recorder.aligned_by, None);
+            Self { job_rank, node, scopes, samples, aligned_by, heaviest_pairs, blocks, timeline }
         })
     }
 }

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::polls::Polls;
+use super::schedule::Schedule;
 use super::scheduler::Tasks;
-use super::service::Schedule;
 use super::thread::ProgressThread;
 use super::watchdog::Watchdog;
 use crate::base::error::Result;

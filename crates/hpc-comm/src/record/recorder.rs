@@ -44,6 +44,8 @@ pub(crate) struct Recorder {
     pub timeline: Option<Timeline>,
     /// The size of the `Comm` on which the clocks were aligned.
     pub aligned_ranks: usize,
+    /// The rank in the job, and the channel, by which that `Comm` is told from others.
+    pub aligned_by: (usize, u64),
     pub flows: BTreeMap<(u32, Direction), Flow>,
 }
 
@@ -60,6 +62,7 @@ impl Recorder {
             samples,
             timeline: None,
             aligned_ranks: 0,
+            aligned_by: (0, 0),
             flows: BTreeMap::new(),
         }
     }

@@ -11,8 +11,8 @@ use std::io;
 use super::address::SegmentAddress;
 use super::atomic::{AtomicU64, Ordering::Relaxed};
 use super::atomics::SeqFlag;
+use super::cache_hints;
 use super::handshake::{Pairing, attach_as_reader, has_reader, offer_to_reader};
-use super::prefetch;
 use super::segment::{Offer, Segment, Sharing};
 
 /// Written by the reader, on a cache line of its own.
@@ -129,7 +129,7 @@ impl ShmBufferWriter {
     #[inline]
     pub fn warm_up(&mut self, len: usize) {
         if let Some(bytes) = self.draft() {
-            prefetch::for_writing(&bytes[..len.min(bytes.len())]);
+            cache_hints::for_writing(&bytes[..len.min(bytes.len())]);
         }
     }
 
@@ -182,8 +182,8 @@ impl ShmBufferReader {
     #[inline]
     pub fn warm_up(&self) {
         if let Some((_, bytes)) = self.peek() {
-            prefetch::for_reading(bytes);
-            prefetch::for_writing(std::ptr::slice_from_raw_parts(
+            cache_hints::for_reading(bytes);
+            cache_hints::for_writing(std::ptr::slice_from_raw_parts(
                 self.0.base,
                 size_of::<Receipt>(),
             ));

@@ -5,12 +5,12 @@ pub(crate) mod allgather;
 pub(crate) mod arena;
 pub(crate) mod atomics;
 pub(crate) mod buffer;
+mod cache_hints;
 #[cfg(target_os = "linux")]
 mod cgroup;
 pub(crate) mod handshake;
 #[cfg(target_os = "linux")]
 mod memfd;
-mod prefetch;
 pub(crate) mod ring;
 pub(crate) mod segment;
 pub(crate) mod spares;

@@ -9,8 +9,8 @@ use std::io;
 
 use super::address::SegmentAddress;
 use super::atomics::SeqFlag;
+use super::cache_hints;
 use super::handshake::{Pairing, attach_as_reader, has_reader, offer_to_reader};
-use super::prefetch;
 use super::segment::{Offer, Segment, Sharing};
 
 const LINE: usize = 64;
@@ -164,7 +164,7 @@ impl RingWriter {
         flag.raise(u64::from(self.ring.stamp()) << 32 | len as u64);
         self.ring.next = end;
         let ahead = (end.records + LINES_AHEAD) & (self.ring.size.records - 1);
-        prefetch::for_writing(self.ring.segment.bytes(HEADS + ahead as usize * LINE, LINE));
+        cache_hints::for_writing(self.ring.segment.bytes(HEADS + ahead as usize * LINE, LINE));
         true
     }
 
@@ -197,7 +197,7 @@ impl RingReader {
     #[inline]
     pub fn peek(&self) -> Option<(&[u8; HEAD_LEN], &[u8])> {
         let (body, _) = self.0.body(self.waiting()?);
-        prefetch::for_reading(body);
+        cache_hints::for_reading(body);
         // SAFETY: the writer touches the record again only after `release`, which needs `&mut self`,
         // and there is no other reader.
         Some(unsafe { (&*self.0.line().1, &*body) })

@@ -15,13 +15,15 @@ const LONGEST_PART: usize = (1 << 20) + (8 << 10);
 /// What a window needs of a segment.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Shape {
+    /// The address of the window's endpoint. Two endpoints of the same ranks number their channels alike.
+    pub endpoint: usize,
     /// The channel of the window's `Comm`.
     pub comm: u64,
     pub len: usize,
     pub own: Range<usize>,
 }
 
-/// The newest is last. Each has a number that is the same on all ranks that share it.
+/// The newest is last. Each has a number that is unique in its `Comm`, and the same on all its ranks.
 #[derive(Default)]
 pub(crate) struct SpareSegments(VecDeque<(u64, Shape, Segment)>);
 
@@ -56,9 +58,9 @@ impl SpareSegments {
     /// All ranks that share it must have found it too, and none may use it until all have returned
     /// from here.
     #[allow(unsafe_code)]
-    pub unsafe fn take_over(&self, wanted: u64) -> Segment {
-        let (_, Shape { own, .. }, segment) =
-            self.0.iter().find(|(number, ..)| *number == wanted).expect("it has just been found");
+    pub unsafe fn take_over(&self, number: u64, shape: &Shape) -> Segment {
+        let found = self.0.iter().find(|spare| spare.0 == number && spare.1 == *shape);
+        let (_, Shape { own, .. }, segment) = found.expect("it has just been found");
         // SAFETY: the caller vouches that nobody else uses these bytes.
         unsafe { &mut *segment.bytes(own.start, own.len()) }.fill(0);
         segment.clone()

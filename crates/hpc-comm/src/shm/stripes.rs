@@ -95,20 +95,20 @@ impl Layout {
     }
 
     #[inline(always)]
-    pub fn region(&self, index: usize, range: Range<usize>, access: Access) -> Region {
-        Region { part: self.0[index], range, access }
+    pub fn lock_range(&self, index: usize, range: Range<usize>, access: Access) -> LockRange {
+        LockRange { part: self.0[index], range, access }
     }
 }
 
 /// A range of one member's bytes, and the way in which it is to be locked.
 #[derive(Clone)]
-pub(crate) struct Region {
+pub(crate) struct LockRange {
     part: Part,
     range: Range<usize>,
     pub access: Access,
 }
 
-impl Region {
+impl LockRange {
     #[inline]
     pub fn stripes(&self) -> Range<usize> {
         let (bits, Range { start, end }) = (self.part.stripe_bits, &self.range);

@@ -21,7 +21,7 @@ use crate::record::recorder::Recorder;
 use crate::shm::spares::SpareSegments;
 
 /// How long a rank leaves it to another to print an error that both have, and to end the job.
-const TIME_TO_REPORT: Duration = Duration::from_secs(2);
+pub const TIME_TO_REPORT: Duration = Duration::from_secs(2);
 
 const MOST_DETAILS: usize = 4;
 

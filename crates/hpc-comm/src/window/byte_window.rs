@@ -189,7 +189,7 @@ async fn take_spare(ctx: &mut CollectiveCtx<'_>, shape: &Shape) -> Option<Segmen
     let found = spares.borrow_mut().find(shape);
     let agreed = shm.publish_checked(found.unwrap_or(0), &[]).await;
     // SAFETY: all members have named this segment, and the caller's header exchange is a barrier.
-    (agreed != 0).then(|| unsafe { spares.borrow().take_over(agreed) })
+    (agreed != 0).then(|| unsafe { spares.borrow().take_over(agreed, shape) })
 }
 
 /// Gives each shm group one segment. Where that fails, each rank of the group takes private memory
@@ -203,7 +203,9 @@ async fn allocate(
     let (shm_groups, shm_group) = (&comm.0.shm_groups, comm.shm_groups().part_of(rank));
     let layout = Layout::new(shm_groups.members(shm_group).iter().map(|rank| lens.of(rank)));
     let (index, total) = (shm_groups.index_in_part(rank), layout.total());
-    let shape = Shape { comm: comm.channel().id(), len: total, own: layout.bytes_of(index) };
+    let endpoint = Rc::as_ptr(comm.endpoint()).addr();
+    let shape =
+        Shape { endpoint, comm: comm.channel().id(), len: total, own: layout.bytes_of(index) };
     let (number, spare) = (ctx.new_id().max(1), take_spare(ctx, &shape).await);
     let is_new = spare.is_none() && ctx.shm.is_some();
     let segment = match spare {

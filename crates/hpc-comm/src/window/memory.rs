@@ -13,7 +13,7 @@ use crate::base::clock::seniority;
 use crate::base::error::Result;
 use crate::shm::atomics::Access;
 use crate::shm::segment::Segment;
-use crate::shm::stripes::{Layout, Region};
+use crate::shm::stripes::{Layout, LockRange};
 
 /// Most locks are held for a short copy, and are free again within this many tries.
 const TRIES_BEFORE_RESERVING: u32 = 100;
@@ -23,7 +23,7 @@ const FIRST_RESERVATION: Duration = Duration::from_millis(100);
 const LONGEST_RESERVATION: Duration = Duration::from_millis(3200);
 
 /// Some bytes, and their locks.
-pub(super) struct Guard<'a>(&'a Segment, Region);
+pub(super) struct Guard<'a>(&'a Segment, LockRange);
 
 impl Guard<'_> {
     #[inline(always)]
@@ -76,8 +76,8 @@ impl Memory {
 
     #[inline(always)]
     pub fn try_lock(&self, index: usize, range: Range<usize>, access: Access) -> Option<Guard<'_>> {
-        let region = self.layout.region(index, range, access);
-        region.try_lock(&self.segment, 0).then(|| Guard(&self.segment, region))
+        let lock_range = self.layout.lock_range(index, range, access);
+        lock_range.try_lock(&self.segment, 0).then(|| Guard(&self.segment, lock_range))
     }
 
     /// `wait` must poll its argument until that holds the locks.
@@ -89,32 +89,32 @@ impl Memory {
         access: Access,
         wait: impl FnOnce(&mut dyn FnMut() -> Option<()>) -> Result<()>,
     ) -> Result<Guard<'_>> {
-        let region = self.layout.region(index, range, access);
+        let lock_range = self.layout.lock_range(index, range, access);
         // No guard comes out of the slow path, so that the fast one keeps its own in registers.
-        if !region.try_lock(&self.segment, 0) {
-            let region = region.clone();
-            wait(&mut move || self.lock_in_turn(index, &region).then_some(()))?;
+        if !lock_range.try_lock(&self.segment, 0) {
+            let lock_range = lock_range.clone();
+            wait(&mut move || self.lock_in_turn(index, &lock_range).then_some(()))?;
         }
-        Ok(Guard(&self.segment, region))
+        Ok(Guard(&self.segment, lock_range))
     }
 
-    /// One round of a wait for `region`. Returns whether it is locked.
+    /// One round of a wait for `lock_range`. Returns whether it is locked.
     ///
     /// With plain tries, ranks whose copies overlap in time would starve one that needs several
     /// stripes, or that tries less often. So a waiter reserves its stripes. Others can slip in
     /// between two rounds, so the rounds grow until one outlasts the holders.
     #[cold]
-    fn lock_in_turn(&self, index: usize, region: &Region) -> bool {
-        let (mut waits, key) = (self.waits.borrow_mut(), (index, region.stripes().start));
+    fn lock_in_turn(&self, index: usize, lock_range: &LockRange) -> bool {
+        let (mut waits, key) = (self.waits.borrow_mut(), (index, lock_range.stripes().start));
         let earlier = waits.remove(&key);
         for _ in 0..TRIES_BEFORE_RESERVING {
-            if region.try_lock(&self.segment, 0) {
+            if lock_range.try_lock(&self.segment, 0) {
                 return true;
             }
             std::hint::spin_loop();
         }
         let (seniority, limit) = earlier.unwrap_or_else(|| (seniority(), FIRST_RESERVATION));
-        let is_locked = region.lock_reserving(&self.segment, seniority, limit);
+        let is_locked = lock_range.lock_reserving(&self.segment, seniority, limit);
         if !is_locked {
             waits.insert(key, (seniority, LONGEST_RESERVATION.min(2 * limit)));
         }
@@ -128,38 +128,39 @@ impl Memory {
         range: Range<usize>,
         write: impl FnOnce(ViewMut<'_>) -> R,
     ) -> Option<R> {
-        let region = self.layout.region(index, range, Access::Exclusive);
-        let is_locked = region.try_lock(&self.segment, 0) || self.lock_in_turn(index, &region);
-        is_locked.then(|| write(Guard(&self.segment, region).bytes_mut()))
+        let lock_range = self.layout.lock_range(index, range, Access::Exclusive);
+        let is_locked =
+            lock_range.try_lock(&self.segment, 0) || self.lock_in_turn(index, &lock_range);
+        is_locked.then(|| write(Guard(&self.segment, lock_range).bytes_mut()))
     }
 
     /// Has `access` use some bytes without their locks.
     #[inline(always)]
     pub fn unlocked(&self, index: usize, range: Range<usize>, access: impl FnOnce(&Words)) {
-        let region = self.layout.region(index, range, Access::Shared);
-        region.assert_inside();
+        let lock_range = self.layout.lock_range(index, range, Access::Shared);
+        lock_range.assert_inside();
         // SAFETY: the segment lives, and holders of the locks borrow only their operation's elements.
-        access(&unsafe { Words::new(region.bytes(&self.segment)) });
+        access(&unsafe { Words::new(lock_range.bytes(&self.segment)) });
     }
 
     #[inline(always)]
     pub fn has_counter(&self, index: usize, range: Range<usize>) -> bool {
-        self.layout.region(index, range, Access::Shared).has_counter(&self.segment)
+        self.layout.lock_range(index, range, Access::Shared).has_counter(&self.segment)
     }
 
     /// Between epochs.
     pub fn remove_own_counters(&self) {
         let (_, len) = self.layout.pages_of(self.own_index);
         self.layout
-            .region(self.own_index, 0..len, Access::Exclusive)
+            .lock_range(self.own_index, 0..len, Access::Exclusive)
             .remove_counters(&self.segment);
     }
 
     pub fn try_lease(&self, range: Range<usize>) -> Option<Lease> {
-        let region = self.layout.region(self.own_index, range, Access::Exclusive);
-        region.try_lock(&self.segment, 0).then(|| {
+        let lock_range = self.layout.lock_range(self.own_index, range, Access::Exclusive);
+        lock_range.try_lock(&self.segment, 0).then(|| {
             self.leases.fetch_add(1, Ordering::Relaxed);
-            Lease { segment: self.segment.clone(), region, count: Arc::clone(&self.leases) }
+            Lease { segment: self.segment.clone(), lock_range, count: Arc::clone(&self.leases) }
         })
     }
 
@@ -192,7 +193,7 @@ impl Memory {
 /// small puts or counters.
 pub struct Lease {
     segment: Segment,
-    region: Region,
+    lock_range: LockRange,
     count: Arc<AtomicUsize>,
 }
 
@@ -201,20 +202,20 @@ impl Deref for Lease {
 
     fn deref(&self) -> &[u8] {
         // SAFETY: the locks keep out accesses during epochs, and the count those between them.
-        unsafe { &*self.region.bytes(&self.segment) }
+        unsafe { &*self.lock_range.bytes(&self.segment) }
     }
 }
 
 impl DerefMut for Lease {
     fn deref_mut(&mut self) -> &mut [u8] {
         // SAFETY: as in `deref`.
-        unsafe { &mut *self.region.bytes(&self.segment) }
+        unsafe { &mut *self.lock_range.bytes(&self.segment) }
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.region.unlock(&self.segment);
+        self.lock_range.unlock(&self.segment);
         self.count.fetch_sub(1, Ordering::Release);
     }
 }

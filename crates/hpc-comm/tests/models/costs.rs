@@ -86,3 +86,15 @@ fn a_deadlock_and_a_bad_model_are_errors() {
     assert!(error(CostModel::new().injection(1e9, f64::NAN)).contains("a bandwidth of NaN"));
     assert!(error(CostModel::new().real_work(-1.0)).contains("a factor of -1"));
 }
+
+#[test]
+fn the_last_rank_into_a_barrier_does_not_hold_its_node_up_with_its_next_work() {
+    let job = Sim::new(4).ranks_per_node(4).predict(&CostModel::new(), |comm| {
+        for _ in 0..10 {
+            comm.simulate_work(Duration::from_millis(10));
+            comm.barrier()?;
+        }
+        Ok(())
+    });
+    assert_eq!(job.unwrap().time.as_millis(), 100);
+}

@@ -220,15 +220,15 @@ fn stripe_locks_keep_a_writer_apart_from_all_others() {
     let layout = || Layout::new([END].into_iter());
     model(2, move || {
         let segment = Segment::private(layout().total()).unwrap();
-        let region = move |start, access| layout().region(0, start..END, access);
-        let counter = region(END - 1, Access::Shared).bytes(&segment);
+        let lock_range = move |start, access| layout().lock_range(0, start..END, access);
+        let counter = lock_range(END - 1, Access::Shared).bytes(&segment);
         let shared = segment.clone();
         let added = on_ranks(3, move |rank| {
             let access = if rank < 2 { Access::Exclusive } else { Access::Shared };
-            let region = region(if rank == 1 { 0 } else { END - 1 }, access);
+            let lock_range = lock_range(if rank == 1 { 0 } else { END - 1 }, access);
             let is_locked = match rank {
-                1 => region.lock_reserving(&shared, 1, Duration::ZERO),
-                _ => region.try_lock(&shared, 0),
+                1 => lock_range.lock_reserving(&shared, 1, Duration::ZERO),
+                _ => lock_range.try_lock(&shared, 0),
             };
             if is_locked {
                 // SAFETY: the segment lives, and loom runs one thread at a time.
@@ -237,12 +237,12 @@ fn stripe_locks_keep_a_writer_apart_from_all_others() {
                     // SAFETY: as above.
                     write(unsafe { &mut *counter }, seen + 1);
                 }
-                region.unlock(&shared);
+                lock_range.unlock(&shared);
             }
             u8::from(is_locked && rank < 2)
         });
         // SAFETY: as above.
         assert_eq!(read(unsafe { &*counter }), added.iter().sum());
-        assert!(region(0, Access::Exclusive).try_lock(&segment, 0), "a stripe is still taken");
+        assert!(lock_range(0, Access::Exclusive).try_lock(&segment, 0), "a stripe is still taken");
     });
 }

@@ -22,12 +22,12 @@ mod shm {
     pub(crate) mod arena;
     pub(crate) mod atomics;
     pub(crate) mod buffer;
+    mod cache_hints;
     #[cfg(target_os = "linux")]
     mod cgroup;
     mod handshake;
     #[cfg(target_os = "linux")]
     mod memfd;
-    mod prefetch;
     pub(crate) mod ring;
     pub(crate) mod segment;
     pub(crate) mod stripes;

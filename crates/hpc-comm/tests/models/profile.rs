@@ -161,8 +161,10 @@ fn a_dense_pattern_gives_each_ranks_heaviest_peers_and_all_bytes_in_blocks() {
         peers().try_for_each(|from| comm.recv::<u8>(from).map(drop))?;
         Ok(hpc_comm::wait_all(sends).map(drop)?)
     });
-    assert_eq!((profile.traffic.len(), profile.ranks_per_block), (64 * RANKS, 2));
-    assert!(profile.traffic.iter().all(|pair| (pair.to + RANKS - pair.from) % RANKS >= RANKS - 64));
+    // The others are reads of headers from shared memory.
+    let sent = || profile.traffic.iter().filter(|pair| pair.bytes >= 1000);
+    assert_eq!((sent().count(), profile.ranks_per_block), (64 * RANKS, 2));
+    assert!(sent().all(|pair| (pair.to + RANKS - pair.from) % RANKS >= RANKS - 64));
     // The first node has the ranks 0, 3, 6 and so on, and the second starts with block 25.
     let block = profile.block_traffic.iter().find(|pair| (pair.from, pair.to) == (1, 26)).unwrap();
     let expected = len(6, 7) + len(6, 10) + len(9, 7) + len(9, 10);
@@ -269,4 +271,19 @@ fn gathering_takes_a_logarithm_of_messages_on_each_rank() {
         });
         assert!(job.unwrap().into_iter().max().unwrap() <= 8 + 3 * u64::from(ranks.ilog2()));
     }
+}
+
+#[test]
+fn ranks_that_start_apart_blame_nobody_until_they_start_together() {
+    let job = Sim::new(4).predict(&CostModel::new(), |comm| {
+        let late_ranks = |starting: &Comm| {
+            starting.start_profile()?;
+            work(comm, "forces", if comm.rank() == 3 { 50 } else { 0 });
+            comm.barrier()?;
+            let profile = comm.profile()?;
+            Ok::<_, BoxError>(profile.map(|profile| profile.lateness.first().map(|late| late.rank)))
+        };
+        Ok([late_ranks(&comm.split(comm.rank() / 2, 0)?)?, late_ranks(comm)?])
+    });
+    assert_eq!(job.unwrap().results[0], [Some(None), Some(Some(3))]);
 }

@@ -104,3 +104,19 @@ fn paced_messages_cross_whole_by_every_kind_of_receive() {
         .run(exchange)
         .unwrap();
 }
+
+#[test]
+fn a_paced_message_arrives_while_its_sender_only_polls() {
+    for seed in 0..10 {
+        let sim = Sim::new(2).ranks_per_node(1).seed(seed).message_limit(1000);
+        let job = sim.progress_thread(true).step_budget(100_000).run(|comm| {
+            if comm.rank() == 1 {
+                return Ok(comm.irecv::<u8>(0)?.wait()?.len());
+            }
+            let sent = comm.isend(1, vec![0_u8; 120_000])?;
+            while !sent.test()? {}
+            Ok(0)
+        });
+        assert_eq!(job.unwrap(), [0, 120_000]);
+    }
+}

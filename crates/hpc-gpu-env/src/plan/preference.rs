@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use hpc_comm::internal::ranks::even_start;
+
 use super::flow::{Cost, DISORDER, DISTANCE};
 use super::node::Node;
 use crate::{Config, CpuSet, Gpu, Policy};
@@ -38,7 +40,7 @@ fn places_in_order(config: &Config, turn: usize, ranks: usize, devices: usize) -
         return (turn * wanted..(turn + 1) * wanted).map(|place| place % devices).collect();
     }
     let in_order = devices.clamp(ranks, ranks * wanted);
-    let first_of = |turn: usize| turn * (in_order / ranks) + turn.min(in_order % ranks);
+    let first_of = |turn| even_start(in_order, ranks, turn);
     (first_of(turn)..first_of(turn + 1)).collect()
 }
 

@@ -16,7 +16,7 @@ use crate::placement::Strategy;
 
 const MIB: u64 = 1 << 20;
 /// The largest page of x86, Arm, POWER and RISC-V. The others divide it, so nodes may differ.
-const PAGE: u64 = 64 << 10;
+const LARGEST_PAGE: u64 = 64 << 10;
 /// The most that a domain grows to so that it holds both whole stripes and whole pages.
 const LONGEST_COMMON_MULTIPLE: u64 = 16 * MIB;
 const LONG_READ: u64 = 32 << 10;
@@ -80,7 +80,7 @@ impl Default for Config {
             sync: true,
             dev_null: false,
             background_budget: 256 * MIB,
-            page: PAGE,
+            page: LARGEST_PAGE,
         }
     }
 }
@@ -330,7 +330,7 @@ mod tests {
             Config::new().buffer_size(buffer).stripe_size(stripe).domain_size_for(2, 2)
         };
         let settings = [(1, 1), (200_000, 1), (MIB, 48 << 10), (1, 1000), (1, 1_000_000)];
-        assert_eq!(settings.map(domain), [1, 3, 15, 125, 16].map(|pages| pages * PAGE));
+        assert_eq!(settings.map(domain), [1, 3, 15, 125, 16].map(|pages| pages * LARGEST_PAGE));
     }
 
     #[test]

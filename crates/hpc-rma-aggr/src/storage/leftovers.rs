@@ -1,7 +1,6 @@
 //! Names temporary files after their owners, and removes those whose owners have died.
 //!
-//! A name is `.NAME.OWNER.XXXXXX.tmp`. A name without an owner may be a user's, so it always
-//! stays, even though release 0.1.0 made such names.
+//! A name is `.NAME.OWNER.XXXXXX.tmp`. A name without an owner may be a user's, so it always stays.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;

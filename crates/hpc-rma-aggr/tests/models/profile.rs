@@ -8,7 +8,7 @@ use hpc_rma_aggr::{Config, Extent, Plan, Step};
 #[test]
 fn the_profile_names_the_rank_whose_disk_is_slow() {
     let folder = tempfile::tempdir().unwrap();
-    let aggregated = || Config::new().buffer_size(64).page_size(1).aggregators(3).sync(false);
+    let aggregated = || Config::new().buffer_size(32).page_size(1).aggregators(3).sync(false);
     let routes = [aggregated(), aggregated().pipelining(false), aggregated().direct_size(1)];
     for (route, config) in routes.into_iter().enumerate() {
         let program = |comm: &Comm| -> Result<_, BoxError> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use hpc_comm::internal::collective::checksum;
+use hpc_comm::internal::ranks::{even_part_of, even_start};
 
 /// Equal cuts always have the same form, so they compare equal.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -32,7 +33,7 @@ impl AxisCuts {
     #[inline]
     pub fn start_of(&self, block: usize) -> usize {
         match *self {
-            Self::Even { len, blocks } => len / blocks * block + block.min(len % blocks),
+            Self::Even { len, blocks } => even_start(len, blocks, block),
             Self::Listed(ref cuts) => cuts[block],
         }
     }
@@ -41,13 +42,7 @@ impl AxisCuts {
     #[inline]
     pub fn block_at(&self, index: usize) -> usize {
         match *self {
-            Self::Even { len, blocks } => {
-                let (short, long_blocks) = (len / blocks, len % blocks);
-                match index < long_blocks * (short + 1) {
-                    true => index / (short + 1),
-                    false => (index - long_blocks) / short,
-                }
-            }
+            Self::Even { len, blocks } => even_part_of(len, blocks, index),
             Self::Listed(ref cuts) => cuts.partition_point(|&cut| cut <= index) - 1,
         }
     }

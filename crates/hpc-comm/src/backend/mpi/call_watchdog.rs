@@ -12,9 +12,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crate::base::clock::{IS_PROGRESS_THREAD, Stopwatch, timed_out};
-
-/// MPICH's launcher drops output that it has not forwarded yet when a job ends.
-pub(super) const TIME_TO_FORWARD_OUTPUT: Duration = Duration::from_millis(100);
+use crate::base::print::TIME_TO_FORWARD_OUTPUT;
 
 /// Each check wakes a thread on a core that is busy computing, so there are few.
 const CHECKS_IN_A_TIMEOUT: u32 = 16;

@@ -46,8 +46,8 @@ macro_rules! ask {
 }
 pub(super) use {ask, call};
 
-use super::call_watchdog::TIME_TO_FORWARD_OUTPUT;
 use crate::base::error::Error;
+use crate::base::print::TIME_TO_FORWARD_OUTPUT;
 use crate::base::print::print_failure;
 use crate::transport::native::{NativeOp, NativeType};
 

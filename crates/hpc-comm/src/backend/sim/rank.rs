@@ -133,12 +133,29 @@ impl Rank {
         Some(body(timing))
     }
 
+    /// Under a cost model: moves this rank's clock on.
+    fn work(&self, time: Duration) {
+        if !time.is_zero() && self.with_timing(|_| ()).is_some() {
+            // Its node must see what it has written so far, and not only after this work.
+            self.world.borrow_mut().stir(self.rank);
+            self.with_timing(|timing| timing.spend(self.rank, time));
+        }
+    }
+
+    /// Charges the real time of this turn so far, if that is long enough to count.
+    fn charge_real_work(&self) {
+        let Some(start) = self.turn_start.get() else { return };
+        if let Some(time) = self.with_timing(|timing| timing.real_work(start.elapsed())).flatten() {
+            self.work(time);
+            self.turn_start.set(Some(Instant::now()));
+        }
+    }
+
     /// The program has come to a call, or to its end.
     pub fn end_real_work(&self) {
-        self.with_timing(|timing| {
-            timing.spend(self.rank, SHORTEST_CALL);
-            self.turn_start.take().map(|start| timing.spend_real_work(self.rank, start.elapsed()))
-        });
+        self.charge_real_work();
+        self.turn_start.set(None);
+        self.with_timing(|timing| timing.spend(self.rank, SHORTEST_CALL));
     }
 
     /// In a profile, the other ranks' turns count as waiting.
@@ -270,21 +287,15 @@ impl Simulator for Rank {
     }
 
     fn spend(&self, work: Duration) -> Option<Duration> {
-        self.with_timing(|timing| {
-            timing.spend(self.rank, work);
-            Duration::from_nanos(timing.clock(self.rank))
-        })
+        self.work(work);
+        self.with_timing(|timing| Duration::from_nanos(timing.clock(self.rank)))
     }
 
     fn clock(&self, has_worked: bool) -> u64 {
-        let simulated = self.with_timing(|timing| {
-            if let Some(start) = self.turn_start.get().filter(|_| has_worked)
-                && timing.spend_real_work(self.rank, start.elapsed())
-            {
-                self.turn_start.set(Some(Instant::now()));
-            }
-            timing.clock(self.rank)
-        });
+        if has_worked {
+            self.charge_real_work();
+        }
+        let simulated = self.with_timing(|timing| timing.clock(self.rank));
         simulated.unwrap_or_else(|| self.job_start.elapsed().as_nanos() as u64)
     }
 

@@ -81,13 +81,9 @@ impl<E: Ord> Timing<E> {
         self.clocks[rank] = self.clock(rank).saturating_add(nanos(time));
     }
 
-    /// Returns whether `time` was long enough to count.
-    pub fn spend_real_work(&mut self, rank: usize, time: Duration) -> bool {
-        let counts = time >= SHORTEST_REAL_WORK;
-        if counts {
-            self.spend(rank, time.mul_f64(self.model.work_factor));
-        }
-        counts
+    /// What a piece of real `time` takes on the modelled machine, if it is long enough to count.
+    pub fn real_work(&self, time: Duration) -> Option<Duration> {
+        (time >= SHORTEST_REAL_WORK).then(|| time.mul_f64(self.model.work_factor))
     }
 
     /// Charges `rank` for its part in some `traffic`, apart from the time on the network.

@@ -39,11 +39,19 @@ fn is_set(name: &str) -> bool {
 }
 
 /// Whether this is a command in the shell of `srun --pty` or `salloc`.
-fn is_in_slurm_s_shell() -> bool {
+pub fn is_in_slurm_s_shell() -> bool {
     // The tasks of an `srun` in that shell inherit its variables, but not its terminal.
     let is_the_shell =
         |task: String| task != std::process::id().to_string() && fs::File::open("/dev/tty").is_ok();
     is_set("SLURM_PTY_PORT") && env::var("SLURM_TASK_PID").ok().is_none_or(is_the_shell)
+}
+
+/// Whether a rank that has started MPI has started this process, under any launcher.
+pub fn is_child_of_a_rank() -> bool {
+    [OPEN_MPI, PMI, SLURM]
+        .into_iter()
+        .find(|signs| is_set(signs.size))
+        .is_some_and(descends_from_a_rank)
 }
 
 /// Whether an ancestor holds the same place in the job, and has taken it. Only Linux tells.

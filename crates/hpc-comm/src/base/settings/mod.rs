@@ -1,9 +1,9 @@
 //! The `HPC_*` environment variables, and those that reveal a launcher.
 
-mod launcher;
+pub(crate) mod launcher;
 pub(crate) mod profile;
 pub(crate) mod spelling;
-mod time;
+pub(crate) mod time;
 
 use std::time::Duration;
 

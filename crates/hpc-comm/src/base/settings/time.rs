@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::spelling::means_no_limit;
 
 /// Zero stands for no limit, as it does in Slurm. `text` is trimmed and in lower case.
-pub(super) fn limit(text: &str) -> Option<Duration> {
+pub fn limit(text: &str) -> Option<Duration> {
     if means_no_limit(text) {
         return Some(Duration::ZERO);
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use hpc_gpu_env::hpc_comm::BoxError;
+use hpc_gpu_env::hpc_comm::internal::settings::time_limit;
 use hpc_gpu_env::{Amd, AnyVendor, Config, Discovery, Intel, Nvidia, Policy, Vendor, View};
 use serde::{Deserialize, Serialize};
 
@@ -123,16 +124,12 @@ impl VendorName {
     }
 }
 
-/// A bare number counts seconds.
+/// It takes the spellings of `HPC_TIMEOUT`.
 pub fn time(text: &str) -> Result<Duration, &'static str> {
-    let text = text.trim().to_lowercase();
-    let time = match text.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(&text).ok(),
-    };
-    let allowed = Duration::from_millis(1)..=Duration::from_secs(24 * 3600);
-    time.filter(|time| allowed.contains(time))
-        .ok_or("expected a time from 1ms to 24h, such as 30, 500ms or 5min")
+    const NO_LIMIT: Duration = Duration::from_secs(u32::MAX as u64);
+    let time = time_limit(&text.trim().to_lowercase());
+    let time = time.ok_or("expected a time such as 30, 500ms, 5min or 00:05:00, or none")?;
+    Ok(if time.is_zero() { NO_LIMIT } else { time.min(NO_LIMIT) })
 }
 
 /// Whether a command line that cannot be parsed was meant for `exec`.

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <mpi.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { LINE = 128, MOST_RANKS = 16 };
 
@@ -21,5 +22,7 @@ int main(int argc, char **argv) {
 
     MPI_Gather(line, LINE, MPI_CHAR, lines, LINE, MPI_CHAR, 0, MPI_COMM_WORLD);
     for (int peer = 0; rank == 0 && peer < size; peer++) puts(lines[peer]);
+    /* A command that one rank runs by itself. */
+    if (rank == 0 && getenv("COMMAND") && system(getenv("COMMAND")) != 0) MPI_Abort(MPI_COMM_WORLD, 3);
     return MPI_Finalize();
 }

@@ -58,9 +58,13 @@ pub fn outputs(ends: &[End]) -> Vec<&str> {
     ends.iter().map(|end| &end.stdout[..]).collect()
 }
 
-/// Every rank must have failed for this cause, and none may have started its program.
+/// Every rank must have failed before its program started, and one must have named this cause.
 #[track_caller]
 pub fn expect_failure(ends: &[End], status: i32, cause: &str) {
-    let is_so = |end: &End| end.status == Some(status) && end.stderr.contains(cause);
-    assert!(ends.iter().all(|end| is_so(end) && end.stdout.is_empty()), "{cause:?}: {ends:#?}");
+    assert!(
+        ends.iter().all(|end| end.status == Some(status) && end.stdout.is_empty()),
+        "{ends:#?}"
+    );
+    let reports = ends.iter().filter(|end| end.stderr.contains(cause)).count();
+    assert_eq!(reports, 1, "{cause:?}: {ends:#?}");
 }

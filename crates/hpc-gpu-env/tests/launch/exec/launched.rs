@@ -4,13 +4,18 @@ use std::time::Duration;
 
 use test_launch::{Check, Job, Launcher, checks};
 
+use super::by_hand::WRAPPER;
 use crate::conditions::only_if;
 use crate::doubles::{job, mpi_program};
 
 pub fn checks() -> Vec<Check> {
     only_if(
         |launcher| launcher.mpi.is_some(),
-        checks![two_mpi_programs_run_at_once, a_failure_on_one_node_ends_the_whole_job],
+        checks![
+            two_mpi_programs_run_at_once,
+            the_child_of_a_rank_is_alone,
+            a_failure_on_one_node_ends_the_whole_job
+        ],
     )
 }
 
@@ -42,6 +47,13 @@ fn two_mpi_programs_run_at_once(launcher: &Launcher) {
     let in_order = [0, 1, 2, 3].map(|rank| rank % 4_usize.div_ceil(launcher.nodes));
     assert_eq!(Vec::from_iter(first.lines()), in_order.map(line));
     assert_eq!(Vec::from_iter(second.lines()), [5, 4, 6, 7].map(line));
+}
+
+fn the_child_of_a_rank_is_alone(launcher: &Launcher) {
+    let job = wrapped(launcher, ["SEES=0,1,2,3"; 4]).env("WRAPPER", WRAPPER);
+    let output =
+        job.env("COMMAND", r#""$WRAPPER" exec --timeout 20 echo child"#).run().expect_success();
+    assert_eq!(output.matches("child\n").count(), 1, "{output}");
 }
 
 fn a_failure_on_one_node_ends_the_whole_job(launcher: &Launcher) {

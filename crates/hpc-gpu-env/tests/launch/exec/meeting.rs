@@ -7,6 +7,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use hpc_comm::internal::collective::checksum;
+use rustix::process::{Pid, Signal, kill_process};
 use test_launch::{Check, Launcher, checks};
 
 use super::by_hand::{
@@ -25,6 +26,7 @@ pub fn checks() -> Vec<Check> {
                 bad_variables_are_named,
                 a_rank_that_never_comes_is_named,
                 a_killed_job_leaves_nothing_behind,
+                a_suspension_does_not_count_as_waiting,
                 jobs_of_one_name_are_noticed,
                 one_ranks_failure_reaches_all,
                 a_job_can_run_the_wrapper_again
@@ -59,6 +61,9 @@ fn each_launchers_jobs_keep_apart(_: &Launcher) {
     for variables in [
         "SLURM_JOB_ID=7 SLURM_STEP_ID=<job> SLURM_LOCALID=<rank> SLURM_GTIDS=1,3 PMI_RANK=3",
         "PALS_APID=<job> PALS_LOCAL_RANKID=<rank> PALS_LOCAL_SIZE=2 PMIX_RANK=3",
+        // As `srun` on a Cray sets them.
+        "SLURM_STEP_ID=<job> SLURM_LOCALID=<rank> SLURM_GTIDS=1,3 PALS_LOCAL_RANKID=<rank>",
+        "PALS_APID=<job> PALS_LOCAL_RANKID=5 PALS_LOCAL_SIZE=8 HPC_GPU_LOCAL_RANK=<rank> HPC_GPU_LOCAL_SIZE=2",
         &format!("{daemon} PMI_PORT=n1:<job> MPI_LOCALRANKID=<rank> MPI_LOCALNRANKS=2"),
         &format!(
             "{daemon} PMIX_NAMESPACE=1 PMIX_SERVER_URI2=<job> OMPI_COMM_WORLD_LOCAL_RANK=<rank> \
@@ -94,9 +99,9 @@ fn bad_variables_are_named(_: &Launcher) {
 }
 
 fn a_rank_that_never_comes_is_named(_: &Launcher) {
-    let (job, words) = (new_job(), ["--timeout", "1s", "echo", "started"]);
+    let (job, words) = (new_job(), ["--timeout", "0:02", "echo", "started"]);
     let ends = [3, 2].map(|rank| spawn(&mut wrapper(&place(&job, rank, 4), &words))).map(end);
-    expect_failure(&ends, 125, "local ranks 0-1 of 4 did not arrive within 1s (--timeout)");
+    expect_failure(&ends, 125, "local ranks 0-1 of 4 did not arrive within 2s (--timeout)");
 }
 
 fn a_killed_job_leaves_nothing_behind(_: &Launcher) {
@@ -112,10 +117,21 @@ fn a_killed_job_leaves_nothing_behind(_: &Launcher) {
     assert_eq!(outputs(&[0, 1, 2].map(start).map(end)), ["0", "1", "2"]);
 }
 
+fn a_suspension_does_not_count_as_waiting(_: &Launcher) {
+    let (job, words) = (new_job(), [&["--timeout", "2"][..], &SHOW].concat());
+    let start = |rank| spawn(&mut wrapper(&format!("SEES=0,1 {}", place(&job, rank, 2)), &words));
+    let host = start(0);
+    wait_for(&job, 1);
+    kill_process(Pid::from_child(&host), Signal::STOP).unwrap();
+    std::thread::sleep(Duration::from_millis(2200));
+    kill_process(Pid::from_child(&host), Signal::CONT).unwrap();
+    assert_eq!(outputs(&[host, start(1)].map(end)), ["0", "1"]);
+}
+
 fn jobs_of_one_name_are_noticed(_: &Launcher) {
     let twice = [("HPC_GPU_LOCAL_RANK=1", &SHOW[..]); 2];
     expect_failure(&run(&twice), 125, "two processes are local rank 1");
-    let words = ["--timeout", "1", "echo"];
+    let words = ["--timeout", " None", "echo"];
     let ends = run(&[("", &words), ("HPC_GPU_LOCAL_SIZE=3", &words)]);
     expect_failure(&ends, 125, "ranks on this node; if two jobs have the name");
 }
@@ -126,7 +142,7 @@ fn one_ranks_failure_reaches_all(_: &Launcher) {
     expect_failure(&ends, 125, "rank 1 failed: it cannot list its GPUs: cuInit failed");
     let ends = beside_good_ones(("", &["--timeout", "soon", "echo"]));
     expect_failure(&ends, 125, "rank 1 failed: its command line is wrong");
-    assert!(ends[1].stderr.contains("expected a time from 1ms to 24h"), "{ends:?}");
+    assert!(ends[1].stderr.contains("expected a time such as"), "{ends:?}");
     let ends = beside_good_ones(("", &["--policy", "share", "echo"]));
     expect_failure(&ends, 125, "ranks 0 and 1 differ in --policy");
 

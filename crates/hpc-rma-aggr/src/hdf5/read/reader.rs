@@ -8,6 +8,7 @@ use std::sync::Arc;
 use hpc_comm::internal::collective::Signature;
 use hpc_comm::internal::errors::agreed;
 use hpc_comm::internal::progress::time_call;
+use hpc_comm::internal::ranks::even_start;
 use hpc_comm::{Comm, ErrorKind};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -126,7 +127,7 @@ impl Reader {
         let _call = time_call(&self.comm, "Reader::rows");
         let found = self.find::<T>("Reader::rows", dataset)?;
         let (rows, ranks) = (found.numbers.shape.first().copied().unwrap_or(0), self.comm.size());
-        let start = |rank: usize| rank * (rows / ranks) + rank.min(rows % ranks);
+        let start = |rank| even_start(rows, ranks, rank);
         let share = start(self.comm.rank())..start(self.comm.rank() + 1);
         let block =
             found.check_written(size_of::<T::Number>()).and_then(|()| found.rows::<T>(share));

@@ -2,8 +2,9 @@
 
 use std::io::Write;
 use std::os::unix::net::UnixStream;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::deadline::Deadline;
 use super::system;
 use super::wire::Wire;
 
@@ -29,8 +30,8 @@ pub fn end_job(status: u8) -> Option<()> {
     system::peer(&socket).ok()?;
     socket.write_all(b"cmd=init pmi_version=1 pmi_subversion=1\n").ok()?;
     let mut wire = Wire::new(socket.try_clone().ok()?);
-    wire.line(Instant::now() + TIME_TO_ANSWER).ok()?;
+    wire.line(&Deadline::after(TIME_TO_ANSWER)).ok()?;
     socket.write_all(format!("cmd=abort exitcode={status}\n").as_bytes()).ok()?;
     // An exit before Hydra has read that would be reported as a crash.
-    wire.line(Instant::now() + TIME_TO_ANSWER).ok().map(drop)
+    wire.line(&Deadline::after(TIME_TO_ANSWER)).ok().map(drop)
 }

@@ -7,13 +7,14 @@
 use std::io::ErrorKind;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hpc_gpu_env::hpc_comm::internal::collective::checksum;
 use hpc_gpu_env::hpc_comm::internal::ranks::name_ranks;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::deadline::Deadline;
 use super::failure::Failure;
 use super::place::Place;
 use super::system;
@@ -41,9 +42,8 @@ impl Meeting {
         if place.local_size == 1 {
             return Ok(Self { timeout, role: Role::Host(own) });
         }
-        let deadline = Instant::now() + timeout;
         let failed = |error| format!("cannot meet the node's other ranks: {error}");
-        let role = match open(&place.job, deadline).map_err(failed)? {
+        let role = match open(&place.job, &Deadline::after(timeout)).map_err(failed)? {
             Door::Ours(listener) => Role::Host(welcome(listener, own, timeout)?),
             Door::Theirs(mut wire) => {
                 ask::<()>(&mut wire, place, timeout, GRACE)?;
@@ -66,7 +66,7 @@ impl Meeting {
             Role::Guest(wire) => return ask(wire, &own, timeout, timeout + 2 * GRACE),
             Role::Host(members) => members,
         };
-        let (deadline, mut own) = (Instant::now() + timeout + GRACE, Some(own));
+        let (deadline, mut own) = (&Deadline::after(timeout + GRACE), Some(own));
         let hear = |(place, wire): &mut (Place, Option<Wire>)| {
             let value = match wire {
                 Some(wire) => wire.receive(deadline).unwrap_or_else(|error| {
@@ -93,7 +93,7 @@ fn user() -> u32 {
     rustix::process::geteuid().as_raw()
 }
 
-fn open(job: &str, deadline: Instant) -> std::io::Result<Door> {
+fn open(job: &str, deadline: &Deadline) -> std::io::Result<Door> {
     // The name has room for 107 bytes only.
     let hash = checksum(&Vec::from_iter(job.bytes().map(usize::from)));
     let name = format!("hpc-gpu-env/{}/{hash:x}", user());
@@ -113,7 +113,7 @@ fn open(job: &str, deadline: Instant) -> std::io::Result<Door> {
             }
             // The host does not listen yet, or has just gone.
             Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
-                if Instant::now() > deadline {
+                if deadline.has_passed() {
                     return Err(error);
                 }
                 std::thread::sleep(PAUSE);
@@ -129,9 +129,13 @@ fn welcome(
     mut members: Vec<(Place, Option<Wire>)>,
     timeout: Duration,
 ) -> Result<Vec<(Place, Option<Wire>)>, Failure> {
-    let (host, deadline) = (members[0].0.clone(), Instant::now() + timeout);
+    let (host, deadline) = (members[0].0.clone(), &Deadline::after(timeout));
     let mut trouble = Ok(());
-    while members.len() < host.local_size && Instant::now() < deadline && trouble.is_ok() {
+    let is_incomplete = |members: &[(Place, _)]| {
+        members.len() < host.local_size
+            && members[members.len() - 1].0.local_size == host.local_size
+    };
+    while is_incomplete(&members) && !deadline.has_passed() && trouble.is_ok() {
         match listener.accept() {
             Ok((socket, _)) if system::peer(&socket).is_ok_and(|peer| peer.uid == user()) => {
                 let mut wire = Wire::new(socket);
@@ -179,12 +183,14 @@ fn tell<R: Serialize>(
     members: &mut [(Place, Option<Wire>)],
     answers: Result<Vec<R>, Failure>,
 ) -> Result<R, Failure> {
+    // A launcher ends the job when the first rank exits, so the cause must be out before that.
+    let answers = answers.map_err(|failure| failure.report(None));
     let mut own = 0;
     for (index, (_, wire)) in members.iter_mut().enumerate() {
         let answer = answers.as_ref().map(|answers| &answers[index]);
         match wire {
             // A guest that has gone is missed in the next round, or else by its launcher.
-            Some(wire) => _ = wire.send(&answer, Instant::now() + GRACE),
+            Some(wire) => _ = wire.send(&answer),
             None => own = index,
         }
     }
@@ -197,10 +203,9 @@ fn ask<R: DeserializeOwned>(
     timeout: Duration,
     extra: Duration,
 ) -> Result<R, Failure> {
-    let deadline = Instant::now() + timeout + extra;
     // A host that has given up on this rank has left the reason, which is read below.
-    _ = host.send(value, deadline);
-    host.receive(deadline).unwrap_or_else(|error| {
+    _ = host.send(value);
+    host.receive(&Deadline::after(timeout + extra)).unwrap_or_else(|error| {
         let what = wire::explain(&error, timeout);
         Err(format!("the rank that came first to this node's meeting {what}").into())
     })

@@ -4,6 +4,7 @@
 //! In the second they say that they are ready, so that the program starts on all of them or on none.
 
 mod binding;
+mod deadline;
 mod failure;
 mod hydra;
 mod meeting;
@@ -16,13 +17,12 @@ mod visibility;
 mod wire;
 
 use std::convert::Infallible;
-use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use hpc_gpu_env::{Gpu, Vendor, View};
 
-use self::failure::Failure;
+use self::failure::{Failure, say};
 use self::meeting::Meeting;
 use self::parts::{Part, Request};
 use self::place::Place;
@@ -42,7 +42,7 @@ pub fn main(options: Option<Options>) -> ExitCode {
     let place = place::find();
     let rank = place.as_ref().ok().map(|place| place.rank);
     let Err(failure) = place.map_err(Failure::from).and_then(|place| run(&place, vendor, order));
-    say("error", rank, &failure.message);
+    let failure = failure.report(rank);
     if place::is_under_hydra() {
         hydra::end_job(failure.status);
     }
@@ -121,12 +121,4 @@ fn warning(Request { view, wants_binding, .. }: &Request, part: &Part) -> Option
         Some(_) => format!("none of its CPUs ({}) is near its GPU; start it unbound", view.cpus),
     };
     (*wants_binding && part.cpus.is_none()).then(|| format!("--bind has no effect: {why}"))
-}
-
-fn say(kind: &str, rank: Option<usize>, message: &str) {
-    let host = gethostname::gethostname();
-    let rank = rank.map_or(String::new(), |rank| format!("rank {rank} "));
-    // One write, so that the launcher keeps the line whole.
-    let line = format!("{kind}: hpc-gpu-env exec, {rank}on {}: {message}\n", host.display());
-    _ = std::io::stderr().write_all(line.as_bytes());
 }

@@ -1,5 +1,6 @@
 //! A rank's place among those of its node, from the variables that its launcher sets.
 
+use hpc_gpu_env::hpc_comm::internal::settings::{is_child_of_a_rank, is_in_slurm_s_shell};
 use serde::{Deserialize, Serialize};
 
 use super::hydra;
@@ -71,21 +72,31 @@ fn variable(name: &str) -> Option<String> {
     Some(value).filter(|value| !value.is_empty())
 }
 
+fn has(name: &str) -> bool {
+    variable(name).is_some()
+}
+
+/// Whether this process is one of Hydra's ranks.
 pub fn is_under_hydra() -> bool {
-    variable(HYDRA.local_rank).is_some() && variable(OPEN_MPI.local_rank).is_none()
+    launcher() == Some(&HYDRA) && !is_child_of_a_rank()
+}
+
+fn launcher() -> Option<&'static Signs> {
+    // A batch script is no step, and a Flux inside a Slurm job passes on Slurm's variables.
+    let is_by_slurm = has("SLURM_STEP_ID") && !has(OTHERS[0]);
+    // So does an `mpirun`, so those come last. On a Cray, `srun` sets some of the variables of PALS.
+    let is_by_pals = has(PALS.local_size) || !is_by_slurm;
+    let all = [(&OPEN_MPI, true), (&HYDRA, true), (&PALS, is_by_pals), (&SLURM, is_by_slurm)];
+    all.into_iter().find_map(|(signs, may_be)| (may_be && has(signs.local_rank)).then_some(signs))
 }
 
 pub fn find() -> Result<Place, String> {
-    let has = |name| variable(name).is_some();
-    // An `mpirun` or a Flux inside a Slurm job passes on Slurm's variables, so those come last.
-    let is_by_slurm = has(SLURM.local_rank) && !has(OTHERS[0]);
-    let signs = [BY_HAND, OPEN_MPI, HYDRA, PALS].into_iter().find(|signs| has(signs.local_rank));
-    match (signs, OTHERS.into_iter().find(|name| has(name))) {
-        _ if has(BY_HAND.local_size) => read(&BY_HAND),
-        (Some(signs), _) => read(&signs),
-        _ if is_by_slurm && is_in_slurm_s_shell() => Ok(ALONE),
-        // A batch script is no step.
-        _ if is_by_slurm && has("SLURM_STEP_ID") => read(&SLURM),
+    let is_by_hand = has(BY_HAND.local_rank) || has(BY_HAND.local_size);
+    match (launcher(), OTHERS.into_iter().find(|name| has(name))) {
+        (launcher, _) if is_by_hand => read(&BY_HAND, launcher.unwrap_or(&BY_HAND)),
+        _ if is_child_of_a_rank() => Ok(ALONE),
+        (Some(&SLURM), _) if is_in_slurm_s_shell() => Ok(ALONE),
+        (Some(signs), _) => read(signs, signs),
         // If each rank took itself to be alone, all would get the same GPU.
         (None, Some(name)) if variable("PMI_SIZE").is_none_or(|size| size != "1") => Err(format!(
             "{name} is set, but this launcher does not say which ranks share a node: set {}, {} \
@@ -96,13 +107,8 @@ pub fn find() -> Result<Place, String> {
     }
 }
 
-/// The tasks of an `srun` in the shell of `srun --pty` inherit its variables, but not its terminal.
-fn is_in_slurm_s_shell() -> bool {
-    let is_the_task = variable("SLURM_TASK_PID") == Some(std::process::id().to_string());
-    variable("SLURM_PTY_PORT").is_some() && !is_the_task && std::fs::File::open("/dev/tty").is_ok()
-}
-
-fn read(signs: &Signs) -> Result<Place, String> {
+/// `signs` give the place on the node, and `launcher` the rank and the job.
+fn read(signs: &Signs, launcher: &Signs) -> Result<Place, String> {
     let text = |name| {
         let (rank, size) = (signs.local_rank, signs.local_size);
         variable(name).ok_or(format!("{name} is not set, but both {rank} and {size} are needed"))
@@ -121,8 +127,8 @@ fn read(signs: &Signs) -> Result<Place, String> {
         let (rank, size) = (signs.local_rank, signs.local_size);
         return Err(format!("{rank} is {local_rank}, but {size} counts {local_size} ranks"));
     }
-    let rank = variable(signs.rank).and_then(|rank| rank.parse().ok()).unwrap_or(local_rank);
-    let job = if local_size > 1 { job(signs)? } else { String::new() };
+    let rank = variable(launcher.rank).and_then(|rank| rank.parse().ok()).unwrap_or(local_rank);
+    let job = if local_size > 1 { job(launcher)? } else { String::new() };
     Ok(Place { rank, local_rank, local_size, job })
 }
 

@@ -7,11 +7,12 @@ use std::io::{ErrorKind, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command, ExitCode, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use clap::ValueEnum;
 use hpc_gpu_env::{Vendor, View};
 
+use super::deadline::Deadline;
 use super::visibility::Settings;
 use super::wire::{self, Wire};
 use crate::options::VendorName;
@@ -35,7 +36,7 @@ pub fn look(vendor: VendorName, settings: &Settings, timeout: Duration) -> Resul
     let failed = |cause| format!("it cannot list its GPUs: {cause}");
     let (mut child, mut wire) = start(vendor, settings)
         .map_err(|error| failed(format!("cannot start a process for that: {error}")))?;
-    let answer = read_answer(&mut wire, Instant::now() + timeout);
+    let answer = read_answer(&mut wire, &Deadline::after(timeout));
     // The child has no more to say, and a driver may be slow to shut down.
     _ = child.kill();
     // A process that is stuck in the kernel would outlast any wait.
@@ -56,8 +57,8 @@ fn start(vendor: VendorName, settings: &Settings) -> std::io::Result<(Child, Wir
     Ok((command.stdin(Stdio::null()).stdout(OwnedFd::from(theirs)).spawn()?, Wire::new(ours)))
 }
 
-fn read_answer(wire: &mut Wire, deadline: Instant) -> std::io::Result<Result<Sight, String>> {
-    while Instant::now() < deadline {
+fn read_answer(wire: &mut Wire, deadline: &Deadline) -> std::io::Result<Result<Sight, String>> {
+    while !deadline.has_passed() {
         if let Some(answer) = wire.line(deadline)?.strip_prefix(MARK.as_bytes()) {
             return Ok(serde_json::from_slice(answer)?);
         }

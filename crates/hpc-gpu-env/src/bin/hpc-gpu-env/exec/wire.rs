@@ -2,13 +2,15 @@
 
 use std::io::{BufRead, BufReader, ErrorKind, Result, Write};
 use std::os::unix::net::UnixStream;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// What has arrived is still read after the deadline, and a socket takes no limit of zero.
-const SHORTEST_WAIT: Duration = Duration::from_millis(10);
+use super::deadline::{Deadline, STEP};
+
+/// Only a value that is longer than the socket's buffer has to wait at all.
+const TIME_TO_SEND: Duration = Duration::from_secs(10);
 
 pub struct Wire(BufReader<UnixStream>);
 
@@ -17,26 +19,27 @@ impl Wire {
         Self(BufReader::new(socket))
     }
 
-    pub fn send(&mut self, value: &impl Serialize, deadline: Instant) -> Result<()> {
+    pub fn send(&mut self, value: &impl Serialize) -> Result<()> {
         let mut socket = self.0.get_ref();
-        socket.set_write_timeout(Some(time_until(deadline)))?;
+        socket.set_write_timeout(Some(TIME_TO_SEND))?;
         socket.write_all((serde_json::to_string(value)? + "\n").as_bytes())
     }
 
-    pub fn receive<T: DeserializeOwned>(&mut self, deadline: Instant) -> Result<T> {
+    pub fn receive<T: DeserializeOwned>(&mut self, deadline: &Deadline) -> Result<T> {
         Ok(serde_json::from_slice(&self.line(deadline)?)?)
     }
 
-    pub fn line(&mut self, deadline: Instant) -> Result<Vec<u8>> {
+    /// What has arrived is still read after the deadline.
+    pub fn line(&mut self, deadline: &Deadline) -> Result<Vec<u8>> {
         let mut line = Vec::new();
-        self.0.get_ref().set_read_timeout(Some(time_until(deadline)))?;
-        self.0.read_until(b'\n', &mut line)?;
+        self.0.get_ref().set_read_timeout(Some(STEP))?;
+        while let Err(error) = self.0.read_until(b'\n', &mut line) {
+            if error.kind() != ErrorKind::WouldBlock || deadline.has_passed() {
+                return Err(error);
+            }
+        }
         if line.ends_with(b"\n") { Ok(line) } else { Err(ErrorKind::UnexpectedEof.into()) }
     }
-}
-
-fn time_until(deadline: Instant) -> Duration {
-    deadline.saturating_duration_since(Instant::now()).max(SHORTEST_WAIT)
 }
 
 /// What the other process did, to follow its name in a message.

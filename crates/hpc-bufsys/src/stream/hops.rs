@@ -9,7 +9,7 @@ use hpc_comm::internal::ranks::{Partition, nodes};
 
 /// The slots are: the ranks of this node; the same, for what they forward; and then `per_node` for
 /// each node.
-pub(super) struct Routes {
+pub(super) struct Hops {
     comm: Comm,
     pub is_by_node: bool,
     node: usize,
@@ -18,7 +18,7 @@ pub(super) struct Routes {
     per_node: usize,
 }
 
-impl Routes {
+impl Hops {
     pub fn new(comm: &Comm) -> Self {
         let (nodes, node_size) = (nodes(comm), comm.node_size());
         Self {

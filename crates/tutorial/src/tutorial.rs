@@ -1,0 +1,3 @@
+//! The program of `docs/tutorial.md`.
+
+include!(concat!(env!("OUT_DIR"), "/main.rs"));
