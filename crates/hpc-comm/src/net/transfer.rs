@@ -11,11 +11,12 @@ use crate::base::buffer::Buffer;
 use crate::transport::messages::{Handle, Transport};
 use crate::transport::tags::{self, Tag};
 
-/// Beside a progress thread, a message longer than so many pieces of this size is *paced*: the thread
-/// asks for only so many at a time.
+/// Beside a progress thread, a message longer than so many pieces of this size is *paced*: its receiver
+/// asks for a few more pieces in each poll.
 ///
 /// MPI sends a long message only once its receiver has asked for it. On TCP that request queues behind
 /// the receiver's own data, so with whole messages the two directions of an exchange would take turns.
+/// They would too if a request waited for earlier pieces to arrive.
 const PACED_PIECES: usize = 4;
 const PACED_PIECE_LEN: usize = 256 << 10;
 
@@ -117,11 +118,6 @@ impl Pieces {
         Some(self.bytes)
     }
 
-    fn outstanding(&mut self, transport: &dyn Transport) -> usize {
-        self.test(transport);
-        self.handles.len() - self.finished
-    }
-
     fn is_done(&self) -> bool {
         self.finished == self.handles.len()
     }
@@ -173,8 +169,9 @@ impl<H: Heap> Transfer<H> {
 
     #[inline(never)]
     fn ask_for_more(&mut self, carrier: &Carrier) {
+        let enough = self.pieces.handles.len() * 9 / 8 + 1;
         // A piece that has arrived already wakes nobody, so this goes on until one is outstanding.
-        while self.pieces.outstanding(&*carrier.transport) < PACED_PIECES
+        while (self.pieces.handles.len() < enough || self.pieces.test(&*carrier.transport).is_some())
             && let Some(Unasked { source, tag, rest, piece_len }) = self.unasked.as_deref_mut()
         {
             // SAFETY: `rest` is the part of our memory that no receive has been given. As in `send`,
