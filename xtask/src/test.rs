@@ -17,6 +17,9 @@ pub struct Options {
     /// Install the missing system packages (Debian and Ubuntu), Python tools and cargo-semver-checks first
     #[arg(long)]
     install: bool,
+    /// Add the slow checks: more sizes of jobs on both MPIs, data past 4 GiB, and 65,536 simulated ranks
+    #[arg(long)]
+    long: bool,
 }
 
 pub fn run(options: &Options) -> Result<()> {

@@ -24,11 +24,17 @@ pub struct Part {
     pub slot: usize,
     /// The owner's rank in the allocation's group.
     pub target: usize,
-    /// Whether `start` is an address of this process.
-    pub is_mapped: bool,
+    /// 0 or 1. The padding after a `bool` stalls each copy of a part, for a tenth of a small put's time.
+    mapped: usize,
 }
 
 impl Part {
+    /// Whether `start` is an address of this process.
+    #[inline]
+    pub fn is_mapped(&self) -> bool {
+        self.mapped != 0
+    }
+
     #[inline]
     fn holds(&self, address: usize) -> bool {
         address.wrapping_sub(self.start) < self.len
@@ -102,7 +108,7 @@ impl Allocations {
                 "the memory cannot be shared with rank {rank}: with HPC_SHM=off none is"
             );
             let start = mapping.unwrap_or(rows[target][0] as usize);
-            let part = Part { start, len, slot, target, is_mapped: mapping.is_some() };
+            let part = Part { start, len, slot, target, mapped: mapping.is_some().into() };
             self.parts[rank].by_start.insert(start, part);
             starts.push((rank, start));
             addresses[target] = start;

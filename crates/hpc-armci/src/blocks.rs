@@ -69,19 +69,36 @@ pub struct Blocks {
 }
 
 impl Blocks {
+    #[inline(always)]
+    pub fn unset() -> Self {
+        Self { start: std::ptr::null_mut(), run: 0, levels: PerLevel::new(), total: 0, span: 0 }
+    }
+
     /// # Safety
     /// `strides` must be NULL or point to a value for each level of `counts`.
     #[inline(always)]
     pub unsafe fn new(start: *mut c_void, strides: *const c_int, counts: &Counts) -> Result<Self> {
+        let mut blocks = Self::unset();
+        // SAFETY: the caller vouches for the array.
+        unsafe { blocks.set(start, strides, counts) }.map(|()| blocks)
+    }
+
+    /// Like [`Blocks::new`], on [`Blocks::unset`]. To move the result takes longer than a small put.
+    #[inline(always)]
+    pub unsafe fn set(
+        &mut self,
+        start: *mut c_void,
+        strides: *const c_int,
+        counts: &Counts,
+    ) -> Result {
         let Counts { run, repeats, total } = *counts;
         ensure!(!start.is_null(), "an address is NULL");
-        let (start, levels) = (start.cast(), PerLevel::new());
-        let mut blocks = Self { start, run, levels, total, span: run };
+        (self.start, self.run, self.total, self.span) = (start.cast(), run, total, run);
         if total > run {
             // SAFETY: the caller vouches for the array.
-            blocks.repeat(repeats, unsafe { slice("strides", strides, repeats.len())? })?;
+            self.repeat(repeats, unsafe { slice("strides", strides, repeats.len())? })?;
         }
-        Ok(blocks)
+        Ok(())
     }
 
     fn repeat(&mut self, repeats: &[c_int], strides: &[c_int]) -> Result {

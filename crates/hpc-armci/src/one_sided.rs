@@ -110,7 +110,7 @@ impl OneSided {
         // SAFETY: only `self.pending` keeps it, which is emptied before an allocation goes.
         let window = unsafe { self.allocations.detached(part.slot) };
         let rma = typed::<T>(&window, offset);
-        if part.is_mapped {
+        if part.is_mapped() {
             return Ok(store.run(&rma, part.target, at, data)?);
         }
         self.unfenced.insert((rank, part.slot, part.target));
@@ -137,7 +137,7 @@ impl OneSided {
         // SAFETY: only `self.pending` keeps it, which is emptied before an allocation goes.
         let window = unsafe { self.allocations.detached(part.slot) };
         let rma = typed::<T>(&window, offset);
-        if let Some(ticket) = ticket.filter(|_| !part.is_mapped && keeps_order(&window)) {
+        if let Some(ticket) = ticket.filter(|_| !part.is_mapped() && keeps_order(&window)) {
             let request = rma.iget(part.target, at, buffer)?;
             return self.pending.add(ticket, rank, Box::new(Fetching(request, deliver)));
         }
@@ -169,7 +169,7 @@ impl OneSided {
         // operation does not write to.
         unsafe {
             let needs_copy =
-                !local.is_array_of::<T>() || (place.part.is_mapped && local.meets(remote));
+                !local.is_array_of::<T>() || (place.part.is_mapped() && local.meets(remote));
             let len = bytes / size_of::<T>();
             let flat = || (std::slice::from_raw_parts(local.start.cast::<T>(), len), bytes);
             if S::IS_COPY && local.is_one_block() && !needs_copy {
@@ -206,7 +206,7 @@ impl OneSided {
         // SAFETY: the caller vouches for `local`. It is borrowed only if it is nested, and the operation
         // does not read from it.
         unsafe {
-            let needs_copy = !local.is_nested() || (place.part.is_mapped && local.meets(remote));
+            let needs_copy = !local.is_nested() || (place.part.is_mapped() && local.meets(remote));
             let len = local.total;
             let flat = || (std::slice::from_raw_parts_mut(local.start, len), drop);
             if local.is_one_block() && !needs_copy {

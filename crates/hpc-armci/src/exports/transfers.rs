@@ -37,8 +37,10 @@ unsafe fn move_blocks<'a>(
                 return Ok(());
             }
             let [(from, from_strides), (to, to_strides)] = sides;
-            let source = &Blocks::new(from, from_strides, &counts)?;
-            let sides = (source, &Blocks::new(to, to_strides, &counts)?);
+            let (mut source, mut destination) = (Blocks::unset(), Blocks::unset());
+            source.set(from, from_strides, &counts)?;
+            destination.set(to, to_strides, &counts)?;
+            let sides = (&source, &destination);
             match action {
                 Action::Put => memory.store::<u8, _>(Put, sides, rank, ticket),
                 Action::Get => memory.get(sides, rank, ticket),

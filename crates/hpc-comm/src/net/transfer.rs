@@ -171,7 +171,8 @@ impl<H: Heap> Transfer<H> {
     fn ask_for_more(&mut self, carrier: &Carrier) {
         let enough = self.pieces.handles.len() * 9 / 8 + 1;
         // A piece that has arrived already wakes nobody, so this goes on until one is outstanding.
-        while (self.pieces.handles.len() < enough || self.pieces.test(&*carrier.transport).is_some())
+        while (self.pieces.handles.len() < enough
+            || self.pieces.test(&*carrier.transport).is_some())
             && let Some(Unasked { source, tag, rest, piece_len }) = self.unasked.as_deref_mut()
         {
             // SAFETY: `rest` is the part of our memory that no receive has been given. As in `send`,
