@@ -12,12 +12,19 @@ use crate::{mpi_test, semver};
 
 const PACKAGES: &str = include_str!("../packages.txt");
 
+/// A number of nodes, and the sizes of the jobs on them.
+type Layout = (usize, &'static [usize]);
+
+/// For Open MPI, and for MPICH. Each number of nodes costs minutes, in the tests of whole programs.
+const USUAL_LAYOUTS: [&[Layout]; 2] = [&[(1, &[1, 3]), (2, &[3])], &[(1, &[2])]];
+const ALL_LAYOUTS: &[Layout] = &[(1, &[1, 2, 3]), (2, &[2, 4])];
+
 #[derive(clap::Args)]
 pub struct Options {
     /// Install the missing system packages (Debian and Ubuntu), Python tools and cargo-semver-checks first
     #[arg(long)]
     install: bool,
-    /// Add the slow checks: more sizes of jobs on both MPIs, data past 4 GiB, and 65,536 simulated ranks
+    /// Add the slow checks: more sizes of jobs, MPICH on two nodes, data past 4 GiB, and 65,536 simulated ranks
     #[arg(long)]
     long: bool,
 }
@@ -50,19 +57,27 @@ pub fn run(options: &Options) -> Result<()> {
 
     let has_namespaces =
         succeed(Command::new(workspace().join("ci/cluster.sh")).args(["2", "true"]));
-    let test_on = |mpi: &Installation, sizes: [&[usize]; 2]| {
+    let test_on = |mpi: &Installation, layouts: &[Layout], large: bool| {
         step(&mpi.name);
-        let layouts = (1..).filter_map(NonZeroUsize::new).zip(sizes);
-        layouts.take(if has_namespaces.is_ok() { 2 } else { 1 }).try_for_each(|(nodes, sizes)| {
+        let possible = layouts.iter().filter(|(nodes, _)| *nodes == 1 || has_namespaces.is_ok());
+        possible.copied().try_for_each(|(nodes, sizes)| {
+            let nodes = NonZeroUsize::new(nodes).expect("a layout has a node");
             let ranks = sizes.iter().copied().filter_map(NonZeroUsize::new).collect();
-            let (large, package, filter) = (false, None, None);
+            let (package, filter) = (None, None);
             let options =
                 mpi_test::Options { mpi: mpi.name.clone(), ranks, nodes, large, package, filter };
             mpi_test::run_on(mpi, &options)
         })
     };
-    test_on(&open_mpi, [&[1, 2, 3], &[2, 4]])?;
-    test_on(&switch_to("mpich")?, [&[2], &[3]])?;
+    let [on_open_mpi, on_mpich] = if options.long { [ALL_LAYOUTS; 2] } else { USUAL_LAYOUTS };
+    test_on(&open_mpi, on_open_mpi, false)?;
+    if options.long {
+        test_on(&open_mpi, &[(1, &[2])], true)?;
+        step("The largest files and simulated jobs");
+        let ignored = "test --workspace --all-features --quiet --test memory --test tools -- --ignored --test-threads=1";
+        succeed(&mut cargo::command(Some(&open_mpi), ignored))?;
+    }
+    test_on(&switch_to("mpich")?, on_mpich, false)?;
     // A later build in this directory is for the MPI of its own environment.
     switch_to("openmpi")?;
     step("Done");
