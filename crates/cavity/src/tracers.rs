@@ -89,8 +89,13 @@ impl Tracers {
     }
 
     fn follow_cells(&mut self, lattice: &Lattice) -> Result<(), BoxError> {
+        let (rank, block) = (lattice.populations.comm().rank(), lattice.populations.block());
         Ok(self.buffers.migrate(&mut self.own, |tracer| {
             let [x, y] = tracer.cell(lattice.size);
+            // Nearly all stay, and the other ranks wait for the one with the most tracers.
+            if block[1].contains(&y) && block[2].contains(&x) {
+                return rank;
+            }
             lattice.populations.distribution().owner(&[0, y, x]).expect("the cell is inside")
         })?)
     }

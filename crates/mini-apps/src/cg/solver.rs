@@ -46,6 +46,7 @@ fn dot(a: &[f64], b: &[f64]) -> [ExactSum; 1] {
 impl<'a> Solver<'a> {
     /// Starts from zero, with the `own` rows of `matrix`.
     pub fn new(matrix: &Matrix, own: Range<usize>, observer: &'a dyn Observer) -> Self {
+        let _physics = observer.physics("matrix");
         let mut rows = Vec::from_iter(own.clone().map(|row| matrix.row(row).into_boxed_slice()));
         let columns = rows.iter().flatten().map(|&(column, _)| column);
         let mut ghosts = Vec::from_iter(

@@ -75,6 +75,7 @@ impl<'a> Transform<'a> {
 
     /// How far a `block` of the axes y, z, x is from the spectrum that one rank computes, at most.
     pub fn error(&mut self, block: &[Range<usize>], lines: ArrayView3<'_, Complex>) -> f64 {
+        let _physics = self.observer.physics("check");
         let spectrum = self.spectrum();
         let error = |((y, z, x), element): (_, &Complex)| {
             (element - value(&spectrum, [x, block[0].start + y, block[1].start + z])).norm()
