@@ -85,7 +85,7 @@ pub fn run(options: &Options) -> Result<()> {
     }
     let tables: Vec<_> = runs.chunks(builds.len()).map(table::markdown).collect();
     fs::write(out.join("bench.md"), tables.join("\n"))?;
-    chart::draw(&runs[..builds.len()], &out.join("bench.svg"))?;
+    chart::draw(&Vec::from_iter(runs.chunks(builds.len())), &out.join("bench.svg"))?;
     println!(
         "{}\nWrote bench.json, bench.md and bench.svg to {}",
         tables.join("\n"),
@@ -143,5 +143,12 @@ fn measure(
 impl Run {
     fn speed_up(&self, case: &str) -> Option<[f64; 3]> {
         self.rows.iter().find(|row| row.case == case)?.speed_up
+    }
+
+    /// The geometric mean over the cases of `rows`, if there are any and this run has them all.
+    fn mean_speed_up<'a>(&self, rows: impl IntoIterator<Item = &'a Row>) -> Option<f64> {
+        let logarithms = rows.into_iter().map(|row| Some(self.speed_up(&row.case)?[1].ln()));
+        let logarithms = logarithms.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty())?;
+        Some((logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp())
     }
 }

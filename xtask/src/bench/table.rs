@@ -50,7 +50,7 @@ pub fn growth(small: &Run, large: &Run) -> String {
     lines.join("\n") + "\n"
 }
 
-fn family(row: &Row) -> &str {
+pub fn family(row: &Row) -> &str {
     row.case.rsplit_once('/').map_or(&row.case, |(family, _)| family)
 }
 
@@ -81,11 +81,7 @@ fn line(row: &Row, runs: &[Run]) -> String {
 }
 
 fn mean(members: &[Row], run: &Run) -> String {
-    let logarithms = members.iter().map(|row| Some(run.speed_up(&row.case)?[1].ln()));
-    match logarithms.sum::<Option<f64>>() {
-        Some(sum) => format!("*{:.2}*", (sum / members.len() as f64).exp()),
-        None => "-".to_owned(),
-    }
+    run.mean_speed_up(members).map_or("-".to_owned(), |mean| format!("*{mean:.2}*"))
 }
 
 #[cfg(test)]
