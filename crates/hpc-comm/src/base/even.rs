@@ -10,7 +10,7 @@ pub fn even_start(len: usize, parts: usize, part: usize) -> usize {
 #[inline]
 pub fn even_part_of(len: usize, parts: usize, index: usize) -> usize {
     let (short, long_parts) = (len / parts, len % parts);
-    match index < long_parts * (short + 1) {
+    match index < long_parts * short + long_parts {
         true => index / (short + 1),
         false => (index - long_parts) / short,
     }
