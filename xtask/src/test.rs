@@ -16,7 +16,7 @@ const PACKAGES: &str = include_str!("../packages.txt");
 type Layout = (usize, &'static [usize]);
 
 /// For Open MPI, and for MPICH. Each number of nodes costs minutes, in the tests of whole programs.
-const USUAL_LAYOUTS: [&[Layout]; 2] = [&[(1, &[1, 3]), (2, &[3])], &[(1, &[2])]];
+const USUAL_LAYOUTS: [&[Layout]; 2] = [&[(2, &[2, 3])], &[(1, &[1, 3])]];
 const ALL_LAYOUTS: &[Layout] = &[(1, &[1, 2, 3]), (2, &[2, 4])];
 
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ pub struct Options {
     /// Install the missing system packages (Debian and Ubuntu), Python tools and cargo-semver-checks first
     #[arg(long)]
     install: bool,
-    /// Add the slow checks: more sizes of jobs, MPICH on two nodes, data past 4 GiB, and 65,536 simulated ranks
+    /// Add the slow checks: both MPIs on one node and on two, data past 4 GiB, and 65,536 simulated ranks
     #[arg(long)]
     long: bool,
 }
