@@ -148,7 +148,8 @@ impl Outsider<'_> {
 
     /// Returns the folder in which the packages lie unpacked.
     fn package(&self) -> Result<PathBuf> {
-        let mut package = cargo::command(None, "package --workspace --quiet --allow-dirty");
+        let mut package = cargo::command(None, "package --quiet --allow-dirty --package=hpc-armci");
+        package.args(CRATES.map(|name| format!("--package={name}")));
         succeed(package.arg("--target-dir").arg(self.scratch))?;
         let unpacked = self.scratch.join("unpacked");
         for archive in fs::read_dir(self.scratch.join("package"))? {
