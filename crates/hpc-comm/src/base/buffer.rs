@@ -1,18 +1,15 @@
 //! Aligned byte vectors that recycle their memory.
 
-use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
 
 use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
 
+use super::pool::{self, LARGEST_CLASS};
+
 const ALIGNMENT: usize = 64;
 /// Room past each size class, so that a trailer never makes a full buffer grow.
 const SLACK: usize = 64;
-const LARGEST_CLASS: usize = 25;
-const MOST_POOLED_BYTES: usize = 128 << 20;
-/// A size class that goes unused for this many requests gives its memory back.
-const DECAY_PERIOD: u32 = 1024;
 
 /// A growable byte vector that starts on a cache line.
 ///
@@ -34,11 +31,9 @@ impl Buffer {
     /// A buffer of `len` bytes with arbitrary contents.
     pub fn with_len(len: usize) -> Self {
         let storage = match class_of(len) {
-            class @ ..=LARGEST_CLASS => POOL
-                .try_with(|pool| pool.borrow_mut().take(class))
-                .ok()
-                .flatten()
-                .unwrap_or_else(|| vec![0; (1 << class) + SLACK + ALIGNMENT]),
+            class @ ..=LARGEST_CLASS => {
+                pool::take(class).unwrap_or_else(|| vec![0; (1 << class) + SLACK + ALIGNMENT])
+            }
             _ => vec![0; len.saturating_add(SLACK + ALIGNMENT)],
         };
         Self::over(storage, len)
@@ -75,7 +70,7 @@ impl Buffer {
     /// Counts as a request to the thread's pool, so that it decays even while nobody needs buffers.
     #[inline]
     pub fn age_pool() {
-        let _ = POOL.try_with(|pool| pool.borrow_mut().age());
+        pool::age();
     }
 
     fn over(storage: Vec<u8>, len: usize) -> Self {
@@ -198,53 +193,13 @@ impl std::fmt::Debug for Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         if let Some(size) = self.capacity().checked_sub(SLACK) {
-            let storage = std::mem::take(&mut self.storage);
-            // The pool is gone while its thread exits; the memory is then simply freed.
-            let _ = POOL.try_with(|pool| pool.borrow_mut().put(class_of(size), storage));
+            pool::put(class_of(size), std::mem::take(&mut self.storage));
         }
     }
 }
 
 fn class_of(len: usize) -> usize {
     (usize::BITS - (len.max(ALIGNMENT) - 1).leading_zeros()) as usize
-}
-
-thread_local! {
-    static POOL: RefCell<Pool> = RefCell::default();
-}
-
-#[derive(Default)]
-struct Pool {
-    free: [Vec<Vec<u8>>; LARGEST_CLASS + 1],
-    bytes: usize,
-    used_classes: u32,
-    requests: u32,
-}
-
-impl Pool {
-    fn take(&mut self, class: usize) -> Option<Vec<u8>> {
-        self.used_classes |= 1 << class;
-        self.age();
-        self.free[class].pop().inspect(|_| self.bytes -= 1 << class)
-    }
-
-    #[inline]
-    fn age(&mut self) {
-        self.requests += 1;
-        if self.requests == DECAY_PERIOD {
-            for idle in (0..=LARGEST_CLASS).filter(|class| self.used_classes & (1 << class) == 0) {
-                self.bytes -= std::mem::take(&mut self.free[idle]).len() << idle;
-            }
-            (self.used_classes, self.requests) = (0, 0);
-        }
-    }
-
-    fn put(&mut self, class: usize, storage: Vec<u8>) {
-        if class <= LARGEST_CLASS && self.bytes + (1 << class) <= MOST_POOLED_BYTES {
-            self.bytes += 1 << class;
-            self.free[class].push(storage);
-        }
-    }
 }
 
 #[cfg(test)]
@@ -264,16 +219,6 @@ mod tests {
         buffer.push(7_u64);
         assert_eq!(buffer.pop::<u64>(), 7);
         assert_eq!(*buffer, *model);
-    }
-
-    #[test]
-    fn the_pool_lets_go_of_sizes_that_fell_out_of_use() {
-        drop(Buffer::with_len(1 << 20));
-        assert!(POOL.with_borrow(|pool| pool.bytes) >= 1 << 20);
-        (0..2 * DECAY_PERIOD).for_each(|_| drop(Buffer::with_len(8)));
-        assert_eq!(POOL.with_borrow(|pool| pool.bytes), 64);
-        (0..2 * DECAY_PERIOD).for_each(|_| Buffer::age_pool());
-        assert_eq!(POOL.with_borrow(|pool| pool.bytes), 0);
     }
 
     #[test]

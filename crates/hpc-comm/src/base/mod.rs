@@ -10,6 +10,7 @@ pub(crate) mod group;
 pub(crate) mod hash;
 pub(crate) mod in_progress;
 pub(crate) mod lengths;
+pub(crate) mod pool;
 pub(crate) mod print;
 pub(crate) mod ranks;
 pub(crate) mod settings;
