@@ -1,4 +1,4 @@
-//! The receiving half of an endpoint: all that the progress thread shares with its rank.
+//! The receiving half of an endpoint, which the progress thread shares with its rank.
 //!
 //! Either thread may pump it, under its lock. A pump receives the channels' messages, carries out
 //! the requests among them, and leaves the rest for the rank's own thread to deliver.
@@ -136,6 +136,8 @@ impl Intake {
 pub(crate) struct Findings {
     /// Something has arrived, or has been served.
     pub has_moved: bool,
+    /// Peers may send requests, and wait for their answers.
+    pub has_services: bool,
     /// Bytes are under way that move only while MPI is polled.
     pub is_transferring: bool,
     /// The rank has pumped since the thread's last pump, so it is probably inside the library.
@@ -184,6 +186,7 @@ impl SharedIntake {
         intake.pump(Effort::Full, Pumper::ProgressThread);
         let has_moved = intake.tally.has_moved || intake.arrivals_started != started;
         intake.tally.has_moved |= had_moved;
-        Findings { has_moved, is_transferring: !intake.is_drained(), is_rank_present }
+        let (has_services, is_transferring) = (!intake.services.is_empty(), !intake.is_drained());
+        Findings { has_moved, has_services, is_transferring, is_rank_present }
     }
 }

@@ -78,6 +78,10 @@ impl Services {
         Self { all: BTreeMap::new(), waiting: BTreeSet::new(), answers }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
     pub fn add(&mut self, channel: u64, served: Served) {
         self.all.insert(channel, served);
     }

@@ -169,7 +169,10 @@ impl<H: Heap> Transfer<H> {
 
     #[inline(never)]
     fn ask_for_more(&mut self, carrier: &Carrier) {
-        let enough = self.pieces.handles.len() * 9 / 8 + 1;
+        // A link that has brought all that was asked for can take twice as much.
+        let is_fast = self.pieces.test(&*carrier.transport).is_some();
+        let asked = self.pieces.handles.len();
+        let enough = asked + 1 + if is_fast { asked } else { asked / 8 };
         // A piece that has arrived already wakes nobody, so this goes on until one is outstanding.
         while (self.pieces.handles.len() < enough
             || self.pieces.test(&*carrier.transport).is_some())

@@ -11,16 +11,17 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use crate::base::clock::mark_rank_thread;
+use crate::base::pool::SharedBlocks;
 use crate::net::endpoint::Endpoint;
 use crate::net::intake::SharedIntake;
 
 /// The nap while nothing happens. It bounds the time to an answer, and sets the idle thread's cost.
 const LONG_NAP: Duration = Duration::from_micros(850);
 /// The nap while long messages move. Sockets buffer that much, and each pump takes the core from the rank.
-const MEDIUM_NAP: Duration = Duration::from_micros(200);
+const MEDIUM_NAP: Duration = Duration::from_micros(500);
 /// The nap while the rank is away and peers are active. Linux adds up to 50 µs to each.
 const SHORT_NAP: Duration = Duration::from_micros(10);
-/// Peers count as active for this long after their last message.
+/// Peers count as active for this long after their last message, if that may have been a request.
 const AFTERGLOW: Duration = Duration::from_millis(2);
 /// A probe may only make MPI read the network, so that the next one finds the message.
 const QUIET_PUMPS: u32 = 2;
@@ -48,8 +49,11 @@ impl ProgressThread {
         if running.is_none() {
             let (sender, receiver) = mpsc::channel();
             let builder = std::thread::Builder::new().name("hpc-progress".to_owned());
+            let blocks = SharedBlocks::default();
+            blocks.use_on_this_thread();
             // The rank may be blocked where it cannot hear of a panic, and its peers would hang.
             let life = move || {
+                blocks.use_on_this_thread();
                 let life = std::panic::AssertUnwindSafe(|| pump_until_stopped(&receiver));
                 std::panic::catch_unwind(life).unwrap_or_else(|_| std::process::abort());
             };
@@ -113,9 +117,9 @@ fn catch_up(intake: &SharedIntake) -> Need {
             return Need::None;
         }
         is_rank_present |= found.is_rank_present;
-        if found.has_moved {
+        if found.has_moved && found.has_services {
             need = Need::Answers;
-        } else if found.is_transferring {
+        } else if found.has_moved || found.is_transferring {
             need = need.max(Need::Transfers);
         }
         quiet_pumps = if found.has_moved { 0 } else { quiet_pumps + 1 };
