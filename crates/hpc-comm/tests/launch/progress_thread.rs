@@ -11,6 +11,7 @@ use crate::{sign_off, window};
 
 pub const SCENARIOS: &[Scenario] = &[
     ("owner in MPI", owner_in_mpi),
+    ("two endpoints", two_endpoints),
     ("funneled host", funneled_host),
     ("count threads", || hpc_comm::run(count_threads)),
     ("crossed polls", || Options::new().progress_thread(true).run(crossed_polls)),
@@ -23,7 +24,10 @@ pub fn checks() -> Vec<Check> {
         the_thread_runs_only_if_asked_for_and_on_several_nodes,
         ranks_must_agree_on_the_thread,
     ];
-    let between_nodes = checks![a_deadlock_is_reported_beside_the_thread];
+    let between_nodes = checks![
+        a_deadlock_is_reported_beside_the_thread,
+        a_window_takes_no_memory_of_another_endpoint
+    ];
     let between_nodes = between_nodes.into_iter().map(|check| check.only_if(|on| on.nodes > 1));
     anywhere.into_iter().map(Check::needing_mpi).chain(between_nodes).collect()
 }
@@ -57,6 +61,29 @@ fn a_rank_in_its_own_mpi_call_serves_its_window(launcher: &Launcher) {
     for route in ["auto", "mpi"] {
         launcher.scenario(2, "owner in MPI").env("HPC_RMA", route).expect_sign_off();
     }
+}
+
+/// The same ranks have an endpoint with the thread and one without, and both number their windows alike.
+fn two_endpoints() -> ExitCode {
+    let (universe, _) = mpi::initialize_with_threading(Threading::Multiple).expect("MPI starts");
+    let world = universe.world();
+    let program = || -> Result<(), BoxError> {
+        let plain = Comm::from_mpi(&world)?;
+        let (mut kept, mut back) = (window(&plain, 64)?, [0; 64]);
+        kept.epoch(|epoch| Ok(epoch.put(plain.rank(), 0, &[7; 64])?))?;
+        let threaded = Options::new().progress_thread(true).adopt(&world)?;
+        for _ in 0..2 {
+            window(&threaded, 64)?.epoch(|epoch| Ok(epoch.put(plain.rank(), 0, &[9; 64])?))?;
+        }
+        kept.epoch(|epoch| Ok(epoch.get(plain.rank(), 0, &mut back)?))?;
+        assert_eq!(back, [7; 64]);
+        sign_off(&plain)
+    };
+    program().map(|()| ExitCode::SUCCESS).unwrap()
+}
+
+fn a_window_takes_no_memory_of_another_endpoint(launcher: &Launcher) {
+    launcher.scenario(4, "two endpoints").expect_sign_off();
 }
 
 fn funneled_host() -> ExitCode {
