@@ -278,6 +278,11 @@ impl Section {
         Self::valid(offset, self.shape.clone(), strides)
     }
 
+    /// Whether [`Section::packed`] has the last axis fastest, as a flat slice does.
+    pub(crate) fn packs_flat(&self) -> bool {
+        self.strides.iter().rev().is_sorted() && self.strides.last().is_none_or(|&last| last >= 0)
+    }
+
     /// The loops that move elements between this section and another of its shape.
     pub(crate) fn plan_with(&self, local: &Self) -> Plan {
         Plan::new(self.offset, &self.shape, &self.strides, local.offset, &local.strides)

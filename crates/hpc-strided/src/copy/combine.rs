@@ -55,6 +55,7 @@ fn extreme<T: Pod + PartialOrd>(update: &Update, visitor: impl Visitor) {
     });
 }
 
+#[inline]
 fn linear<T: Arithmetic>(update: &Update, visitor: impl Visitor) {
     let scale =
         update.scale.map(|bytes| bytemuck::pod_read_unaligned::<T>(&bytes[..size_of::<T>()]));
@@ -65,6 +66,26 @@ fn linear<T: Arithmetic>(update: &Update, visitor: impl Visitor) {
         }
         (_, scale) => visitor.visit(move |_, new| scale.map_or(new, |scale| scale.times(new))),
     }
+}
+
+/// Combines a few elements in a row. It is inlined, so that a constant operation leaves one loop.
+#[inline(always)]
+pub(crate) fn in_run(update: &Update, to: &mut [u8], from: &[u8]) {
+    struct Run<'a>(&'a mut [u8], &'a [u8]);
+
+    impl Visitor for Run<'_> {
+        #[inline(always)]
+        fn visit<T: Pod>(self, combine: impl Fn(T, T) -> T + Copy) {
+            let (Self(to, from), read) = (self, bytemuck::pod_read_unaligned::<T>);
+            for (to, from) in
+                to.chunks_exact_mut(size_of::<T>()).zip(from.chunks_exact(size_of::<T>()))
+            {
+                let value = combine(read(to), read(from));
+                to.copy_from_slice(bytemuck::bytes_of(&value));
+            }
+        }
+    }
+    dispatch(update, Run(to, from));
 }
 
 /// # Safety

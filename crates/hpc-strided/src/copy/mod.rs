@@ -10,6 +10,7 @@ mod plan;
 
 use hpc_comm::internal::window::{View, ViewMut};
 
+pub(crate) use self::combine::in_run as combine_run;
 use self::kernels::Direction;
 pub(crate) use self::list::List;
 pub(crate) use self::local::{Extent, Input, Output};

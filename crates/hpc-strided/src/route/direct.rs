@@ -3,15 +3,55 @@
 use std::ops::Range;
 
 use hpc_comm::internal::bytes::Buffer;
-use hpc_comm::internal::window::ViewMut;
+use hpc_comm::internal::window::{Route, ViewMut};
 
 use super::packing::{flatten, unflatten};
 use super::{Action, Operation, Place, Router};
-use crate::copy::{List, Output};
+use crate::copy::{List, Output, combine_run};
 use crate::error::Result;
+use crate::number::Update;
 
 /// Up to this many bytes, a get takes the writers' lock, which is cheaper to release.
 const LONGEST_EXCLUSIVE_GET: usize = 4 << 10;
+
+impl Router<'_> {
+    /// Whether an atomic operation on these locked bytes must go through [`run_beside_counters`].
+    #[inline(always)]
+    fn meets_counter(&self, target: usize, range: Range<usize>) -> bool {
+        // A wider element is no integer, so only another use of the same bytes has made the counter.
+        self.size <= size_of::<u64>() && self.epoch.has_counter(target, range)
+    }
+
+    /// Combines a short `operand` with the bytes at `offset` of `target`, without making a section.
+    /// Returns `false`, and does nothing, unless that takes only their lock.
+    #[inline(always)]
+    pub fn try_update_small(
+        &self,
+        target: usize,
+        offset: usize,
+        update: &Update,
+        operand: &[u8],
+    ) -> Result<bool> {
+        let range = || offset..offset + operand.len();
+        let is_done = self.atomic_route(target) == Route::Direct
+            && self.epoch.write(
+                target,
+                range(),
+                #[inline(always)]
+                |remote| {
+                    if self.meets_counter(target, range()) {
+                        return false;
+                    }
+                    combine_run(update, remote.whole(), operand);
+                    true
+                },
+            )?;
+        if is_done {
+            self.epoch.count_direct(target, Some(operand.len()), None);
+        }
+        Ok(is_done)
+    }
+}
 
 #[inline(always)]
 pub(super) fn run(
@@ -22,10 +62,8 @@ pub(super) fn run(
     let Operation { target, place, ref action, ref operand } = *operation;
     let (epoch, range) = (router.epoch, router.bytes(place.span()));
     let bytes = place.len().saturating_mul(router.size);
-    // A wider element is no integer, so only another use of the same bytes has made the counter.
-    let is_atomic = action.is_atomic() && router.size <= size_of::<u64>();
-    let Range { start, end } = range;
-    let meets_counter = move || is_atomic && epoch.has_counter(target, start..end);
+    let (Range { start, end }, is_atomic) = (range.clone(), action.is_atomic());
+    let meets_counter = move || is_atomic && router.meets_counter(target, start..end);
     let is_done = match (place, operand, &mut result) {
         (Place::Listed(indices, _), _, result) => {
             packed(router, operation, result.as_deref_mut(), |operand, old| {

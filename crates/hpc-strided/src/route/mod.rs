@@ -24,7 +24,7 @@ pub(crate) use self::packing::flatten;
 use self::packing::{TRAILER_ROOM, pack};
 pub(crate) use self::router::Router;
 pub(crate) use self::transfer::Transfer;
-use crate::copy::{Input, List, Output};
+use crate::copy::{Input, List, Output, Plan};
 use crate::error::Result;
 use crate::number::Update;
 
@@ -113,9 +113,11 @@ impl Router<'_> {
             self.epoch.keep_pace(target)?;
         }
         let scaling = action.update().and_then(Update::scaling);
+        let flat_operand = || {
+            operand.map_or_else(Buffer::new, |input| flatten(input, self.size, scaling.as_ref()))
+        };
         let mut send_listed = |indices: &[usize]| {
-            let data = operand
-                .map_or_else(Buffer::new, |input| flatten(input, self.size, scaling.as_ref()));
+            let data = flat_operand();
             if is_native {
                 return native::start_listed(self, &mut transfer, action, indices, data);
             }
@@ -133,6 +135,24 @@ impl Router<'_> {
             Place::Strided(section) => {
                 let piece_bytes = if is_native { native::NATIVE_PIECE } else { MESSAGE_PIECE };
                 let most = piece_bytes.min(message_limit(self.epoch.comm())) / self.size;
+                let start = |plan: &Plan, data, mode| {
+                    if is_native {
+                        return native::start_strided(
+                            self,
+                            (target, action),
+                            plan,
+                            data,
+                            is_batched,
+                        );
+                    }
+                    let request = messages::strided_request(action, self.size, plan, data);
+                    messages::send(self, target, action, mode, plan.remote(), request)
+                };
+                // The usual section needs no cuts, and no plan but its own.
+                if section.len() <= most && section.packs_flat() {
+                    transfer.add(start(section.plan(), flat_operand(), mode)?, None);
+                    return Ok(transfer);
+                }
                 transfer.shape = section.shape().into();
                 let pieces = section.pieces(most);
                 // Each of several pieces asks for an answer, so that this rank cannot run far ahead.
@@ -152,13 +172,7 @@ impl Router<'_> {
                             |part: Input<'_>| pack(part, &packed, self.size, scaling.as_ref());
                         input.with_part(section.shape(), &patch, pack)
                     });
-                    let plan = piece.plan_with(&packed);
-                    let completion = if is_native {
-                        native::start_strided(self, (target, action), &plan, data, is_batched)?
-                    } else {
-                        let request = messages::strided_request(action, self.size, &plan, data);
-                        messages::send(self, target, action, piece_mode, plan.remote(), request)?
-                    };
+                    let completion = start(&piece.plan_with(&packed), data, piece_mode)?;
                     transfer.add(completion, action.has_result().then_some((patch, packed)));
                 }
             }

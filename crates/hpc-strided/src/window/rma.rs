@@ -152,9 +152,7 @@ impl<T: Number> Rma<'_, T> {
         data: impl Source<T>,
         scale: T,
     ) -> Result<()> {
-        let _call = time_call(self.comm(), "accumulate");
-        let action = Action::Accumulate(Update::scaled_sum(scale));
-        self.router.store(target, at.elements(), action, data.input())
+        self.update(target, at.elements(), Update::scaled_sum(scale), data.input())
     }
 
     /// Combines `data` with the elements `at` of `target`. One-sided.
@@ -166,9 +164,25 @@ impl<T: Number> Rma<'_, T> {
         data: impl Source<T>,
         op: Op,
     ) -> Result<()> {
-        let _call = time_call(self.comm(), "accumulate");
-        let action = Action::Accumulate(Update::new::<T>(op));
-        self.router.store(target, at.elements(), action, data.input())
+        self.update(target, at.elements(), Update::new::<T>(op), data.input())
+    }
+
+    #[inline(always)]
+    fn update(
+        &self,
+        target: usize,
+        at: Elements<'_>,
+        update: Update,
+        data: Input<'_>,
+    ) -> Result<()> {
+        let (_call, router) = (time_call(self.comm(), "accumulate"), &self.router);
+        if let Some((offset, bytes)) =
+            router.small_run::<T>(target, &at, data.extent()).zip(data.as_packed())
+            && router.try_update_small(target, offset, &update, bytes)?
+        {
+            return Ok(());
+        }
+        router.store(target, at, Action::Accumulate(update), data)
     }
 
     /// Combines `data` with the elements `at` of `target`, and fills `old` with each element's
