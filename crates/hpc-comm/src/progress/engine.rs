@@ -97,19 +97,24 @@ impl Engine {
     }
 
     #[inline]
+    fn has_duties(&self) -> bool {
+        self.state.has_remote_peers.get()
+            || self.state.posted_receives.count() > 0
+            || self.tasks.count() > 0
+    }
+
+    #[inline]
     pub(super) fn serve_if_due(&self) {
-        let has_duties = || {
-            self.state.has_remote_peers.get()
-                || self.state.posted_receives.count() > 0
-                || self.tasks.count() > 0
-        };
-        if self.schedule.is_due(has_duties) {
+        if self.schedule.is_due(|| self.has_duties()) {
             self.serve();
         }
     }
 
     #[inline(never)]
     fn serve(&self) {
+        if !self.has_duties() && self.schedule.try_put_off() {
+            return;
+        }
         self.schedule
             .serve(|was_absent| if was_absent { self.catch_up() } else { self.advance(true) });
     }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use crate::base::clock::jiffy;
 
-/// The most calls from one service to the next.
+/// The most calls from one reading of the time to the next.
 const LONGEST_PERIOD: u32 = 64;
 /// The period is chosen so that services lie about this far apart.
 const INTERVAL: Duration = Duration::from_micros(50);
@@ -40,6 +40,17 @@ impl Schedule {
         self.calls.set(self.calls.get() + 1);
         self.calls.get() >= self.period.get()
             || (has_duties() && jiffy() != self.last_jiffy.get() && self.last.get().is_some())
+    }
+
+    /// Puts off a service that is due, if the last was only a moment ago. Returns whether it has.
+    ///
+    /// It is for a rank without duties. Where ranks outnumber cores, each call to MPI gives the core away.
+    pub fn try_put_off(&self) -> bool {
+        let is_early = self.last.get().is_some_and(|last| last.elapsed() < INTERVAL);
+        if is_early {
+            self.period.set(self.calls.get() + LONGEST_PERIOD);
+        }
+        is_early
     }
 
     /// Runs `serve`, and tells it whether the peers have been left alone for long.
